@@ -1,0 +1,126 @@
+/* What the files of the Lua binding share.
+ *
+ * Two rules keep a Lua error or a finaliser from leaking or dangling anything:
+ *   - Make the userdata that will own a result before calling the runtime.
+ *   - Anything that allocates in Lua may run finalisers, which may close any handle or change any
+ *     tensor. So borrow tensors after the last allocation, and look them up again after the next. */
+#pragma once
+
+#include <lauxlib.h>
+#include <lua.h>
+
+#include "collector.h"
+#include "tide/op.h"
+
+/* One for each Lua state. */
+typedef struct tide_lua {
+    tide_generator generator; /* the state's own, so that states do not disturb each other's draws */
+    tide_collector collector;
+    struct mode_scope *scopes;  /* open, the newest first */
+    char dropped_scope_at[128]; /* where one was made that nobody closed, or empty */
+    lua_CFunction ipairs_step;
+} tide_lua;
+
+/* Every C function of the binding has these upvalues first. */
+enum { TIDE_UPVALUE_CONTEXT = 1, TIDE_UPVALUE_TENSOR_METATABLE, TIDE_UPVALUES = 2 };
+
+static inline tide_lua *tide_lua_context(lua_State *L)
+{
+    return lua_touserdata(L, lua_upvalueindex(TIDE_UPVALUE_CONTEXT));
+}
+
+/* lua_pushcclosure, with the shared upvalues before the `extra` values on top of the stack. */
+void tide_lua_push_function(lua_State *L, lua_CFunction function, int extra);
+/* luaL_setfuncs with the shared upvalues, into the table on top of the stack. */
+void tide_lua_set_functions(lua_State *L, const luaL_Reg *functions);
+/* Registers a metatable for luaL_setmetatable and luaL_testudata, hidden from getmetatable, and
+ * leaves it on the stack. */
+void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metamethods);
+
+/* Each part adds its functions to the table at index 1, which becomes the module tide.core. Index 2
+ * is core.Tensor, the table of tensor methods. */
+int tide_lua_open_autograd(lua_State *L);
+int tide_lua_open_errors(lua_State *L);
+int tide_lua_open_handles(lua_State *L);
+int tide_lua_open_modes(lua_State *L);
+int tide_lua_open_ops(lua_State *L);
+int tide_lua_open_process(lua_State *L);
+int tide_lua_open_tensor(lua_State *L);
+int tide_lua_open_values(lua_State *L);
+
+/* Errors (errors.c) ---------------------------------------------------------------------------- */
+
+/* Raises printf's text at the nearest line that is not tide's own. */
+_Noreturn void tide_lua_raise(lua_State *L, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Raises the runtime's message unless `status` is TIDE_OK. */
+static inline void tide_lua_check(lua_State *L, tide_status status)
+{
+    if (status != TIDE_OK)
+        tide_lua_raise(L, "%s", tide_error_message());
+}
+
+/* Like tide_lua_check, but the first time that memory runs out it collects and returns true:
+ *     bool collected = false;
+ *     do status = ...borrow the tensors and call...; while (tide_lua_retry(L, status, &collected)); */
+bool tide_lua_retry(lua_State *L, tide_status status, bool *collected);
+
+/* "file:line" of the nearest caller that is not tide's own, or an empty text. */
+tide_text tide_lua_caller(lua_State *L);
+
+/* The value at `index`, for messages: `the string "x"`, `2.5`, `a table`. Allocates nothing. */
+tide_text tide_lua_describe(lua_State *L, int index);
+
+/* Finds the known name that a wrong one is closest to. Start from {wrong}. */
+typedef struct tide_suggestion {
+    const char *wrong, *best;
+    size_t distance;
+} tide_suggestion;
+
+void tide_suggestion_consider(tide_suggestion *suggestion, const char *known);
+/* Considers the string keys of a table. */
+void tide_suggestion_consider_keys(tide_suggestion *suggestion, lua_State *L, int index);
+/* "\n  hint: did you mean ...?", or an empty text if nothing was close. */
+tide_text tide_suggestion_hint(const tide_suggestion *suggestion);
+
+/* Tensor handles (handles.c) ------------------------------------------------------------------- */
+
+/* Borrows the tensor at `index`; NULL for any other value, and for a closed handle. */
+tide_tensor *tide_lua_to_tensor(lua_State *L, int index);
+/* Raises instead of returning NULL. `what` starts the message: "item: the argument". */
+tide_tensor *tide_lua_check_tensor(lua_State *L, int index, const char *what);
+/* True for closed handles too. */
+bool tide_lua_is_handle(lua_State *L, int index);
+
+/* Pushes an empty handle and returns the slot for the reference that it will own. */
+tide_tensor **tide_lua_new_tensor(lua_State *L);
+/* Drops the handle's reference now, unless it is pinned. */
+void tide_lua_close_tensor(lua_State *L, int index);
+/* Makes closing the handle do nothing, because a module hands the same one to all who ask. */
+void tide_lua_pin_tensor(lua_State *L, int index);
+
+/* Pushes an owner for any number of results, which releases those that are not taken from it. */
+tide_results *tide_lua_new_results(lua_State *L);
+/* Pushes a handle that takes over the reference in an owner's `slot`, or nil for NULL. */
+void tide_lua_take_tensor(lua_State *L, tide_tensor **slot);
+/* The same for a list, as an array. */
+void tide_lua_take_list(lua_State *L, tide_tensors list);
+
+/* Modes (modes.c) ------------------------------------------------------------------------------ */
+
+/* The modes that cover the running coroutine. Allocates nothing, but may raise. */
+tide_modes tide_lua_modes(lua_State *L);
+
+/* Evaluates `call`, which must not raise, under those modes, and gives its status. */
+#define TIDE_IN_LUA_MODES(L, call) \
+    __extension__({ \
+        tide_modes host_modes = tide_set_modes(tide_lua_modes(L)); \
+        tide_status call_status = (call); \
+        tide_set_modes(host_modes); \
+        call_status; \
+    })
+
+/* Subscripts (subscript.c): x[key] and x[key] = value, with the arguments of the metamethods ----- */
+
+int tide_lua_subscript_get(lua_State *L);
+int tide_lua_subscript_set(lua_State *L);

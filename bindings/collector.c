@@ -1,0 +1,92 @@
+#include "collector.h"
+
+#include <math.h>
+#include <time.h>
+
+#include "tide/device.h"
+
+static const double least_room = 8e6;
+/* A tensor's header, storage record and tape node, so that many tiny tensors count too. */
+static const double bytes_per_handle = 512;
+
+double tide_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+tide_collector tide_collector_new(void)
+{
+    return (tide_collector){.room = least_room, .window_start = tide_seconds()};
+}
+
+static tide_memory_stats host_memory(void)
+{
+    tide_memory_stats stats = {0};
+    tide_get_memory_stats(&stats, TIDE_CPU);
+    return stats;
+}
+
+static double bytes_in_use(const tide_collector *c)
+{
+    return (double)host_memory().allocated + (double)c->handles * bytes_per_handle;
+}
+
+/* Collecting may take 5% of the time. Beside a large Lua heap that would leave many times the live
+ * bytes uncollected, so the share rises with the room: memory and time both give a little. */
+static void adjust_room(tide_collector *c, double now)
+{
+    double budget = fmin(0.25, 0.05 * sqrt(fmax(1, c->room / fmax(c->live, 4 * least_room))));
+    double share = c->spent / (now - c->window_start);
+    if (share > budget)
+        c->room *= fmin(share / budget, 2);
+    else if (share < budget / 2)
+        c->room *= 0.8;
+
+    double available = (double)host_memory().capacity - c->live;
+    c->room = fmax(least_room, fmin(fmax(c->room, c->live / 5), available / 8));
+    c->window_start = now;
+    c->spent = 0;
+}
+
+/* A step is a young collection in generational mode, which frees most temporaries in microseconds.
+ * What it leaves has grown old, or the mode is incremental, and only a full collection helps. */
+static void collect(tide_collector *c, lua_State *L)
+{
+    if (lua_gc(L, LUA_GCISRUNNING) != 1)
+        return; /* the host has stopped it, or this is a finaliser */
+
+    double start = tide_seconds();
+    lua_gc(L, LUA_GCSTEP, 0);
+    bool is_full = bytes_in_use(c) > c->live + c->room / 2, has_grown = false;
+    if (is_full) {
+        lua_gc(L, LUA_GCCOLLECT);
+        has_grown = bytes_in_use(c) > c->live + c->room / 4;
+        c->live = fmax(bytes_in_use(c), 0.9 * c->live);
+        c->room = fmax(c->room, c->live / 5);
+    }
+    c->lowest = bytes_in_use(c);
+    if (has_grown)
+        return; /* the program needed the memory, which says nothing about the cost of garbage */
+
+    double now = tide_seconds();
+    c->spent += now - start;
+    if (is_full || c->spent > 0.005)
+        adjust_room(c, now);
+}
+
+void tide_collector_check(tide_collector *c, lua_State *L)
+{
+    double in_use = bytes_in_use(c);
+    if (in_use < c->lowest)
+        c->lowest = in_use;
+    else if (in_use > c->lowest + c->room || in_use > c->live + c->room)
+        collect(c, L);
+}
+
+void tide_collector_before_backward(tide_collector *c, lua_State *L)
+{
+    if (bytes_in_use(c) > c->lowest + least_room / 4)
+        collect(c, L);
+}

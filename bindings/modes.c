@@ -1,0 +1,140 @@
+/* Modes such as no_grad. A mode covers the coroutine that opened it and those that it resumes, and
+ * lapses while that coroutine is suspended. Lua has no hook for a switch of coroutines, so each
+ * call looks at the few scopes that are open and works out which one covers it. */
+#include <limits.h>
+#include <stdio.h>
+
+#include "binding.h"
+
+static const char scope_class[] = "tide.mode";
+
+/* A userdata; its user value keeps `owner` alive. */
+typedef struct mode_scope {
+    struct mode_scope *older;
+    lua_State *owner;
+    tide_modes modes;
+    char opened_at[sizeof((tide_lua *)NULL)->dropped_scope_at];
+} mode_scope;
+
+/* Whether it is running, or waiting for a coroutine that it resumed. */
+static bool is_active(lua_State *thread)
+{
+    lua_Debug frame;
+    return lua_status(thread) == LUA_OK && lua_getstack(thread, 0, &frame);
+}
+
+/* A waiting coroutine is inside coroutine.resume, which has the other as its argument, or a function
+ * from coroutine.wrap, which has it as its upvalue. NULL if the host resumed from C. */
+static lua_State *resumed_by(lua_State *thread)
+{
+    lua_Debug frame;
+    if (!is_active(thread) || !lua_checkstack(thread, 2) || !lua_getstack(thread, 0, &frame))
+        return NULL;
+    int top = lua_gettop(thread);
+    lua_getinfo(thread, "f", &frame);
+    bool has_value = lua_getupvalue(thread, -1, 1) || top > 0;
+    if (has_value && lua_gettop(thread) == top + 1)
+        lua_pushvalue(thread, 1);
+    lua_State *resumed = has_value ? lua_tothread(thread, -1) : NULL;
+    lua_settop(thread, top);
+    return resumed;
+}
+
+/* How many resumptions lie between an active coroutine and the running one, L. */
+static int distance_to(lua_State *L, lua_State *thread)
+{
+    enum { UNKNOWN = 256 }; /* Lua nests fewer than this */
+    int distance = 0;
+    for (; thread && thread != L && distance < UNKNOWN; distance++)
+        thread = resumed_by(thread);
+    return thread ? distance : UNKNOWN;
+}
+
+tide_modes tide_lua_modes(lua_State *L)
+{
+    tide_lua *context = tide_lua_context(L);
+    if (context->dropped_scope_at[0]) {
+        tide_set_error("%s", context->dropped_scope_at);
+        context->dropped_scope_at[0] = '\0';
+        tide_lua_raise(L,
+                       "the mode opened at %s was never closed, so it ended at an arbitrary point\n"
+                       "  hint: write `local _ <close> = tide.no_grad()` or `tide.no_grad(f)`",
+                       tide_error_message());
+    }
+
+    tide_modes modes = {0};
+    int nearest = INT_MAX;
+    for (const mode_scope *scope = context->scopes; scope && nearest > 0; scope = scope->older) {
+        if (scope->owner != L && !is_active(scope->owner))
+            continue;
+        int distance = distance_to(L, scope->owner);
+        if (distance < nearest) {
+            nearest = distance;
+            modes = scope->modes;
+        }
+    }
+    return modes;
+}
+
+/* Returns whether the scope was open. */
+static bool unlink_scope(tide_lua *context, const mode_scope *scope)
+{
+    for (mode_scope **link = &context->scopes; *link; link = &(*link)->older) {
+        if (*link == scope) {
+            *link = scope->older;
+            return true;
+        }
+    }
+    return false;
+}
+
+static int close_scope(lua_State *L)
+{
+    unlink_scope(tide_lua_context(L), luaL_checkudata(L, 1, scope_class));
+    return 0;
+}
+
+/* A coroutine may be abandoned inside a scope. Any other that is collected open lacked <close>. */
+static int collect_scope(lua_State *L)
+{
+    tide_lua *context = tide_lua_context(L);
+    const mode_scope *scope = luaL_checkudata(L, 1, scope_class);
+    if (unlink_scope(context, scope) && is_active(scope->owner))
+        snprintf(context->dropped_scope_at, sizeof context->dropped_scope_at, "%s", scope->opened_at);
+    return 0;
+}
+
+/* open_mode(name, value): a scope that changes one field of tide_modes. */
+static int open_mode(lua_State *L)
+{
+    enum { NO_GRAD, USE_REFERENCE };
+    int field = luaL_checkoption(L, 1, NULL, (const char *[]){"no_grad", "use_reference", NULL});
+    bool value = lua_toboolean(L, 2);
+    mode_scope *scope = lua_newuserdatauv(L, sizeof *scope, 1);
+    *scope = (mode_scope){.owner = L, .modes = tide_lua_modes(L)};
+    *(field == NO_GRAD ? &scope->modes.no_grad : &scope->modes.use_reference) = value;
+    snprintf(scope->opened_at, sizeof scope->opened_at, "%.100s", tide_lua_caller(L).text);
+    lua_pushthread(L);
+    lua_setiuservalue(L, -2, 1);
+    luaL_setmetatable(L, scope_class);
+
+    tide_lua *context = tide_lua_context(L);
+    scope->older = context->scopes;
+    context->scopes = scope;
+    return 1;
+}
+
+static int is_grad_enabled(lua_State *L)
+{
+    lua_pushboolean(L, !tide_lua_modes(L).no_grad);
+    return 1;
+}
+
+int tide_lua_open_modes(lua_State *L)
+{
+    lua_settop(L, 1);
+    tide_lua_set_functions(L,
+                           (luaL_Reg[]){{"open_mode", open_mode}, {"is_grad_enabled", is_grad_enabled}, {0}});
+    tide_lua_new_class(L, scope_class, (luaL_Reg[]){{"__close", close_scope}, {"__gc", collect_scope}, {0}});
+    return 0;
+}

@@ -1,0 +1,209 @@
+/* Every op of the registry as a Lua function: one C function, closed over the op's overloads. */
+#include <string.h>
+
+#include "arguments.h"
+
+enum { UPVALUE_OVERLOADS = TIDE_UPVALUES + 1, MAX_OVERLOADS = 4 };
+
+typedef struct overloads {
+    int count;
+    bool in_place;
+    bool has_one_result;
+    int arity; /* for an operator, how many of the metamethod's arguments are operands; else 0 */
+    const tide_op *ops[MAX_OVERLOADS];
+    const tide_schema *schemas[MAX_OVERLOADS];
+} overloads;
+
+/* Reports the overload that the arguments came closest to, and lists them all. */
+static tide_status explain(const overloads *set, int closest, lua_State *L, int count)
+{
+    tide_lua_arguments arguments;
+    tide_status status = tide_lua_read_arguments(&arguments, L, count, set->schemas[closest]);
+    tide_lua_release_arguments(&arguments);
+    tide_set_error("%s%s: %s", set->schemas[0]->name, set->in_place ? "_" : "", tide_error_message());
+    for (int i = 0; !set->arity && i < set->count; i++)
+        tide_set_error("%s\n  usage: %s", tide_error_message(), set->schemas[i]->signature);
+    return status;
+}
+
+/* Sets `*wrote` if the op ran in place, and fills `results` if not. */
+static tide_status apply(tide_results *results, bool *wrote, const overloads *set, lua_State *L, int count)
+{
+    int closest = 0, progress = -1;
+    for (int i = 0; i < set->count; i++) {
+        const tide_schema *schema = set->schemas[i];
+        tide_lua_arguments arguments;
+        tide_status status = tide_lua_read_arguments(&arguments, L, count, schema);
+        bool is_match = status == TIDE_OK;
+        if (is_match) {
+            const tide_value *values = arguments.values;
+            *wrote = set->in_place || (schema->in_place_param >= 0 && values[schema->in_place_param].integer);
+            status = *wrote ? tide_apply_in_place(set->ops[i], values, schema->param_count)
+                            : tide_apply(results, set->ops[i], values, schema->param_count);
+        }
+        tide_lua_release_arguments(&arguments);
+        if (is_match || status != TIDE_INVALID)
+            return status;
+        if (arguments.progress > progress) {
+            progress = arguments.progress;
+            closest = i;
+        }
+    }
+    return explain(set, closest, L, count);
+}
+
+static int push_results(lua_State *L, tide_results *results)
+{
+    if (results->list.items) {
+        tide_lua_take_list(L, results->list);
+        return 1;
+    }
+    int count = TIDE_MAX_RESULTS;
+    while (count > 0 && !results->tensors[count - 1])
+        count--;
+    for (int i = 0; i < count; i++)
+        tide_lua_take_tensor(L, &results->tensors[i]);
+    return count;
+}
+
+/* The handle that an op has written to, which may have been given by name. */
+static int push_first_argument(lua_State *L, int count, const overloads *set)
+{
+    while (lua_isnil(L, count))
+        count--;
+    if (tide_lua_is_handle(L, 1))
+        lua_pushvalue(L, 1);
+    else
+        lua_getfield(L, count, set->schemas[0]->params[0].name);
+    return 1;
+}
+
+static int call_op(lua_State *L)
+{
+    const overloads *set = lua_touserdata(L, lua_upvalueindex(UPVALUE_OVERLOADS));
+    if (set->arity)
+        lua_settop(L, set->arity);
+    int count = lua_gettop(L);
+
+    tide_results local, *results = &local;
+    tide_tensor **only_result = NULL;
+    if (set->has_one_result)
+        only_result = tide_lua_new_tensor(L);
+    else if (!set->in_place)
+        results = tide_lua_new_results(L);
+
+    bool wrote = false, collected = false;
+    while (tide_lua_retry(L, TIDE_IN_LUA_MODES(L, apply(results, &wrote, set, L, count)), &collected))
+        continue;
+    if (wrote)
+        return push_first_argument(L, count, set);
+    if (!only_result)
+        return push_results(L, results);
+    *only_result = results->tensors[0];
+    return 1;
+}
+
+/* `count` neighbours in the registry, from `first`; in place, those of them that can be. Pushes
+ * nothing and returns false if that leaves none. */
+static bool push_function(lua_State *L, size_t first, size_t count, bool in_place, int arity)
+{
+    overloads set = {.in_place = in_place, .has_one_result = !in_place, .arity = arity};
+    for (size_t i = first; i < first + count; i++) {
+        const tide_schema *schema = tide_op_schema(tide_op_at(i));
+        if (in_place && !schema->has_in_place)
+            continue;
+        luaL_argcheck(L, set.count < MAX_OVERLOADS, 1, "an op has too many overloads");
+        set.has_one_result &= schema->result_count == 1;
+        set.ops[set.count] = tide_op_at(i);
+        set.schemas[set.count++] = schema;
+    }
+    if (set.count == 0)
+        return false;
+    *(overloads *)lua_newuserdatauv(L, sizeof set, 0) = set;
+    tide_lua_push_function(L, call_op, 1);
+    return true;
+}
+
+static const tide_schema *schema_at(size_t index)
+{
+    return tide_op_schema(tide_op_at(index));
+}
+
+static size_t index_of(lua_State *L, const char *id)
+{
+    size_t index = 0;
+    while (index < tide_op_count() && strcmp(schema_at(index)->id, id) != 0)
+        index++;
+    if (index == tide_op_count())
+        tide_lua_raise(L, "no op has the id \"%s\"", id);
+    return index;
+}
+
+/* op(id, in_place): one overload as a function, tide's own ops included; nil if it has no twin. */
+static int op_by_id(lua_State *L)
+{
+    return push_function(L, index_of(L, luaL_checkstring(L, 1)), 1, lua_toboolean(L, 2), 0);
+}
+
+/* Where the functions go ----------------------------------------------------------------------- */
+
+enum { CORE = 1, METHODS, FUNCTIONS, FUNCTIONAL };
+
+static void set_function(lua_State *L, int table, const char *name, bool in_place)
+{
+    lua_pushfstring(L, "%s%s", name, in_place ? "_" : "");
+    lua_pushvalue(L, -2);
+    lua_rawset(L, table);
+}
+
+static void publish(lua_State *L, size_t first, size_t count, bool in_place)
+{
+    const tide_schema *schema = schema_at(first);
+    if (schema->name[0] == '_' || (schema->only_in_place && !in_place) ||
+        !push_function(L, first, count, in_place, 0))
+        return;
+    tide_param_type receiver = schema->param_count ? schema->params[0].type : TIDE_PARAM_INT;
+    if (schema->scope != TIDE_SCOPE_TENSOR)
+        set_function(L, FUNCTIONAL, schema->name, in_place);
+    if (schema->scope != TIDE_SCOPE_FUNCTIONAL) {
+        set_function(L, FUNCTIONS, schema->name, in_place);
+        if (receiver == TIDE_PARAM_TENSOR || receiver == TIDE_PARAM_OPERAND || receiver == TIDE_PARAM_MASK)
+            set_function(L, METHODS, schema->name, in_place);
+    }
+    lua_pop(L, 1);
+}
+
+static void set_operators(lua_State *L)
+{
+    static const struct {
+        const char *metamethod, *id;
+        int arity;
+    } operators[] = {
+        {"__add", "add", 2},          {"__sub", "sub", 2},        {"__mul", "mul", 2},
+        {"__div", "div", 2},          {"__mod", "remainder", 2},  {"__idiv", "floor_divide", 2},
+        {"__pow", "pow", 2},          {"__unm", "neg", 1},        {"__bnot", "bitwise_not", 1},
+        {"__band", "bitwise_and", 2}, {"__bor", "bitwise_or", 2}, {"__bxor", "bitwise_xor", 2},
+    };
+    for (size_t i = 0; i < sizeof operators / sizeof *operators; i++) {
+        push_function(L, index_of(L, operators[i].id), 1, false, operators[i].arity);
+        lua_setfield(L, lua_upvalueindex(TIDE_UPVALUE_TENSOR_METATABLE), operators[i].metamethod);
+    }
+}
+
+int tide_lua_open_ops(lua_State *L)
+{
+    lua_newtable(L);
+    lua_newtable(L);
+    for (size_t first = 0, end = 0; first < tide_op_count(); first = end) {
+        while (end < tide_op_count() && strcmp(schema_at(end)->name, schema_at(first)->name) == 0)
+            end++;
+        publish(L, first, end - first, false);
+        publish(L, first, end - first, true);
+    }
+    lua_setfield(L, CORE, "functional");
+    lua_setfield(L, CORE, "functions");
+    set_operators(L);
+    lua_settop(L, CORE);
+    tide_lua_set_functions(L, (luaL_Reg[]){{"op", op_by_id}, {0}});
+    return 0;
+}

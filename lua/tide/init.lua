@@ -1,0 +1,47 @@
+---tide: tensors, gradients, modules and data for Lua.
+local core = require("tide.core")
+local autograd = require("tide.autograd")
+local tensor = require("tide.tensor")
+
+---@class tide
+local tide = {
+  version = core.version,
+
+  tensor = tensor.tensor,
+  frombuffer = tensor.frombuffer,
+  equal = tensor.equal,
+  allclose = tensor.allclose,
+  is_tensor = core.is_tensor,
+  is_floating_point = core.Tensor.is_floating_point,
+  numel = core.Tensor.numel,
+
+  autograd = { backward = autograd.backward, grad = autograd.grad },
+  grad = autograd.differentiate,
+  no_grad = autograd.no_grad,
+  enable_grad = autograd.enable_grad,
+  is_grad_enabled = core.is_grad_enabled,
+
+  manual_seed = core.manual_seed,
+  time = core.time,
+  get_num_threads = core.get_num_threads,
+  set_num_threads = core.set_num_threads,
+  memory_stats = core.memory_stats,
+  reset_peak_memory_stats = core.reset_peak_memory_stats,
+  empty_cache = core.empty_cache,
+}
+
+for name, op in pairs(core.functions) do
+  tide[name] = op
+end
+
+---Loaded on first use, so that a host that wants only tensors pays for nothing else.
+local PACKAGES = { nn = true, optim = true, data = true }
+
+return setmetatable(tide, {
+  __index = function(_, name)
+    if PACKAGES[name] then
+      tide[name] = require("tide." .. name)
+    end
+    return rawget(tide, name)
+  end,
+})

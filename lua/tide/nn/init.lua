@@ -1,0 +1,7 @@
+---Modules, and the functions behind them.
+---@class tide.nn
+local nn = {
+  functional = require("tide.core").functional,
+}
+
+return nn

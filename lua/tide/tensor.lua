@@ -1,0 +1,147 @@
+---Making tensors from Lua data, and the methods that are written in Lua.
+local autograd = require("tide.autograd")
+local core = require("tide.core")
+local errors = require("tide.errors")
+local signature = require("tide.signature")
+
+local Tensor, ops = core.Tensor, core.functions
+local tensor = {}
+
+local DEVICE = { "device", "string", optional = true }
+local REQUIRES_GRAD = { "requires_grad", "boolean", default = false }
+
+local tensor_args = signature("tensor", {
+  { "data", "number|boolean|table|tensor" }, "*", { "dtype", "string", optional = true }, DEVICE, REQUIRES_GRAD,
+})
+
+---A new tensor holding `data`: a number, a boolean, nested lists of them, or another tensor's values.
+---@param ... any data, and dtype, device and requires_grad by name
+---@return tide.Tensor
+function tensor.tensor(...)
+  local args = tensor_args(...)
+  local is_tensor = core.is_tensor(args.data)
+  local source, dtype
+  if is_tensor then
+    source, dtype = args.data:detach(), args.dtype
+  else
+    source, dtype = core.from_nest(args.data, args.dtype)
+  end
+  local result = source:to(args.device, dtype, false, is_tensor)
+  core.close(source)
+  result.requires_grad = args.requires_grad
+  return result
+end
+
+local frombuffer_args = signature("frombuffer", { { "buffer", "string" }, "*", { "dtype", "string" }, REQUIRES_GRAD })
+
+---A 1-d tensor with a copy of a string's bytes, which are in the machine's order.
+---@param ... any buffer, and dtype and requires_grad by name
+---@return tide.Tensor
+function tensor.frombuffer(...)
+  local args = frombuffer_args(...)
+  return core.from_bytes(args.buffer, args.dtype):requires_grad_(args.requires_grad)
+end
+
+local equal_args = signature("equal", { { "input", "tensor" }, { "other", "tensor" } })
+
+---Whether two tensors have the same shape and values.
+---@param ... any input, other
+---@return boolean
+function tensor.equal(...)
+  local args = equal_args(...)
+  return args.input.shape == args.other.shape and args.input:eq(args.other):all():item() == true
+end
+
+---Whether `isclose` holds for every element.
+---@param ... any the arguments of `isclose`
+---@return boolean
+function tensor.allclose(...)
+  return ops.isclose(...):all():item() == true
+end
+
+Tensor.equal, Tensor.allclose, Tensor.backward = tensor.equal, tensor.allclose, autograd.backward_method
+
+---As a method, `where` takes the condition second.
+---@param condition tide.Tensor
+---@param ... any other
+---@return tide.Tensor
+function Tensor:where(condition, ...)
+  return ops.where(condition, self, ...)
+end
+
+local requires_grad_args = signature("requires_grad_", { { "requires_grad", "boolean", default = true } })
+
+---@param ... any requires_grad, which defaults to true
+---@return tide.Tensor self
+function Tensor:requires_grad_(...)
+  self.requires_grad = requires_grad_args(...).requires_grad
+  return self
+end
+
+local CHANNELS_LAST_RANKS = { channels_last = 4, channels_last_3d = 5 }
+local format_args = signature("is_contiguous", { { "memory_format", "string", default = "contiguous_format" } })
+
+---Whether the elements fill their memory without gaps, in the order of a memory format.
+---@param ... any memory_format
+---@return boolean
+function Tensor:is_contiguous(...)
+  local format = format_args(...).memory_format
+  local rank = CHANNELS_LAST_RANKS[format]
+  errors.check(rank or format == "contiguous_format",
+    'is_contiguous: memory_format must be one of contiguous_format|channels_last|channels_last_3d, not "%s"', format)
+  local is_row_major, is_channels_last = core.gapless_orders(self)
+  if rank then
+    return is_channels_last and self.ndim == rank
+  end
+  return is_row_major
+end
+
+for method, target in pairs({
+  bool = "bool", byte = "uint8", char = "int8", short = "int16", int = "int32", long = "int64",
+  half = "float16", bfloat16 = "bfloat16", float = "float32", double = "float64", cpu = "cpu", cuda = "cuda",
+}) do
+  Tensor[method] = function(self, ...)
+    return ops.to(self, target, ...)
+  end
+end
+
+core.tensor_getters.data = Tensor.detach
+
+function core.tensor_getters.T(x)
+  return x:t()
+end
+
+---Lua turns the result of `<` into one boolean, so it cannot be elementwise.
+---@param operator string
+---@param op string
+---@return fun(a: any, b: any): boolean
+local function comparison(operator, op)
+  return function(a, b)
+    local result = ops[op](a, b)
+    errors.check(result:numel() == 1, "%s and its mirror image need one element on each side, but got %s and %s\n"
+      .. "  hint: lt, le, gt and ge compare elementwise", operator, errors.describe(a), errors.describe(b))
+    return result:item() == true
+  end
+end
+
+core.tensor_metatable.__lt = comparison("<", "lt")
+core.tensor_metatable.__le = comparison("<=", "le")
+
+function core.tensor_metatable.__tostring(x)
+  return require("tide.format").tensor(x)
+end
+
+function core.Shape.__tostring(shape)
+  return "[" .. table.concat(shape, ", ") .. "]"
+end
+
+function core.Shape.__eq(a, b)
+  for dim = 1, math.max(#a, #b) do
+    if a[dim] ~= b[dim] then
+      return false
+    end
+  end
+  return true
+end
+
+return tensor

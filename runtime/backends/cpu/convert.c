@@ -1,0 +1,102 @@
+#include "backends/cpu/convert.h"
+
+#include "core/half.h"
+
+/* C leaves an out-of-range conversion undefined; this gives what x86 does, as PyTorch would. */
+TIDE_INLINE int64_t truncate_real(double x)
+{
+    return fabs(x) < 0x1p63 ? (int64_t)x : INT64_MIN;
+}
+
+#define AS_INTEGER(x) \
+    _Generic((x), float : truncate_real((double)(x)), double : truncate_real((double)(x)), default : (x))
+
+#define SAME(x) (x)
+#define AS_TRUTH(x) ((x) != 0)
+#define AS_FLOAT16(x) tide_float_to_float16((float)(x))
+#define AS_BFLOAT16(x) tide_float_to_bfloat16((float)(x))
+
+/* M(dtype, its C type, how to make an element from a number, ...) */
+#define EACH_DTYPE(M, ...) \
+    M(TIDE_BOOL, uint8_t, AS_TRUTH, __VA_ARGS__) \
+    M(TIDE_UINT8, uint8_t, AS_INTEGER, __VA_ARGS__) \
+    M(TIDE_INT8, int8_t, AS_INTEGER, __VA_ARGS__) \
+    M(TIDE_INT16, int16_t, AS_INTEGER, __VA_ARGS__) \
+    M(TIDE_INT32, int32_t, AS_INTEGER, __VA_ARGS__) \
+    M(TIDE_INT64, int64_t, AS_INTEGER, __VA_ARGS__) \
+    M(TIDE_FLOAT16, uint16_t, AS_FLOAT16, __VA_ARGS__) \
+    M(TIDE_BFLOAT16, uint16_t, AS_BFLOAT16, __VA_ARGS__) \
+    M(TIDE_FLOAT32, float, SAME, __VA_ARGS__) \
+    M(TIDE_FLOAT64, double, SAME, __VA_ARGS__)
+
+typedef struct run {
+    char *target;
+    const char *source;
+    int64_t target_step, source_step, count;
+} run;
+
+/* The first two loops vectorise. */
+#define CONVERT(To, make, From, read) \
+    if (r.target_step == sizeof(To) && r.source_step == sizeof(From)) { \
+        for (int64_t i = 0; i < r.count; i++) \
+            ((To *)r.target)[i] = (To)make(read(((const From *)r.source)[i])); \
+    } else if (r.target_step == sizeof(To) && r.source_step == 0) { \
+        To value = (To)make(read(*(const From *)r.source)); \
+        for (int64_t i = 0; i < r.count; i++) \
+            ((To *)r.target)[i] = value; \
+    } else { \
+        for (int64_t i = 0; i < r.count; i++, r.target += r.target_step, r.source += r.source_step) \
+            *(To *)r.target = (To)make(read(*(const From *)r.source)); \
+    }
+
+#define CASE_TO(dtype, To, make, From, read) \
+    case dtype: \
+        CONVERT(To, make, From, read) \
+        break;
+
+#define DEFINE_FROM(name, From, read) \
+    static void from_##name(run r, tide_dtype target_dtype) \
+    { \
+        switch (target_dtype) { \
+            EACH_DTYPE(CASE_TO, From, read) \
+        } \
+    }
+
+DEFINE_FROM(uint8, uint8_t, SAME)
+DEFINE_FROM(int8, int8_t, SAME)
+DEFINE_FROM(int16, int16_t, SAME)
+DEFINE_FROM(int32, int32_t, SAME)
+DEFINE_FROM(int64, int64_t, SAME)
+DEFINE_FROM(float16, uint16_t, tide_float16_to_float)
+DEFINE_FROM(bfloat16, uint16_t, tide_bfloat16_to_float)
+DEFINE_FROM(float32, float, SAME)
+DEFINE_FROM(float64, double, SAME)
+
+void tide_convert(void *target, tide_dtype target_dtype, int64_t target_step, const void *source,
+                  tide_dtype source_dtype, int64_t source_step, int64_t count)
+{
+    static void (*const from[TIDE_DTYPE_COUNT])(run, tide_dtype) = {
+        [TIDE_BOOL] = from_uint8,        [TIDE_UINT8] = from_uint8,     [TIDE_INT8] = from_int8,
+        [TIDE_INT16] = from_int16,       [TIDE_INT32] = from_int32,     [TIDE_INT64] = from_int64,
+        [TIDE_FLOAT16] = from_float16,   [TIDE_FLOAT32] = from_float32, [TIDE_FLOAT64] = from_float64,
+        [TIDE_BFLOAT16] = from_bfloat16,
+    };
+    int64_t size = (int64_t)tide_dtype_size(target_dtype);
+    if (target_dtype == source_dtype && target_step == size && source_step == size) {
+        memcpy(target, source, (size_t)(count * size));
+        return;
+    }
+    /* A copy keeps every bit, even of a NaN. */
+    if (target_dtype == source_dtype && size == 2)
+        target_dtype = source_dtype = TIDE_INT16;
+    from[source_dtype]((run){target, source, target_step, source_step, count}, target_dtype);
+}
+
+void tide_convert_scalar(void *target, tide_dtype dtype, tide_value scalar, int64_t count)
+{
+    int64_t size = (int64_t)tide_dtype_size(dtype);
+    if (scalar.kind == TIDE_VALUE_FLOAT)
+        tide_convert(target, dtype, size, &scalar.real, TIDE_FLOAT64, 0, count);
+    else
+        tide_convert(target, dtype, size, &scalar.integer, TIDE_INT64, 0, count);
+}

@@ -1,0 +1,190 @@
+/* Copying, filling and joining. */
+#include <string.h>
+
+#include "backends/cpu/convert.h"
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/walk.h"
+
+typedef struct dtypes {
+    tide_dtype target, source;
+} dtypes;
+
+static void copy_row(void *context, char *const *data, const int64_t *steps, int64_t count)
+{
+    const dtypes *types = context;
+    tide_convert(data[0], types->target, steps[0], data[1], types->source, steps[1], count);
+}
+
+/* Transposing ---------------------------------------------------------------------------------
+ *
+ * Where the two sides are contiguous along different dims, a row at a time would fetch a cache line
+ * for every element. Bands as wide as a line use all of each line that they fetch. */
+
+enum { BAND = 16 };
+
+typedef uint32_t quad __attribute__((vector_size(16), aligned(4), may_alias));
+
+typedef struct transposition {
+    tide_walk planes;
+    int64_t rows, columns; /* of the target, whose rows are contiguous */
+    int64_t target_step, source_step;
+} transposition;
+
+static void transpose_quads(char *target, int64_t target_step, const char *source, int64_t source_step)
+{
+    quad in[4], pairs[4];
+    for (int i = 0; i < 4; i++)
+        in[i] = *(const quad *)(source + i * source_step);
+    for (int i = 0; i < 2; i++) {
+        pairs[i] = __builtin_shufflevector(in[2 * i], in[2 * i + 1], 0, 4, 1, 5);
+        pairs[i + 2] = __builtin_shufflevector(in[2 * i], in[2 * i + 1], 2, 6, 3, 7);
+    }
+    for (int i = 0; i < 4; i += 2) {
+        *(quad *)(target + i * target_step) = __builtin_shufflevector(pairs[i], pairs[i + 1], 0, 1, 4, 5);
+        *(quad *)(target + (i + 1) * target_step) =
+            __builtin_shufflevector(pairs[i], pairs[i + 1], 2, 3, 6, 7);
+    }
+}
+
+static void transpose_band(const transposition *t, char *target, const char *source, int64_t rows)
+{
+    int64_t whole_rows = rows & ~3, whole_columns = t->columns & ~3;
+    for (int64_t column = 0; column < whole_columns; column += 4)
+        for (int64_t row = 0; row < whole_rows; row += 4)
+            transpose_quads(target + row * t->target_step + column * 4, t->target_step,
+                            source + column * t->source_step + row * 4, t->source_step);
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t column = row < whole_rows ? whole_columns : 0; column < t->columns; column++)
+            memcpy(target + row * t->target_step + column * 4, source + column * t->source_step + row * 4, 4);
+}
+
+static void transpose_bands(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const transposition *t = context;
+    int64_t bands = tide_ceil_div(t->rows, BAND);
+    for (int64_t band = begin; band < end; band++) {
+        char *data[2];
+        tide_walk_locate(data, &t->planes, band / bands);
+        int64_t row = band % bands * BAND;
+        transpose_band(t, data[0] + row * t->target_step, data[1] + row * 4, tide_min(BAND, t->rows - row));
+    }
+}
+
+/* For elements of four bytes. Returns false if the walk is no transposition. */
+static bool transpose(const tide_walk *walk)
+{
+    int across = 1;
+    while (across < walk->rank && walk->steps[across][1] != 4)
+        across++;
+    if (walk->steps[0][0] != 4 || walk->steps[0][1] <= 4 || across == walk->rank)
+        return false;
+
+    transposition t = {*walk, walk->sizes[across], walk->sizes[0], walk->steps[across][0], walk->steps[0][1]};
+    tide_walk_remove(&t.planes, across);
+    tide_walk_remove(&t.planes, 0);
+    tide_parallel_for(t.planes.numel * tide_ceil_div(t.rows, BAND),
+                      tide_ceil_div(TIDE_GRAIN, BAND * t.columns), transpose_bands, &t);
+    return true;
+}
+
+/* Helpers for kernels ------------------------------------------------------------------------ */
+
+void tide_cpu_copy(tide_tensor *target, const tide_tensor *source)
+{
+    if (target->numel == 0 || tide_tensor_data(target) == tide_tensor_data(source))
+        return;
+    tide_walk walk;
+    tide_walk_begin(&walk, &target->shape);
+    tide_walk_add_tensor(&walk, target);
+    tide_walk_add_tensor(&walk, source);
+    tide_walk_optimise(&walk);
+    bool has_words = target->dtype == source->dtype && tide_dtype_size(target->dtype) == 4;
+    if (!has_words || !transpose(&walk))
+        tide_walk_parallel(&walk, copy_row, &(dtypes){target->dtype, source->dtype});
+}
+
+void tide_cpu_fill(tide_tensor *target, tide_value scalar)
+{
+    static const int64_t repeated[TIDE_MAX_DIMS];
+    tide_tile value;
+    tide_convert_scalar(&value, target->dtype, scalar, 1);
+    tide_walk walk;
+    tide_walk_begin(&walk, &target->shape);
+    tide_walk_add_tensor(&walk, target);
+    tide_walk_add(&walk, &value, repeated, 0);
+    tide_walk_optimise(&walk);
+    tide_walk_parallel(&walk, copy_row, &(dtypes){target->dtype, target->dtype});
+}
+
+tide_status tide_cpu_stage(tide_tensor **tensor, tide_pool *pool, tide_dtype dtype, tide_memory_format format)
+{
+    const tide_tensor *original = *tensor;
+    if (!original || (original->dtype == dtype && tide_tensor_is_contiguous(original, format)))
+        return TIDE_OK;
+    int64_t strides[TIDE_MAX_DIMS];
+    tide_strides_for(strides, &original->shape, format);
+    TIDE_TRY(tide_tensor_empty_strided(tensor, &original->shape, strides, dtype, TIDE_CPU));
+    return tide_pool_add(pool, *tensor);
+}
+
+tide_status tide_cpu_require(tide_tensor **tensor, tide_pool *pool, tide_dtype dtype,
+                             tide_memory_format format)
+{
+    const tide_tensor *original = *tensor;
+    TIDE_TRY(tide_cpu_stage(tensor, pool, dtype, format));
+    if (original)
+        tide_cpu_copy(*tensor, original);
+    return TIDE_OK;
+}
+
+/* Kernels ------------------------------------------------------------------------------------ */
+
+static tide_status store(tide_tensor *result, tide_value source)
+{
+    if (source.kind == TIDE_VALUE_TENSOR)
+        tide_cpu_copy(result, source.tensor);
+    else
+        tide_cpu_fill(result, source);
+    return TIDE_OK;
+}
+
+static tide_status store_first(tide_call *call, tide_pool *pool)
+{
+    (void)pool;
+    return store(call->results.tensors[0], call->args[0]);
+}
+
+static tide_status store_second(tide_call *call, tide_pool *pool)
+{
+    (void)pool;
+    return store(call->results.tensors[0], call->args[1]);
+}
+
+static tide_status store_zero(tide_call *call, tide_pool *pool)
+{
+    (void)pool;
+    return store(call->results.tensors[0], (tide_value){TIDE_VALUE_INT, .integer = 0});
+}
+
+static tide_status join(tide_call *call, tide_pool *pool)
+{
+    tide_tensors pieces = call->args[0].tensors;
+    int64_t dim = call->args[1].integer;
+    tide_tensor *window;
+    TIDE_TRY(tide_tensor_alias(&window, call->results.tensors[0]));
+    TIDE_TRY(tide_pool_add(pool, window));
+    for (size_t i = 0; i < pieces.count; i++) {
+        window->shape.dims[dim] = pieces.items[i]->shape.dims[dim];
+        window->numel = pieces.items[i]->numel;
+        tide_cpu_copy(window, pieces.items[i]);
+        window->offset += window->shape.dims[dim] * window->strides[dim];
+    }
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(cast, store_first);
+TIDE_CPU_KERNEL(copy, store_second);
+TIDE_CPU_KERNEL(fill, store_second);
+TIDE_CPU_KERNEL(zero, store_zero);
+TIDE_CPU_KERNEL(cat, join);

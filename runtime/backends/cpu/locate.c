@@ -1,0 +1,97 @@
+/* Finding elements: the extreme along a dim, and the non-zero ones. */
+#include "backends/cpu/convert.h"
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/walk.h"
+
+typedef struct search {
+    tide_walk lines; /* the result, and the start of each line of the input */
+    tide_dtype dtype;
+    int64_t length, step;
+    bool largest;
+} search;
+
+/* Stops at a NaN, the only value that differs from itself. */
+#define DEFINE_SEARCH(name, T, DTYPE) \
+    static int64_t name(const search *s, const char *line) \
+    { \
+        tide_tile tile; \
+        T best = 0; \
+        int64_t found = -1; \
+        for (int64_t done = 0; done < s->length; done += TIDE_TILE) { \
+            int64_t count = tide_min(TIDE_TILE, s->length - done); \
+            const T *items = tide_load_tile(&tile, DTYPE, line + done * s->step, s->dtype, s->step, count); \
+            for (int64_t i = 0; i < count; i++) { \
+                if (found >= 0 && (s->largest ? items[i] <= best : items[i] >= best)) \
+                    continue; \
+                best = items[i]; \
+                found = done + i; \
+                if (__builtin_isnan((double)best)) \
+                    return found; \
+            } \
+        } \
+        return found; \
+    }
+
+DEFINE_SEARCH(search_reals, double, TIDE_FLOAT64)
+DEFINE_SEARCH(search_integers, int64_t, TIDE_INT64)
+
+static void search_row(void *context, char *const *data, const int64_t *steps, int64_t count)
+{
+    const search *s = context;
+    for (int64_t i = 0; i < count; i++) {
+        const char *line = data[1] + i * steps[1];
+        int64_t found = tide_dtype_is_floating(s->dtype) ? search_reals(s, line) : search_integers(s, line);
+        *(int64_t *)(data[0] + i * steps[0]) = found + TIDE_INDEX_BASE;
+    }
+}
+
+static void search_share(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    search *s = context;
+    tide_walk_range(&s->lines, begin, end, search_row, s);
+}
+
+static tide_status locate(tide_call *call, tide_pool *pool)
+{
+    (void)pool;
+    const tide_tensor *x = call->args[0].tensor, *result = call->results.tensors[0];
+    int64_t dim = call->args[1].integer;
+    search s = {
+        .dtype = x->dtype,
+        .length = x->shape.dims[dim],
+        .step = x->strides[dim] * (int64_t)tide_dtype_size(x->dtype),
+        .largest = call->args[2].integer,
+    };
+    tide_walk_begin(&s.lines, &result->shape);
+    tide_walk_add_tensor(&s.lines, result);
+    tide_walk_add_tensor(&s.lines, x);
+    tide_walk_optimise(&s.lines);
+    tide_parallel_for(result->numel, tide_ceil_div(TIDE_GRAIN, s.length), search_share, &s);
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(locate, locate);
+
+static tide_status nonzero(tide_call *call, tide_pool *pool)
+{
+    tide_tensor *mask = call->args[0].tensor;
+    TIDE_TRY(tide_cpu_require(&mask, pool, TIDE_BOOL, TIDE_ROW_MAJOR));
+    const uint8_t *flags = tide_tensor_data(mask);
+    int64_t count = 0;
+    for (int64_t i = 0; i < mask->numel; i++)
+        count += flags[i] != 0;
+
+    int rank = mask->shape.rank;
+    TIDE_TRY(tide_tensor_empty(&call->results.tensors[0], TIDE_SHAPE(count, rank), TIDE_INT64, TIDE_CPU));
+    int64_t *out = tide_tensor_data(call->results.tensors[0]), position[TIDE_MAX_DIMS] = {0};
+    for (int64_t i = 0; i < mask->numel; i++) {
+        for (int dim = 0; flags[i] && dim < rank; dim++)
+            *out++ = position[dim] + TIDE_INDEX_BASE;
+        for (int dim = rank - 1; dim >= 0 && ++position[dim] == mask->shape.dims[dim]; dim--)
+            position[dim] = 0;
+    }
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(nonzero, nonzero);

@@ -1,0 +1,137 @@
+/* Runs a reduction's loops.
+ *
+ * The input is read in the order of its memory: rows along a reduced dim are folded into one total,
+ * and rows along a kept dim are accumulated into a tile of totals. A long reduction to few results
+ * is cut into parts for the threads. The cuts depend on the shape alone, and so does the result. */
+#include "backends/cpu/convert.h"
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/walk.h"
+#include "ops/reduction.h"
+
+enum { MAX_PARTS = 64, TOTAL_SIZE = 8 };
+
+typedef struct plan {
+    const struct tide_reduction_loops *loops;
+    tide_dtype input_dtype, dtype; /* as stored, and as the loops take it */
+    tide_walk kept;                /* the input, and the first part's totals */
+    tide_walk reduced;             /* the input, from its first element */
+    bool folds;
+    tide_dtype total_dtype;
+    tide_value identity;
+    int64_t parts, part_length, group_count;
+    int64_t width; /* results to a group: neighbours along the innermost kept dim */
+} plan;
+
+typedef struct group {
+    const plan *plan;
+    int64_t shift, width; /* from the input's first element to the group's, in bytes */
+    tide_tile totals, items;
+} group;
+
+static void fold_row(void *context, char *const *data, const int64_t *steps, int64_t length)
+{
+    group *g = context;
+    const plan *p = g->plan;
+    for (int64_t done = 0; done < length; done += TIDE_TILE) {
+        int64_t count = tide_min(TIDE_TILE, length - done);
+        const char *source = data[0] + g->shift + done * steps[0];
+        p->loops->fold(count, &g->totals,
+                       tide_load_tile(&g->items, p->dtype, source, p->input_dtype, steps[0], count));
+    }
+}
+
+static void accumulate_rows(void *context, char *const *data, const int64_t *steps, int64_t count)
+{
+    group *g = context;
+    const plan *p = g->plan;
+    for (int64_t row = 0; row < count; row++) {
+        const char *source = data[0] + g->shift + row * steps[0];
+        p->loops->accumulate(
+            g->width, &g->totals,
+            tide_load_tile(&g->items, p->dtype, source, p->input_dtype, p->kept.steps[0][0], g->width));
+    }
+}
+
+static void run_groups(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const plan *p = context;
+    int64_t row_length = p->kept.sizes[0], groups_per_row = tide_ceil_div(row_length, p->width);
+    group g;
+    g.plan = p;
+    for (int64_t task = begin; task < end; task++) {
+        int64_t part = task / p->group_count, number = task % p->group_count;
+        int64_t column = number % groups_per_row * p->width;
+        char *data[2];
+        tide_walk_locate(data, &p->kept, number / groups_per_row * row_length + column);
+        g.shift = data[0] - p->kept.data[0];
+        g.width = tide_min(p->width, row_length - column);
+
+        int64_t first = part * p->part_length;
+        tide_convert_scalar(&g.totals, p->total_dtype, p->identity, g.width);
+        tide_walk_range(&p->reduced, first, tide_min(first + p->part_length, p->reduced.numel),
+                        p->folds ? fold_row : accumulate_rows, &g);
+        tide_convert(data[1] + part * p->kept.numel * TOTAL_SIZE, p->total_dtype, p->kept.steps[0][1],
+                     &g.totals, p->total_dtype, TOTAL_SIZE, g.width);
+    }
+}
+
+/* A walk over `x` along the dims in the set `dims`. */
+static void walk_dims(tide_walk *walk, tide_shape *shape, const tide_tensor *x, unsigned dims)
+{
+    *shape = x->shape;
+    for (int dim = 0; dim < shape->rank; dim++)
+        shape->dims[dim] = dims >> dim & 1 ? shape->dims[dim] : 1;
+    tide_walk_begin(walk, shape);
+    tide_walk_add_tensor(walk, x);
+}
+
+static void divide_work(plan *p)
+{
+    uint64_t kept_step = (uint64_t)p->kept.steps[0][0] - 1; /* so that 0 counts as the largest */
+    p->folds = (uint64_t)p->reduced.steps[0][0] - 1 <= kept_step;
+    p->width = p->folds ? 1 : tide_min(TIDE_TILE, p->kept.sizes[0]);
+    p->group_count = p->kept.numel / p->kept.sizes[0] * tide_ceil_div(p->kept.sizes[0], p->width);
+    int64_t wanted = tide_min(MAX_PARTS / p->group_count, p->reduced.numel * p->width / TIDE_GRAIN);
+    p->parts = tide_max(wanted, 1);
+    p->part_length = tide_ceil_div(p->reduced.numel, p->parts);
+}
+
+tide_status tide_cpu_reduce(tide_call *call, tide_pool *pool)
+{
+    const tide_tensor *x = call->args[0].tensor;
+    tide_tensor *result = call->results.tensors[0];
+    const tide_reduction *reduction = call->op->reduction;
+    const struct tide_reduction_loops *loops = reduction->loops[tide_get_isa()];
+    bool is_real = tide_dtype_is_floating(result->dtype);
+    plan p = {
+        .loops = &loops[tide_loop_type(result->dtype)],
+        .input_dtype = x->dtype,
+        .dtype = tide_dtype_for_math(result->dtype),
+        .total_dtype = is_real ? TIDE_FLOAT64 : TIDE_INT64,
+        .identity = is_real ? TIDE_VALUE(reduction->real_identity) : TIDE_VALUE(reduction->integer_identity),
+    };
+
+    tide_shape shape;
+    int64_t strides[TIDE_MAX_DIMS];
+    unsigned reduced = tide_reduced_dims(call->args[1], x->shape.rank);
+    walk_dims(&p.reduced, &shape, x, reduced);
+    walk_dims(&p.kept, &shape, x, ~reduced);
+    tide_strides_for(strides, &shape, TIDE_ROW_MAJOR);
+    tide_walk_add(&p.kept, NULL, strides, TOTAL_SIZE);
+    tide_walk_optimise(&p.reduced);
+    tide_walk_optimise(&p.kept);
+    divide_work(&p);
+
+    char *totals = p.kept.data[1] = tide_pool_scratch(pool, p.parts * result->numel, TOTAL_SIZE);
+    if (!totals)
+        return TIDE_OUT_OF_MEMORY;
+    tide_parallel_for(p.parts * p.group_count, tide_ceil_div(TIDE_GRAIN, p.part_length * p.width + 1),
+                      run_groups, &p);
+    for (int64_t part = 1; part < p.parts; part++)
+        loops[tide_loop_type(p.total_dtype)].accumulate(result->numel, totals,
+                                                        totals + part * result->numel * TOTAL_SIZE);
+    tide_convert(tide_tensor_data(result), result->dtype, (int64_t)tide_dtype_size(result->dtype), totals,
+                 p.total_dtype, TOTAL_SIZE, result->numel);
+    return TIDE_OK;
+}

@@ -1,0 +1,74 @@
+#include "core/backend.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/base.h"
+
+static const tide_backend *backends[TIDE_DEVICE_CUDA + 1];
+
+void tide_backend_register(tide_device_type type, const tide_backend *backend)
+{
+    backends[type] = backend;
+}
+
+tide_status tide_backend_of(const tide_backend **out, tide_device device)
+{
+    TIDE_REQUIRE((size_t)device.type < TIDE_COUNT_OF(backends), "unknown device type %d", (int)device.type);
+    if (!backends[device.type])
+        return TIDE_FAIL(TIDE_UNSUPPORTED, "%s is not available: this build has no back end for it",
+                         tide_device_name(device).text);
+    *out = backends[device.type];
+    return TIDE_OK;
+}
+
+tide_status tide_device_parse(tide_device *out, const char *name)
+{
+    if (strcmp(name, "cpu") == 0) {
+        *out = TIDE_CPU;
+        return TIDE_OK;
+    }
+    const char *number = "";
+    if (strcmp(name, "cuda") == 0)
+        number = "0";
+    else if (strncmp(name, "cuda:", strlen("cuda:")) == 0)
+        number = name + strlen("cuda:");
+    size_t digits = strspn(number, "0123456789");
+    TIDE_REQUIRE(digits >= 1 && digits <= 3 && number[digits] == '\0',
+                 "unknown device \"%s\"\n  devices are named \"cpu\", \"cuda\" or \"cuda:0\"", name);
+    *out = (tide_device){TIDE_DEVICE_CUDA, (int)strtol(number, NULL, 10)};
+    return TIDE_OK;
+}
+
+tide_text tide_device_name(tide_device device)
+{
+    tide_text name = {"cpu"};
+    if (device.type == TIDE_DEVICE_CUDA)
+        snprintf(name.text, sizeof name.text, "cuda:%d", device.index);
+    return name;
+}
+
+tide_status tide_get_memory_stats(tide_memory_stats *out, tide_device device)
+{
+    const tide_backend *backend;
+    TIDE_TRY(tide_backend_of(&backend, device));
+    *out = backend->memory_stats(device.index);
+    return TIDE_OK;
+}
+
+tide_status tide_reset_peak_memory(tide_device device)
+{
+    const tide_backend *backend;
+    TIDE_TRY(tide_backend_of(&backend, device));
+    backend->reset_peak(device.index);
+    return TIDE_OK;
+}
+
+tide_status tide_empty_cache(tide_device device)
+{
+    const tide_backend *backend;
+    TIDE_TRY(tide_backend_of(&backend, device));
+    backend->empty_cache(device.index);
+    return TIDE_OK;
+}

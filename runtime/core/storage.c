@@ -1,0 +1,38 @@
+#include "core/storage.h"
+
+#include <stdlib.h>
+
+#include "core/base.h"
+
+tide_status tide_storage_new(tide_storage **out, size_t bytes, tide_device device)
+{
+    const tide_backend *backend;
+    TIDE_TRY(tide_backend_of(&backend, device));
+    tide_storage *storage = tide_malloc(1, sizeof *storage);
+    if (!storage)
+        return TIDE_OUT_OF_MEMORY;
+
+    *storage = (tide_storage){.references = 1, .device = device, .backend = backend, .bytes = bytes};
+    tide_status status = backend->allocate(&storage->data, bytes, device.index);
+    if (status != TIDE_OK) {
+        free(storage);
+        return status;
+    }
+    *out = storage;
+    return TIDE_OK;
+}
+
+tide_storage *tide_storage_retain(tide_storage *storage)
+{
+    if (storage)
+        tide_add_reference(&storage->references);
+    return storage;
+}
+
+void tide_storage_release(tide_storage *storage)
+{
+    if (storage && tide_drop_reference(&storage->references)) {
+        storage->backend->release(storage->data, storage->bytes, storage->device.index);
+        free(storage);
+    }
+}

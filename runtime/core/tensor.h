@@ -1,0 +1,79 @@
+/* The inside of a tensor. */
+#pragma once
+
+#include "core/dtype.h"
+#include "core/shape.h"
+#include "core/storage.h"
+
+/* A tensor's place on the tape. The tape itself is autograd's, which supplies `forget`. */
+typedef struct tide_history {
+    struct tide_node *node; /* made the tensor; NULL if it does not require a gradient */
+    int result;             /* which of the node's results it is */
+    uint32_t revision;      /* a base counts its recorded writes; a view, those it has seen */
+    tide_tensor *base;      /* for a view, the tensor that owns the memory */
+    tide_tensor *grad;
+    bool is_untracked_view;              /* made under no_grad, so a write to it cannot reach `base`'s tape */
+    void (*forget)(tide_tensor *tensor); /* lets go of `node`, when the tensor dies */
+} tide_history;
+
+struct tide_tensor {
+    atomic_int references;
+    tide_dtype dtype;
+    tide_device device;
+    bool is_parameter;
+    /* The strides are tide's choice for speed where PyTorch's would be row-major. Before anyone
+     * can tell, the elements are moved to row-major order: see tide_settle_layout. */
+    bool has_provisional_layout;
+    /* NULL while a result is only described, and in the tape's record of a value it did not save. */
+    tide_storage *storage;
+    int64_t offset; /* in elements, like the strides, which are never negative */
+    int64_t numel;
+    tide_history history;
+    tide_shape shape;
+    int64_t strides[TIDE_MAX_DIMS];
+};
+
+/* A tensor with no storage yet. `strides` may be NULL for row-major. */
+tide_status tide_tensor_describe_new(tide_tensor **out, const tide_shape *shape, const int64_t *strides,
+                                     tide_dtype dtype, tide_device device);
+
+/* Gives storage to a described tensor, whose layout must be gapless. */
+tide_status tide_tensor_allocate(tide_tensor *tensor);
+
+/* tide_tensor_empty with the gapless `strides`. */
+tide_status tide_tensor_empty_strided(tide_tensor **out, const tide_shape *shape, const int64_t *strides,
+                                      tide_dtype dtype, tide_device device);
+
+/* Another tensor on the same elements, with no history. */
+tide_status tide_tensor_alias(tide_tensor **out, const tide_tensor *tensor);
+
+/* Points `tensor` at `source`'s elements, leaving its history alone. */
+void tide_tensor_adopt(tide_tensor *tensor, const tide_tensor *source);
+
+static inline void *tide_tensor_data(const tide_tensor *tensor)
+{
+    return (char *)tensor->storage->data + tensor->offset * (int64_t)tide_dtype_size(tensor->dtype);
+}
+
+/* Whether the elements fill a block without gaps, in that order or in any. */
+bool tide_tensor_is_contiguous(const tide_tensor *tensor, tide_memory_format format);
+bool tide_tensor_is_gapless(const tide_tensor *tensor);
+
+/* Whether two tensors of one shape have their elements in the same relative places. */
+bool tide_tensor_same_strides(const tide_tensor *a, const tide_tensor *b);
+
+/* The strides that show `tensor` broadcast to `rank` dims: 0 where it is repeated. */
+void tide_tensor_broadcast_strides(int64_t *strides, const tide_tensor *tensor, int rank);
+
+/* The number of elements from the first to the last, gaps included. */
+int64_t tide_tensor_span(const tide_tensor *tensor);
+
+/* Whether several of its elements share an address. */
+bool tide_tensor_repeats_elements(const tide_tensor *tensor);
+
+/* False only if the two certainly share no element. */
+bool tide_tensor_may_overlap(const tide_tensor *a, const tide_tensor *b);
+
+/* For messages: TIDE_REQUIRE(fits, "cannot use %s", TIDE_SHOW(x)). */
+#define TIDE_SHOW(tensor) (tide_tensor_describe(tensor).text)
+#define TIDE_SHOW_SHAPE(shape) (tide_shape_describe(shape).text)

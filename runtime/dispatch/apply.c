@@ -1,0 +1,198 @@
+/* Every op goes through here: bind, then either expand the composite, or infer, run and record. */
+#include "dispatch/apply.h"
+
+#include <stdlib.h>
+
+#include "autograd/tape.h"
+#include "dispatch/bind.h"
+#include "dispatch/builder.h"
+#include "tide/autograd.h"
+
+static _Thread_local tide_modes modes;
+
+tide_modes tide_get_modes(void)
+{
+    return modes;
+}
+
+tide_modes tide_set_modes(tide_modes next)
+{
+    tide_modes previous = modes;
+    modes = next;
+    return previous;
+}
+
+void tide_results_release(tide_results *results)
+{
+    for (int i = 0; i < TIDE_MAX_RESULTS; i++)
+        tide_tensor_release(results->tensors[i]);
+    for (size_t i = 0; i < results->list.count; i++)
+        tide_tensor_release(results->list.items[i]);
+    free(results->list.items);
+    *results = (tide_results){0};
+}
+
+tide_status tide_blame(tide_status status, const char *name, const char *suffix)
+{
+    if (status != TIDE_OK)
+        tide_set_error("%s%s: %s", name, suffix, tide_error_message());
+    return status;
+}
+
+bool tide_call_decomposes(const tide_call *call, bool recording)
+{
+    const tide_op *op = call->op;
+    if (!op->compose)
+        return false;
+    const tide_backend *backend;
+    return !op->infer || modes.use_reference || (recording && !op->vjp) ||
+           tide_backend_of(&backend, call->device) != TIDE_OK || !backend->can_run(call);
+}
+
+static bool shares_memory_with_args(const tide_tensor *tensor, const tide_call *call)
+{
+    for (int i = 0; i < call->op->schema.param_count; i++) {
+        tide_tensors tensors = tide_value_tensors(&call->args[i]);
+        for (size_t k = 0; k < tensors.count; k++)
+            if (tensors.items[k]->storage == tensor->storage)
+                return true;
+    }
+    return false;
+}
+
+static tide_status decompose(tide_call *call)
+{
+    tide_results_release(&call->results); /* `infer` ran only to check the arguments */
+    tide_builder builder = {0};
+    tide_status status = call->op->compose(&builder, call);
+    TIDE_TRY(tide_builder_finish(&builder, status));
+
+    /* A view of one of the composite's temporaries is a tensor in its own right. */
+    tide_tensor *result = call->results.tensors[0];
+    if (result && !shares_memory_with_args(result, call))
+        tide_tape_unlink_view(result);
+    return TIDE_OK;
+}
+
+tide_status tide_call_run(tide_call *call)
+{
+    const tide_op *op = call->op;
+    if (op->traits & TIDE_VIEW)
+        return TIDE_OK;
+
+    bool has_work = !op->infer || op->writes_args;
+    for (int i = 0; i < op->schema.result_count; i++) {
+        tide_tensor *result = call->results.tensors[i];
+        if (result && !result->storage)
+            TIDE_TRY(tide_tensor_allocate(result));
+        has_work |= result && result->numel > 0;
+    }
+    if (!has_work || op->traits & TIDE_UNSPECIFIED)
+        return TIDE_OK;
+
+    const tide_backend *backend;
+    TIDE_TRY(tide_backend_of(&backend, call->device));
+    return backend->run(call);
+}
+
+tide_status tide_check_writable(const tide_tensor *tensor, bool recording)
+{
+    TIDE_REQUIRE(!tide_tensor_repeats_elements(tensor),
+                 "cannot write to %s, because several of its elements share memory\n"
+                 "  hint: clone an expanded tensor before writing to it",
+                 TIDE_SHOW(tensor));
+    return recording ? tide_tape_check_writable(tensor) : TIDE_OK;
+}
+
+/* A write through a `Tensor!` parameter is never recorded. */
+static tide_status claim_written_args(const tide_call *call)
+{
+    const tide_schema *schema = &call->op->schema;
+    for (int i = 0; i < schema->param_count; i++) {
+        tide_tensors tensors = tide_value_tensors(&call->args[i]);
+        for (size_t k = 0; schema->params[i].written && k < tensors.count; k++) {
+            tide_tensor *tensor = tensors.items[k];
+            TIDE_TRY(tide_check_writable(tensor, false));
+            TIDE_REQUIRE(modes.no_grad || !tensor->history.node,
+                         "%s is updated in place, so it cannot require a gradient", schema->params[i].name);
+            tensor->storage->version++;
+        }
+    }
+    return TIDE_OK;
+}
+
+static tide_status evaluate(tide_call *call, bool tracked)
+{
+    const tide_op *op = call->op;
+    bool recording = tracked && !modes.no_grad && !(op->traits & TIDE_CONSTANT);
+    if (op->infer)
+        TIDE_TRY(op->infer(call));
+    if (tide_call_decomposes(call, recording))
+        return decompose(call);
+
+    if (op->writes_args)
+        TIDE_TRY(claim_written_args(call));
+    TIDE_TRY(tide_call_run(call));
+    if (recording && op->vjp)
+        TIDE_TRY(tide_tape_record(call));
+    if (op->traits & TIDE_VIEW && op->vjp)
+        tide_tape_link_view(call->results.tensors[0], call->args[0].tensor, modes.no_grad);
+    return TIDE_OK;
+}
+
+tide_status tide_dispatch(tide_results *out, const tide_op *op, const tide_value *args, int count)
+{
+    tide_call call;
+    bool tracked;
+    TIDE_TRY(tide_bind(&call, &tracked, op, args, count));
+    tide_status status = evaluate(&call, tracked);
+    if (status == TIDE_OK && op->requires_grad_param >= 0 && call.args[op->requires_grad_param].integer)
+        status = tide_tensor_set_requires_grad(call.results.tensors[0], true);
+    if (status != TIDE_OK) {
+        tide_results_release(&call.results);
+        return status;
+    }
+    *out = call.results;
+    return TIDE_OK;
+}
+
+tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *args, int count)
+{
+    tide_status status = TIDE_OK;
+    if (op->traits & TIDE_VIEW && count > 0 && args[0].kind == TIDE_VALUE_TENSOR && args[0].tensor)
+        status = tide_settle_layout(args[0].tensor);
+    if (status == TIDE_OK)
+        status = tide_dispatch(out, op, args, count);
+    return tide_blame(status, op->schema.name, "");
+}
+
+tide_status tide_copy_elements(tide_tensor *target, tide_tensor *source)
+{
+    tide_call call = {
+        .op = TIDE_OP_REF(copy),
+        .device = target->device,
+        .results = {.tensors = {target}},
+        .args = {TIDE_VALUE(target), TIDE_VALUE(source)},
+    };
+    return tide_call_run(&call);
+}
+
+tide_status tide_settle_layout(tide_tensor *tensor)
+{
+    if (!tensor->has_provisional_layout)
+        return TIDE_OK;
+    if (tide_tensor_is_contiguous(tensor, TIDE_ROW_MAJOR)) {
+        tide_strides_for(tensor->strides, &tensor->shape, TIDE_ROW_MAJOR);
+        tensor->has_provisional_layout = false;
+        return TIDE_OK;
+    }
+    tide_tensor *settled;
+    TIDE_TRY(tide_tensor_empty(&settled, &tensor->shape, tensor->dtype, tensor->device));
+    tide_status status = tide_copy_elements(settled, tensor);
+    if (status == TIDE_OK) {
+        tide_tensor_adopt(tensor, settled);
+        tide_tape_unlink_view(tensor);
+    }
+    tide_tensor_release(settled);
+    return status;
+}

@@ -1,0 +1,57 @@
+/* Devices, their memory, and how the CPU is used. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "tide/status.h"
+
+TIDE_BEGIN_API
+
+typedef enum tide_device_type { TIDE_DEVICE_CPU, TIDE_DEVICE_CUDA } tide_device_type;
+
+typedef struct tide_device {
+    tide_device_type type;
+    int index;
+} tide_device;
+
+#define TIDE_CPU ((tide_device){TIDE_DEVICE_CPU, 0})
+
+/* A short string returned by value, so that `tide_device_name(d).text` needs no buffer. */
+typedef struct tide_text {
+    char text[280];
+} tide_text;
+
+/* Reads "cpu", "cuda" or "cuda:1", whether or not this machine has the device. */
+tide_status tide_device_parse(tide_device *out, const char *name);
+tide_text tide_device_name(tide_device device);
+
+/* In bytes, for the whole process. */
+typedef struct tide_memory_stats {
+    size_t allocated; /* in use by tensors and running kernels */
+    size_t peak;      /* the most that `allocated` has been */
+    size_t reserved;  /* `allocated` plus freed blocks kept for reuse */
+    size_t capacity;  /* `allocated` never passes this */
+} tide_memory_stats;
+
+tide_status tide_get_memory_stats(tide_memory_stats *out, tide_device device);
+tide_status tide_reset_peak_memory(tide_device device);
+/* Returns the freed blocks to the system. */
+tide_status tide_empty_cache(tide_device device);
+
+enum { TIDE_MAX_THREADS = 256 };
+
+int tide_get_num_threads(void);
+tide_status tide_set_num_threads(int count);
+
+/* The instruction sets that CPU kernels are built for. The best that runs is chosen at load. */
+typedef enum tide_isa { TIDE_ISA_BASELINE, TIDE_ISA_AVX2, TIDE_ISA_AVX512 } tide_isa;
+
+enum { TIDE_ISA_COUNT = TIDE_ISA_AVX512 + 1 };
+
+const char *tide_isa_name(tide_isa isa);
+bool tide_isa_is_available(tide_isa isa);
+tide_isa tide_get_isa(void);
+tide_status tide_set_isa(tide_isa isa);
+
+TIDE_END_API

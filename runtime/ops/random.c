@@ -1,0 +1,134 @@
+/* Random tensors. Each kernel takes one stream of its generator: see tide/random.h. */
+#include "ops/factories.h"
+#include "ops/pointwise.h"
+
+#define GENERATOR "*, Generator? generator=nil"
+#define RANDOM_FACTORY_PARAMS \
+    GENERATOR ", DType? dtype=nil, Device? device=nil, bool requires_grad=false) -> Tensor"
+#define SAMPLER .traits = TIDE_OVERWRITES | TIDE_CONSTANT
+
+static tide_status infer_uniform(tide_call *call)
+{
+    double low = call->args[1].real, high = call->args[2].real;
+    TIDE_REQUIRE(low <= high && isfinite(high - low), "cannot draw from [%g, %g)", low, high);
+    return tide_infer_like_input(call);
+}
+
+TIDE_OP(uniform, "uniform_(Tensor input, float from=0, float to=1, " GENERATOR ") -> Tensor",
+    .doc = "Fills input with uniform draws from [from, to).",
+    SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_uniform, .samples = "f[N,k], -1, 3");
+
+static tide_status infer_normal(tide_call *call)
+{
+    TIDE_REQUIRE(call->args[2].real >= 0, "std must not be negative, but is %g", call->args[2].real);
+    return tide_infer_like_input(call);
+}
+
+TIDE_OP(normal, "normal_(Tensor input, float mean=0, float std=1, " GENERATOR ") -> Tensor",
+    .doc = "Fills input with normal draws.",
+    SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_normal, .samples = "f[N,k], 1, 2");
+
+static tide_status infer_random(tide_call *call)
+{
+    int64_t low = call->args[1].integer, high = call->args[2].integer;
+    TIDE_REQUIRE(low < high,
+                 "there are no integers from " TIDE_I64 " up to " TIDE_I64 "\n  the upper end is excluded",
+                 low, high);
+    TIDE_TRY(tide_check_scalar_fits(call->args[1], call->args[0].tensor->dtype));
+    TIDE_TRY(tide_check_scalar_fits(TIDE_VALUE(high - 1), call->args[0].tensor->dtype));
+    return tide_infer_like_input(call);
+}
+
+TIDE_OP(random, "random_(Tensor input, int from, int to, " GENERATOR ") -> Tensor",
+    .doc = "Fills input with whole numbers drawn from [from, to).",
+    SAMPLER, .infer = infer_random, .samples = "f[N,k], -3, 9");
+
+/* Rounding a float32 draw to 16 bits could give 1, so those are cut to the bits that they keep. */
+static tide_tensor *fill_unit_interval(tide_builder *b, tide_tensor *blank, tide_value generator)
+{
+    if (blank->dtype != TIDE_FLOAT16 && blank->dtype != TIDE_BFLOAT16)
+        return TIDE_UPDATE(b, uniform, blank, 0, 1, generator);
+    int64_t levels = blank->dtype == TIDE_FLOAT16 ? 1 << 11 : 1 << 8;
+    return TIDE_UPDATE(b, div, TIDE_UPDATE(b, random, blank, 0, levels, generator), levels);
+}
+
+static tide_tensor *fill_standard_normal(tide_builder *b, tide_tensor *blank, tide_value generator)
+{
+    return TIDE_UPDATE(b, normal, blank, 0, 1, generator);
+}
+
+#define RANDOM_FACTORIES(name, what, fill) \
+    static tide_status name##_compose(tide_builder *b, tide_call *call) \
+    { \
+        tide_tensor *blank = tide_factory_blank(b, call->args[0], &call->args[2], TIDE_FLOAT32); \
+        return tide_return(call, fill(b, blank, call->args[1])); \
+    } \
+    TIDE_OP(name, #name "(Size size, " RANDOM_FACTORY_PARAMS, \
+        .doc = what ".", .traits = TIDE_CONSTANT, .compose = name##_compose, .samples = "{N,k}"); \
+\
+    static tide_status name##_like(tide_builder *b, tide_call *call) \
+    { \
+        tide_tensor *blank = tide_factory_blank_like(b, call->args[0].tensor, &call->args[2]); \
+        return tide_return(call, fill(b, blank, call->args[1])); \
+    } \
+    TIDE_OP(name##_like, #name "_like(Tensor input, " RANDOM_FACTORY_PARAMS, \
+        .doc = what ", with the shape, dtype and device of input.", \
+        .traits = TIDE_CONSTANT, .compose = name##_like, .samples = "f[N,k]")
+
+RANDOM_FACTORIES(rand, "Uniform draws from [0, 1)", fill_unit_interval);
+RANDOM_FACTORIES(randn, "Standard normal draws", fill_standard_normal);
+
+static tide_status randint_from(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_tensor *blank = tide_factory_blank(b, args[2], &args[4], TIDE_INT64);
+    return tide_return(call, TIDE_UPDATE(b, random, blank, args[0], args[1], args[3]));
+}
+
+TIDE_OP(randint_from, "randint(int low, int high, int[] size, " RANDOM_FACTORY_PARAMS,
+    .doc = "Whole numbers drawn from [low, high).", .compose = randint_from, .samples = "-2, 9, {N,k}");
+
+static tide_status randint(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    return tide_return(call, TIDE_CALL(b, randint_from, 0, args[0], args[1], args[2], args[3], args[4]));
+}
+
+TIDE_OP(randint, "randint(int high, int[] size, " RANDOM_FACTORY_PARAMS,
+    .doc = "Whole numbers drawn from [0, high).", .compose = randint, .samples = "9, {N,k}");
+
+static tide_status infer_randperm(tide_call *call)
+{
+    tide_dtype dtype = tide_dtype_or(call->args[2], TIDE_INT64);
+    TIDE_TRY(tide_infer(call, 0, dtype, TIDE_SHAPE(call->args[0].integer), NULL));
+    return tide_check_scalar_fits(call->args[0], dtype);
+}
+
+TIDE_OP(randperm, "randperm(int n, " RANDOM_FACTORY_PARAMS,
+    .doc = "The positions 1..n in a random order.", .infer = infer_randperm, .samples = "N");
+
+/* Dropout ----------------------------------------------------------------------------------- */
+
+TIDE_POINTWISE(dropout_scale, FLOATS, (draw, p, scale), draw < p ? 0 : scale,
+    "_dropout_scale(Tensor draws, float p, float scale) -> Tensor",
+    .doc = "0 where a draw is below p, and scale elsewhere.",
+    .traits = TIDE_IN_PLACE | TIDE_CONSTANT, .samples = "f[N], 0.5, 2");
+
+static tide_status dropout(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    double p = call->args[1].real;
+    TIDE_REQUIRE(p >= 0 && p <= 1, "p must be in [0, 1], but is %g", p);
+    if (!call->args[2].integer || p == 0)
+        return tide_return(call, x);
+    TIDE_TRY(tide_dtype_require(x->dtype, TIDE_FLOATS));
+    tide_tensor *scales = TIDE_CALL(b, rand_like, x, call->args[4], tide_dtype_for_math(x->dtype));
+    TIDE_UPDATE(b, dropout_scale, scales, p, p < 1 ? 1 / (1 - p) : 0);
+    return tide_return(call, TIDE_CALL(b, to_dtype, TIDE_CALL(b, mul, x, scales), x->dtype));
+}
+
+TIDE_OP(dropout,
+    "dropout(Tensor input, float p=0.5, bool training=true, bool inplace=false, " GENERATOR
+    ") -> Tensor",
+    .doc = "In training, zeroes each element with probability p and scales the rest by 1 / (1 - p).",
+    .scope = TIDE_SCOPE_FUNCTIONAL, .compose = dropout, .samples = "f[N,k], 0.3; f[n], 0.5, false");

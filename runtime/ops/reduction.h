@@ -1,0 +1,81 @@
+/* Reductions, each written as the scalar expression that joins a running `total` with an element
+ * `x`. It must be associative, and serves to join two totals too. Floats total in double. */
+#pragma once
+
+#include "ops/pointwise.h"
+
+/* fold: *totals takes in every element. accumulate: totals[i] takes in element i. */
+typedef void tide_reduction_loop(int64_t count, void *totals, const void *in);
+
+typedef struct tide_reduction {
+    const char *expression;
+    double real_identity;
+    int64_t integer_identity;
+    struct tide_reduction_loops {
+        tide_reduction_loop *fold, *accumulate;
+    } loops[TIDE_ISA_COUNT][TIDE_LOOP_TYPES];
+} tide_reduction;
+
+/* The signature starts with (Tensor input, Dim[]? dim, bool keepdim). */
+#define TIDE_REDUCTION(name, expression, real_identity, integer_identity, signature, ...) \
+    TIDE_EACH_ISA(TIDE_TYPES_OF_NUMBERS, TIDE_DEFINE_REDUCTION, name, expression) \
+    static const tide_reduction reduction_##name = { \
+        #expression, \
+        real_identity, \
+        integer_identity, \
+        {TIDE_EACH_ISA(TIDE_TYPES_OF_NUMBERS, TIDE_LIST_REDUCTION, name)}}; \
+    TIDE_OP(name, signature, .reduction = &reduction_##name, __VA_ARGS__)
+
+/* The dims that a Dim[]? names, as bits. None and the empty list mean all. */
+unsigned tide_reduced_dims(tide_value dims, int rank);
+
+/* The number of elements that go into each result. */
+int64_t tide_reduced_count(const tide_tensor *input, tide_value dims);
+
+/* Gives `reduced`, a result or its gradient, a dim of size 1 for each that `input` lost. */
+tide_tensor *tide_keep_dims(tide_builder *b, tide_tensor *reduced, const tide_tensor *input, tide_value dims);
+
+/* The machinery --------------------------------------------------------------------------- */
+
+/* Independent totals, so that a fold vectorises, and in the same order on every instruction set. */
+enum { TIDE_FOLD_LANES = 16 };
+
+#define TIDE_TOTAL_int64_t int64_t
+#define TIDE_TOTAL_float double
+#define TIDE_TOTAL_double double
+
+#define TIDE_JOIN_INTO(slot, item, expression) \
+    { \
+        const T total = (slot), x = (item); \
+        (slot) = (expression); \
+    }
+
+#define TIDE_DEFINE_REDUCTION(isa, target, type, name, expression) \
+    target static void name##_accumulate_##isa##_##type(int64_t count, void *totals, const void *in) \
+    { \
+        typedef TIDE_TOTAL_##type T; \
+        _Pragma("omp simd") \
+        for (int64_t i = 0; i < count; i++) \
+            TIDE_JOIN_INTO(((T *)totals)[i], ((const type *)in)[i], expression) \
+    } \
+    target static void name##_fold_##isa##_##type(int64_t count, void *totals, const void *in) \
+    { \
+        typedef TIDE_TOTAL_##type T; \
+        const type *items = in; \
+        T result = *(T *)totals, lanes[TIDE_FOLD_LANES]; \
+        int64_t whole = count - count % TIDE_FOLD_LANES; \
+        for (int lane = 0; whole && lane < TIDE_FOLD_LANES; lane++) \
+            lanes[lane] = items[lane]; \
+        for (int64_t i = TIDE_FOLD_LANES; i < whole; i += TIDE_FOLD_LANES) \
+            _Pragma("omp simd") \
+        for (int lane = 0; lane < TIDE_FOLD_LANES; lane++) \
+            TIDE_JOIN_INTO(lanes[lane], items[i + lane], expression) \
+        for (int lane = 0; whole && lane < TIDE_FOLD_LANES; lane++) \
+            TIDE_JOIN_INTO(result, lanes[lane], expression) \
+        for (int64_t i = whole; i < count; i++) \
+            TIDE_JOIN_INTO(result, items[i], expression) \
+        *(T *)totals = result; \
+    }
+
+#define TIDE_LIST_REDUCTION(isa, target, type, name) \
+    [isa][TIDE_LOOP_##type] = {name##_fold_##isa##_##type, name##_accumulate_##isa##_##type},

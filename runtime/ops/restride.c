@@ -1,0 +1,80 @@
+/* The ops that the tape puts between a view and its base once either has been written to
+ * (autograd/views.c). They work from where the elements lie, whatever ops made the view. */
+#include "dispatch/builder.h"
+
+static tide_status check_place(const tide_shape *shape, tide_ints strides, int64_t offset)
+{
+    TIDE_REQUIRE(strides.count == (size_t)shape->rank, "needs a stride for each dim of %s",
+                 TIDE_SHOW_SHAPE(shape));
+    int64_t end = offset, reach;
+    bool fits = offset >= 0;
+    for (int dim = 0; dim < shape->rank; dim++)
+        fits = fits && strides.items[dim] >= 0 &&
+               !__builtin_mul_overflow(strides.items[dim], tide_max(shape->dims[dim], 1), &reach) &&
+               !__builtin_add_overflow(end, reach, &end);
+    TIDE_REQUIRE(fits && end < INT64_MAX / 64, "the strides and offset are negative or overflow");
+    return TIDE_OK;
+}
+
+static tide_status infer_restride(tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_shape shape = tide_shape_from(args[3].ints);
+    TIDE_TRY(check_place(&args[0].tensor->shape, args[1].ints, args[2].integer));
+    TIDE_TRY(check_place(&shape, args[4].ints, args[5].integer));
+    return tide_infer(call, 0, args[0].tensor->dtype, &shape, NULL);
+}
+
+/* Its own adjoint, with the two places swapped. */
+static void restride_vjp(tide_builder *b, tide_vjp *v)
+{
+    const tide_value *args = v->args;
+    v->grad_in[0] =
+        TIDE_CALL(b, restride, v->grad_out[0], args[4], args[5], &args[0].tensor->shape, args[1], args[2]);
+}
+
+TIDE_OP(restride,
+    "_restride(Tensor input, int[] strides, int offset, Size new_size, int[] new_strides, "
+    "int new_offset) -> Tensor",
+    .doc = "Adds input into zeroed memory at one place, and reads that memory at another.",
+    .dtypes = TIDE_FLOATS, .infer = infer_restride, .vjp = restride_vjp,
+    .samples = "f[n,k], {k,1}, 2, {k,n}, {1,k}, 1; f[n,k], {0,1}, 0, {k}, {1}, 0");
+
+/* Takes `values`, which belong to the elements of `from`, to the elements of `to`. */
+static tide_tensor *carry(tide_builder *b, tide_tensor *values, const tide_tensor *from,
+                          const tide_tensor *to)
+{
+    tide_ints from_strides = {from->strides, (size_t)from->shape.rank};
+    tide_ints to_strides = {to->strides, (size_t)to->shape.rank};
+    int64_t origin = tide_min(from->offset, to->offset);
+    return TIDE_CALL(b, restride, values, from_strides, from->offset - origin, &to->shape, to_strides,
+                     to->offset - origin);
+}
+
+static void read_view_vjp(tide_builder *b, tide_vjp *v)
+{
+    v->grad_in[0] = carry(b, v->grad_out[0], v->results[0], v->args[0].tensor);
+}
+
+static void write_view_vjp(tide_builder *b, tide_vjp *v)
+{
+    tide_tensor *base = v->args[0].tensor, *view = v->args[1].tensor, *grad = v->grad_out[0];
+    if (v->wanted[0]) {
+        tide_tensor *ones = TIDE_CALL(b, ones, &view->shape, grad->dtype, grad->device);
+        tide_tensor *is_kept = TIDE_CALL(b, eq, carry(b, ones, view, base), 0);
+        v->grad_in[0] = TIDE_CALL(b, where, is_kept, grad, 0);
+    }
+    if (v->wanted[1])
+        v->grad_in[1] = carry(b, grad, base, view);
+}
+
+/* These are only ever recorded, never applied, so they stay out of the registry. */
+tide_op tide_op_read_view = {
+    .schema = {.name = "view", .param_count = 1, .result_count = 1},
+    .vjp = read_view_vjp,
+};
+
+tide_op tide_op_write_view = {
+    .schema = {.name = "in-place op on a view", .param_count = 2, .result_count = 1},
+    .vjp = write_view_vjp,
+};
