@@ -10,7 +10,8 @@
 
 static void gate_vjp(tide_builder *b, tide_vjp *v)
 {
-    v->grad_in[0] = TIDE_CALL(b, gate, v->grad_out[0], v->args[1], v->args[2]);
+    if (v->wanted[0])
+        v->grad_in[0] = TIDE_CALL(b, gate, v->grad_out[0], v->args[1], v->args[2]);
 }
 
 TIDE_POINTWISE(gate, FLOATS, (grad, x, slope), x <= 0 ? (slope == 0 ? 0 : grad * slope) : grad,
