@@ -54,6 +54,9 @@ static tide_status infer_put(tide_call *call)
                  TIDE_SHOW(values), TIDE_SHOW(x));
     TIDE_REQUIRE(tide_shape_broadcasts_to(&values->shape, &shape),
                  "%s does not broadcast to the indexed part, %s", TIDE_SHOW(values), TIDE_SHOW_SHAPE(&shape));
+    /* An empty result runs no kernel, which is what checks the positions. */
+    TIDE_REQUIRE(x->numel > 0 || count == 0, "every position is out of range for %s, which is empty",
+                 TIDE_SHOW(x));
     return tide_infer_like_input(call);
 }
 
