@@ -45,6 +45,7 @@ int tide_lua_open_handles(lua_State *L);
 int tide_lua_open_modes(lua_State *L);
 int tide_lua_open_ops(lua_State *L);
 int tide_lua_open_process(lua_State *L);
+int tide_lua_open_registry(lua_State *L);
 int tide_lua_open_tensor(lua_State *L);
 int tide_lua_open_values(lua_State *L);
 
