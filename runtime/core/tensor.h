@@ -59,6 +59,14 @@ static inline void *tide_tensor_data(const tide_tensor *tensor)
 bool tide_tensor_is_contiguous(const tide_tensor *tensor, tide_memory_format format);
 bool tide_tensor_is_gapless(const tide_tensor *tensor);
 
+/* The format that a tensor has, or comes closest to. */
+static inline tide_memory_format tide_tensor_nearest_format(const tide_tensor *tensor)
+{
+    bool has_adjacent_channels =
+        tensor->shape.rank > 2 && tensor->shape.dims[1] > 1 && tensor->strides[1] == 1;
+    return has_adjacent_channels ? TIDE_CHANNELS_LAST : TIDE_ROW_MAJOR;
+}
+
 /* Whether two tensors of one shape have their elements in the same relative places. */
 bool tide_tensor_same_strides(const tide_tensor *a, const tide_tensor *b);
 
