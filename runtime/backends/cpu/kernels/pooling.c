@@ -1,0 +1,306 @@
+/* Pooling and its gradients, as one walk: each position of the target is folded from a box of
+ * positions in the source. Going forward the box is a window. For a gradient it is the windows that
+ * hold the position, so every element is written once and threads never meet.
+ *
+ * Vectors go across channels. In a row-major tensor their lanes are a plane apart, and are moved one
+ * by one. */
+#include "backends/cpu/kernels/simd.h"
+#include "ops/windows.h"
+
+enum { AXES = TIDE_WINDOW_AXES, MAX_VECTORS = 4 };
+
+typedef enum fold { MAXIMUM, MEAN, MAXIMUM_GRADIENT, MEAN_GRADIENT } fold;
+
+typedef int32_t position_vec __attribute__((vector_size(LANES * sizeof(int32_t))));
+
+/* One side of a box. */
+typedef struct range {
+    int64_t first, end;
+} range;
+
+/* How the elements of the source or the target lie. */
+typedef struct geometry {
+    int64_t sizes[AXES];
+    int64_t plane; /* their product */
+    int64_t position_step, channel_step;
+} geometry;
+
+typedef struct walk {
+    const real *source;
+    real *target;
+    int32_t *positions; /* of the maxima, laid out like the pooled values */
+    geometry from, to;
+    int64_t channels;     /* of all samples together */
+    int64_t group_width;  /* the channels that are walked together: a sample's, or a vector's */
+    range *ranges[AXES];  /* by position in the target */
+    int64_t steps[AXES];  /* within a range */
+    real *divisors[AXES]; /* by window; their product divides its sum */
+} walk;
+
+/* Some channels at one position of the target. */
+typedef struct block {
+    int64_t source, target; /* the first channel's offset: at the start of the source; here */
+    int vectors;
+    int lanes;     /* in use */
+    bool is_dense; /* all are in use, and adjacent */
+} block;
+
+/* Moving vectors ---------------------------------------------------------------------------- */
+
+/* Unused lanes repeat the last one in use, which keeps the loop free of branches. */
+#define DEFINE_MOVES(name, vector, element) \
+    TIDE_INLINE vector load_##name(const element *source, const geometry *g, block b) \
+    { \
+        vector v = {0}; \
+        if (b.is_dense) \
+            memcpy(&v, source, sizeof v); \
+        else \
+            _Pragma("GCC unroll 16") \
+        for (int lane = 0; lane < LANES; lane++) \
+            v[lane] = source[tide_min(lane, b.lanes - 1) * g->channel_step]; \
+        return v; \
+    } \
+\
+    TIDE_INLINE void store_##name(element *target, const geometry *g, block b, vector v) \
+    { \
+        if (b.is_dense) \
+            memcpy(target, &v, sizeof v); \
+        else \
+            for (int lane = 0; lane < b.lanes; lane++) \
+                target[lane * g->channel_step] = v[lane]; \
+    }
+
+DEFINE_MOVES(values, vec, real)
+DEFINE_MOVES(positions, position_vec, int32_t)
+
+/* Folding a box ----------------------------------------------------------------------------- */
+
+typedef struct folded {
+    vec values[MAX_VECTORS];
+    int_vec positions[MAX_VECTORS];
+} folded;
+
+TIDE_INLINE int64_t flat_position(const geometry *g, int64_t d, int64_t h, int64_t w)
+{
+    return (d * g->sizes[1] + h) * g->sizes[2] + w;
+}
+
+TIDE_INLINE int_vec splat_position(int64_t position)
+{
+    return (int_vec){0} + (lane_int)(position + TIDE_INDEX_BASE);
+}
+
+TIDE_INLINE real divisor_at(const walk *job, int64_t d, int64_t h, int64_t w)
+{
+    return job->divisors[0][d] * job->divisors[1][h] * job->divisors[2][w];
+}
+
+/* Takes in the source at (d, h, w), for the target's flat position `here`. */
+TIDE_INLINE void fold_in(folded *f, const walk *job, fold kind, block b, int64_t here, int64_t d, int64_t h,
+                         int64_t w)
+{
+    int64_t there = flat_position(&job->from, d, h, w), offset = b.source + there * job->from.position_step;
+#pragma GCC unroll 4
+    for (int k = 0; k < b.vectors; k++, offset += LANES) {
+        vec v = load_values(job->source + offset, &job->from, b);
+        if (kind == MAXIMUM) {
+            int_vec wins = (v > f->values[k]) | (v != v);
+            f->values[k] = vec_select(wins, v, f->values[k]);
+            f->positions[k] = (wins & splat_position(there)) | (~wins & f->positions[k]);
+        } else if (kind == MAXIMUM_GRADIENT) {
+            position_vec chosen = load_positions(job->positions + offset, &job->from, b);
+            f->values[k] +=
+                (vec)((__builtin_convertvector(chosen, int_vec) == splat_position(here)) & (int_vec)v);
+        } else {
+            f->values[k] += kind == MEAN ? v : v * (1 / divisor_at(job, d, h, w));
+        }
+    }
+}
+
+TIDE_INLINE void fold_box(const walk *job, fold kind, block b, const int64_t at[AXES])
+{
+    range depth = job->ranges[0][at[0]], height = job->ranges[1][at[1]], width = job->ranges[2][at[2]];
+    int64_t here = flat_position(&job->to, at[0], at[1], at[2]);
+    folded f;
+#pragma GCC unroll 4
+    for (int k = 0; k < b.vectors; k++) {
+        f.values[k] = vec_splat(kind == MAXIMUM ? -(real)INFINITY : 0);
+        f.positions[k] = splat_position(flat_position(&job->from, depth.first, height.first, width.first));
+    }
+    for (int64_t d = depth.first; d < depth.end; d += job->steps[0])
+        for (int64_t h = height.first; h < height.end; h += job->steps[1])
+            for (int64_t w = width.first; w < width.end; w += job->steps[2])
+                fold_in(&f, job, kind, b, here, d, h, w);
+#pragma GCC unroll 4
+    for (int k = 0; k < b.vectors; k++) {
+        int64_t offset = b.target + k * LANES;
+        vec v = kind == MEAN ? f.values[k] / divisor_at(job, at[0], at[1], at[2]) : f.values[k];
+        store_values(job->target + offset, &job->to, b, v);
+        if (kind == MAXIMUM)
+            store_positions(job->positions + offset, &job->to, b,
+                            __builtin_convertvector(f.positions[k], position_vec));
+    }
+}
+
+/* The walk ---------------------------------------------------------------------------------- */
+
+TIDE_INLINE void fold_channels(const walk *job, fold kind, int64_t group, const int64_t at[AXES])
+{
+    int64_t first = group * job->group_width, count = tide_min(job->group_width, job->channels - first),
+            c = 0;
+    int64_t source = first * job->from.plane;
+    int64_t target =
+        first * job->to.plane + flat_position(&job->to, at[0], at[1], at[2]) * job->to.position_step;
+    if (job->from.channel_step == 1 && job->to.channel_step == 1) {
+        for (; c + MAX_VECTORS * LANES <= count; c += MAX_VECTORS * LANES)
+            fold_box(job, kind, (block){source + c, target + c, MAX_VECTORS, LANES, true}, at);
+        for (; c + LANES <= count; c += LANES)
+            fold_box(job, kind, (block){source + c, target + c, 1, LANES, true}, at);
+    }
+    if (c < count)
+        fold_box(job, kind, (block){source + c, target + c, 1, (int)(count - c), false}, at);
+}
+
+/* Items are the positions of the target in one group after another. */
+TIDE_INLINE void fold_items(const walk *shared, fold kind, int64_t begin, int64_t end)
+{
+    const walk job = *shared; /* a copy, which no store can be suspected of changing */
+    const int64_t *sizes = job.to.sizes;
+    for (int64_t item = begin; item < end;) {
+        int64_t row = item / sizes[2], group = item / job.to.plane;
+        int64_t at[AXES] = {row / sizes[1] % sizes[0], row % sizes[1], item % sizes[2]};
+        for (; at[2] < sizes[2] && item < end; at[2]++, item++)
+            fold_channels(&job, kind, group, at);
+    }
+}
+
+#define DEFINE_TASK(name, kind) \
+    static void name(void *context, int64_t begin, int64_t end, int worker) \
+    { \
+        (void)worker; \
+        fold_items(context, kind, begin, end); \
+    }
+
+DEFINE_TASK(take_maxima, MAXIMUM)
+DEFINE_TASK(take_means, MEAN)
+DEFINE_TASK(route_to_maxima, MAXIMUM_GRADIENT)
+DEFINE_TASK(spread_over_windows, MEAN_GRADIENT)
+
+/* Planning ---------------------------------------------------------------------------------- */
+
+static bool is_gradient(fold kind)
+{
+    return kind == MAXIMUM_GRADIENT || kind == MEAN_GRADIENT;
+}
+
+/* `divisor_args` are a mean's count_include_pad and divisor_override, or NULL. */
+static real divisor_of(tide_window window, int axis, const tide_value *divisor_args)
+{
+    if (divisor_args && !tide_is_none(divisor_args[1]))
+        return axis == 0 ? (real)divisor_args[1].integer : 1;
+    return (real)(divisor_args && divisor_args[0].integer ? window.padded_count : window.count);
+}
+
+/* A gradient's range takes in the windows that reach over an input in a gap of their dilation too.
+ * They cannot have chosen it. */
+static tide_status plan_axis(walk *job, tide_pool *pool, fold kind, const tide_windows *windows, int index,
+                             const tide_value *divisor_args)
+{
+    const tide_window_axis *axis = &windows->axes[index];
+    int64_t targets = is_gradient(kind) ? axis->inputs : axis->outputs;
+    job->from.sizes[index] = is_gradient(kind) ? axis->outputs : axis->inputs;
+    job->to.sizes[index] = targets;
+    job->steps[index] = is_gradient(kind) ? 1 : axis->dilation;
+    range *ranges = job->ranges[index] = tide_pool_scratch(pool, targets, sizeof(range));
+    real *divisors = job->divisors[index] = tide_pool_scratch(pool, axis->outputs, sizeof(real));
+    if (!ranges || !divisors)
+        return TIDE_OUT_OF_MEMORY;
+
+    memset(ranges, 0, (size_t)targets * sizeof(range));
+    for (int64_t output = 0; output < axis->outputs; output++) {
+        tide_window window = tide_window_at(axis, output);
+        divisors[output] = divisor_of(window, index, divisor_args);
+        int64_t end = window.first + (window.count - 1) * axis->dilation + 1;
+        if (!is_gradient(kind))
+            ranges[output] = (range){window.first, end};
+        for (int64_t input = window.first; is_gradient(kind) && input < end; input += axis->dilation)
+            ranges[input] = (range){ranges[input].end ? ranges[input].first : output, output + 1};
+    }
+    return TIDE_OK;
+}
+
+static void lay_out(geometry *g, tide_memory_format format, int64_t group_width)
+{
+    g->plane = g->sizes[0] * g->sizes[1] * g->sizes[2];
+    g->position_step = format == TIDE_CHANNELS_LAST ? group_width : 1;
+    g->channel_step = format == TIDE_CHANNELS_LAST ? 1 : g->plane;
+}
+
+static tide_status plan(walk *job, tide_pool *pool, fold kind, const tide_windows *windows,
+                        tide_memory_format format, const tide_value *divisor_args)
+{
+    for (int axis = 0; axis < AXES; axis++)
+        TIDE_TRY(plan_axis(job, pool, kind, windows, axis, divisor_args));
+    job->channels = tide_shape_product(&windows->input, 0, windows->input.rank - windows->rank);
+    job->group_width = format == TIDE_CHANNELS_LAST ? windows->input.dims[1] : LANES;
+    lay_out(&job->from, format, job->group_width);
+    lay_out(&job->to, format, job->group_width);
+    return TIDE_OK;
+}
+
+/* Kernels ----------------------------------------------------------------------------------- */
+
+static tide_status run(tide_call *call, tide_pool *pool, fold kind, tide_tensor *positions,
+                       const tide_value *divisor_args)
+{
+    static tide_task *const tasks[] = {take_maxima, take_means, route_to_maxima, spread_over_windows};
+    tide_tensor *source = call->args[0].tensor, *target = call->results.tensors[0];
+    const tide_tensor *input = is_gradient(kind) ? target : source;
+    tide_windows windows;
+    TIDE_TRY(tide_windows_describe(&windows, &input->shape, &call->args[1]));
+    bool is_batched = input->shape.rank == windows.rank + 2;
+    tide_memory_format format = is_batched ? tide_tensor_nearest_format(input) : TIDE_ROW_MAJOR;
+    TIDE_TRY(tide_cpu_require(&source, pool, REAL_DTYPE, format));
+    TIDE_TRY(tide_cpu_stage(&target, pool, REAL_DTYPE, format));
+    TIDE_TRY((is_gradient(kind) ? tide_cpu_require : tide_cpu_stage)(&positions, pool, TIDE_INT32, format));
+
+    walk job = {
+        .source = tide_tensor_data(source),
+        .target = tide_tensor_data(target),
+        .positions = positions ? tide_tensor_data(positions) : NULL,
+    };
+    TIDE_TRY(plan(&job, pool, kind, &windows, format, divisor_args));
+    int64_t items = tide_ceil_div(job.channels, job.group_width) * job.to.plane;
+    int64_t item_size = tide_ceil_div(source->numel + target->numel, items);
+    tide_parallel_for(items, tide_ceil_div(TIDE_GRAIN, item_size), tasks[kind], &job);
+
+    tide_cpu_copy(call->results.tensors[0], target);
+    if (kind == MAXIMUM)
+        tide_cpu_copy(call->results.tensors[1], positions);
+    return TIDE_OK;
+}
+
+static tide_status max_pool(tide_call *call, tide_pool *pool)
+{
+    return run(call, pool, MAXIMUM, call->results.tensors[1], NULL);
+}
+
+static tide_status max_pool_backward(tide_call *call, tide_pool *pool)
+{
+    return run(call, pool, MAXIMUM_GRADIENT, call->args[8].tensor, NULL);
+}
+
+static tide_status avg_pool(tide_call *call, tide_pool *pool)
+{
+    return run(call, pool, MEAN, NULL, &call->args[6]);
+}
+
+static tide_status avg_pool_backward(tide_call *call, tide_pool *pool)
+{
+    return run(call, pool, MEAN_GRADIENT, NULL, &call->args[8]);
+}
+
+TIDE_CPU_KERNEL(max_pool, max_pool);
+TIDE_CPU_KERNEL(max_pool_backward, max_pool_backward);
+TIDE_CPU_KERNEL(avg_pool, avg_pool);
+TIDE_CPU_KERNEL(avg_pool_backward, avg_pool_backward);
