@@ -26,11 +26,16 @@ static tide_status check_channels(const tide_call *call, int first, int end)
     return TIDE_OK;
 }
 
-static tide_status check_both_or_neither(const tide_call *call, int first)
+/* For the two ops that take the input, an optional mean and variance, a weight and a bias. */
+static tide_status check_operands(const tide_call *call)
 {
-    const tide_param *params = &call->op->schema.params[first];
-    TIDE_REQUIRE(!call->args[first].tensor == !call->args[first + 1].tensor,
-                 "only one of %s and %s was given\n  give both or neither", params[0].name, params[1].name);
+    const tide_param *params = call->op->schema.params;
+    TIDE_TRY(check_channels(call, 1, 5));
+    TIDE_REQUIRE(!call->args[1].tensor == !call->args[2].tensor,
+                 "only one of %s and %s was given\n  give both or neither", params[1].name, params[2].name);
+    for (int i = 1; i <= 2 && call->args[i].tensor && !tide_get_modes().no_grad; i++)
+        TIDE_REQUIRE(!call->args[i].tensor->history.node,
+                     "%s requires a gradient\n  statistics that are given must be constants", params[i].name);
     return TIDE_OK;
 }
 
@@ -84,15 +89,15 @@ typedef struct standardised {
     tide_tensor *mean, *variance, *scale; /* which broadcast over them */
 } standardised;
 
-/* By `mean` and `variance`, as constants, or by the batch's own if they are NULL. */
+/* By `mean` and `variance`, or by the batch's own if they are NULL. */
 static standardised standardise(tide_builder *b, tide_tensor *x, tide_tensor *mean, tide_tensor *variance,
                                 tide_value eps)
 {
     standardised s;
     tide_tensor *wide = widened(b, x);
-    s.mean = mean ? along_channels(b, TIDE_CALL(b, detach, mean), x) : as_means(b, channel_sums(b, wide), x);
+    s.mean = mean ? along_channels(b, mean, x) : as_means(b, channel_sums(b, wide), x);
     tide_tensor *centred = TIDE_CALL(b, sub, wide, s.mean);
-    s.variance = variance ? along_channels(b, TIDE_CALL(b, detach, variance), x)
+    s.variance = variance ? along_channels(b, variance, x)
                           : as_means(b, channel_sums(b, TIDE_CALL(b, square, centred)), x);
     s.scale = TIDE_CALL(b, rsqrt, TIDE_CALL(b, add, s.variance, eps));
     s.values = TIDE_CALL(b, mul, centred, s.scale);
@@ -103,8 +108,7 @@ static standardised standardise(tide_builder *b, tide_tensor *x, tide_tensor *me
 
 static tide_status infer_forward(tide_call *call)
 {
-    TIDE_TRY(check_channels(call, 1, 5));
-    TIDE_TRY(check_both_or_neither(call, 1));
+    TIDE_TRY(check_operands(call));
     TIDE_TRY(tide_infer_like_input(call));
     return infer_channel_pair(call, 1);
 }
@@ -141,8 +145,8 @@ static void forward_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(batch_norm_forward,
     "_batch_norm(Tensor input, Tensor? mean, Tensor? variance, Tensor? weight, Tensor? bias, float eps) "
     "-> Tensor, Tensor, Tensor",
-    .doc = "The normalised input, and the mean and biased variance used: those given, which are "
-           "constants, or else the batch's.",
+    .doc = "The normalised input, and the mean and biased variance used: those given, "
+           "or else the batch's.",
     .dtypes = TIDE_FLOATS, .infer = infer_forward, .compose = compose_forward, .vjp = forward_vjp,
     .reads = {[0] = SAVED, [3] = SAVED, [4] = SAVED}, .auxiliary = TIDE_RESULT(1) | TIDE_RESULT(2),
     .samples = "f[n+3,C], nil, nil, f[C], f[C], 0.01; f[n+1,c,L+1], nil, nil, nil, f[c], 0.01");
@@ -192,23 +196,18 @@ TIDE_OP(batch_norm_backward,
 
 /* For users --------------------------------------------------------------------------------- */
 
-static tide_status check_statistics(const tide_call *call)
+static tide_status check_call(const tide_call *call)
 {
     const tide_tensor *x = call->args[0].tensor;
     bool training = call->args[5].integer;
     double eps = call->args[7].real;
-    TIDE_TRY(check_channels(call, 1, 5));
-    TIDE_TRY(check_both_or_neither(call, 1));
+    TIDE_TRY(check_operands(call));
     TIDE_REQUIRE(eps >= 0, "eps cannot be %g\n  it must be at least 0", eps);
     TIDE_REQUIRE(training || call->args[1].tensor,
                  "running_mean and running_var are missing\n  they are needed unless training is true");
     TIDE_REQUIRE(!training || values_per_channel(x) != 1,
                  "%s has one value per channel\n  training needs more than one, to estimate a variance",
                  TIDE_SHOW(x));
-    for (int i = 1; i <= 2; i++)
-        TIDE_REQUIRE(!call->args[i].tensor || !call->args[i].tensor->history.node || tide_get_modes().no_grad,
-                     "%s requires a gradient\n  running statistics are not differentiated",
-                     call->op->schema.params[i].name);
     return TIDE_OK;
 }
 
@@ -225,7 +224,7 @@ static tide_status batch_norm(tide_builder *b, tide_call *call)
     tide_tensor *x = args[0].tensor, *running_mean = args[1].tensor, *running_var = args[2].tensor;
     if (x->shape.rank == 1 && x->numel == 0) /* an empty list has no channels to disagree about */
         return tide_return(call, TIDE_CALL(b, clone, x));
-    TIDE_TRY(check_statistics(call));
+    TIDE_TRY(check_call(call));
     if (!args[5].integer)
         return tide_return(
             call, TIDE_CALL(b, batch_norm_forward, x, running_mean, running_var, args[3], args[4], args[7]));
