@@ -305,12 +305,34 @@ static tide_status read_call(tide_lua_arguments *arguments, lua_State *L, int co
     return TIDE_OK;
 }
 
+/* The commonest call, `a + b` or `x:relu()`, needs none of the above. */
+static bool read_tensors_only(tide_value *values, lua_State *L, int count, const tide_schema *schema)
+{
+    for (int i = 0; i < schema->param_count; i++) {
+        const tide_param *param = &schema->params[i];
+        bool is_read = param->has_default && param->type != TIDE_PARAM_GENERATOR;
+        values[i] = param->default_value;
+        if (i < count) {
+            is_read = (param->type == TIDE_PARAM_TENSOR || param->type == TIDE_PARAM_OPERAND) &&
+                      !param->keyword_only;
+            values[i] =
+                (tide_value){TIDE_VALUE_TENSOR, .tensor = is_read ? tide_lua_to_tensor(L, i + 1) : NULL};
+            is_read = values[i].tensor != NULL;
+        }
+        if (!is_read)
+            return false;
+    }
+    return count <= schema->param_count;
+}
+
 tide_status tide_lua_read_arguments(tide_lua_arguments *arguments, lua_State *L, int count,
                                     const tide_schema *schema)
 {
-    int top = lua_gettop(L);
     arguments->progress = arguments->block_count = 0;
     arguments->used = 0;
+    if (read_tensors_only(arguments->values, L, count, schema))
+        return TIDE_OK;
+    int top = lua_gettop(L);
     tide_status status = read_call(arguments, L, count, schema);
     lua_settop(L, top);
     return status;

@@ -94,7 +94,12 @@ tide_tensor *tide_lua_check_tensor(lua_State *L, int index, const char *what);
 bool tide_lua_is_handle(lua_State *L, int index);
 
 /* Pushes an empty handle and returns the slot for the reference that it will own. */
-tide_tensor **tide_lua_new_tensor(lua_State *L);
+tide_tensor **tide_lua_new_handle(lua_State *L, tide_lua *context);
+
+static inline tide_tensor **tide_lua_new_tensor(lua_State *L)
+{
+    return tide_lua_new_handle(L, tide_lua_context(L));
+}
 /* Drops the handle's reference now, unless it is pinned. */
 void tide_lua_close_tensor(lua_State *L, int index);
 /* Makes closing the handle do nothing, because a module hands the same one to all who ask. */
@@ -111,6 +116,12 @@ void tide_lua_take_list(lua_State *L, tide_tensors list);
 
 /* The modes that cover the running coroutine. Allocates nothing, but may raise. */
 tide_modes tide_lua_modes(lua_State *L);
+
+/* If not, calls may go straight to the runtime. */
+static inline bool tide_lua_has_modes(const tide_lua *context)
+{
+    return context->scopes || context->dropped_scope_at[0];
+}
 
 /* Evaluates `call`, which must not raise, under those modes, and gives its status. */
 #define TIDE_IN_LUA_MODES(L, call) \

@@ -6,6 +6,7 @@
 #include "tide/device.h"
 
 static const double least_room = 8e6;
+static const size_t least_nursery = 256;
 /* A tensor's header, storage record and tape node, so that many tiny tensors count too. */
 static const double bytes_per_handle = 512;
 
@@ -18,19 +19,12 @@ double tide_seconds(void)
 
 tide_collector tide_collector_new(void)
 {
-    return (tide_collector){.room = least_room, .window_start = tide_seconds()};
-}
-
-static tide_memory_stats host_memory(void)
-{
-    tide_memory_stats stats = {0};
-    tide_get_memory_stats(&stats, TIDE_CPU);
-    return stats;
+    return (tide_collector){.nursery = least_nursery, .room = least_room, .window_start = tide_seconds()};
 }
 
 static double bytes_in_use(const tide_collector *c)
 {
-    return (double)host_memory().allocated + (double)c->handles * bytes_per_handle;
+    return (double)tide_host_bytes_in_use() + (double)c->handles * bytes_per_handle;
 }
 
 /* Collecting may take 5% of the time. Beside a large Lua heap that would leave many times the live
@@ -44,7 +38,9 @@ static void adjust_room(tide_collector *c, double now)
     else if (share < budget / 2)
         c->room *= 0.8;
 
-    double available = (double)host_memory().capacity - c->live;
+    tide_memory_stats host = {0};
+    tide_get_memory_stats(&host, TIDE_CPU);
+    double available = (double)host.capacity - c->live;
     c->room = fmax(least_room, fmin(fmax(c->room, c->live / 5), available / 8));
     c->window_start = now;
     c->spent = 0;
@@ -57,6 +53,7 @@ static void collect(tide_collector *c, lua_State *L)
     if (lua_gc(L, LUA_GCISRUNNING) != 1)
         return; /* the host has stopped it, or this is a finaliser */
 
+    c->young_handles = 0;
     double start = tide_seconds();
     lua_gc(L, LUA_GCSTEP, 0);
     bool is_full = bytes_in_use(c) > c->live + c->room / 2, has_grown = false;
@@ -76,8 +73,25 @@ static void collect(tide_collector *c, lua_State *L)
         adjust_room(c, now);
 }
 
+/* Small tensors are quickest when their memory is reused while it is still in the cache, which takes a
+ * step every few hundred. Where a step costs more than the finalisers that it runs, it is taken less often.
+ */
+static void sweep_nursery(tide_collector *c, lua_State *L)
+{
+    const double fair_seconds_per_handle = 200e-9;
+    c->young_handles = 0;
+    if (lua_gc(L, LUA_GCISRUNNING) != 1)
+        return;
+    double start = tide_seconds();
+    lua_gc(L, LUA_GCSTEP, 0);
+    bool was_costly = tide_seconds() - start > fair_seconds_per_handle * (double)c->nursery;
+    c->nursery = was_costly ? 2 * c->nursery : c->nursery - (c->nursery - least_nursery) / 8;
+}
+
 void tide_collector_check(tide_collector *c, lua_State *L)
 {
+    if (++c->young_handles > c->nursery)
+        sweep_nursery(c, L);
     double in_use = bytes_in_use(c);
     if (in_use < c->lowest)
         c->lowest = in_use;

@@ -6,11 +6,12 @@
 #include <stddef.h>
 
 typedef struct tide_collector {
-    size_t handles;      /* not yet finalised */
-    double live;         /* the bytes that full collections have lately left in use */
-    double room;         /* how much garbage may gather */
-    double lowest;       /* the fewest bytes in use since the last collection */
-    double window_start; /* of the seconds in which `spent` went on collecting */
+    size_t handles;                /* not yet finalised */
+    size_t young_handles, nursery; /* made since the last collection, and how many call for another */
+    double live;                   /* the bytes that full collections have lately left in use */
+    double room;                   /* how much garbage may gather */
+    double lowest;                 /* the fewest bytes in use since the last collection */
+    double window_start;           /* of the seconds in which `spent` went on collecting */
     double spent;
 } tide_collector;
 

@@ -6,7 +6,8 @@ static const char handle_tag;
 
 typedef struct handle {
     const char *tag;
-    tide_tensor *tensor; /* NULL once closed */
+    tide_tensor *tensor;       /* NULL once closed */
+    tide_collector *collector; /* that counts it; NULL once finalised */
     bool is_pinned;
 } handle;
 
@@ -35,12 +36,12 @@ tide_tensor *tide_lua_check_tensor(lua_State *L, int index, const char *what)
     return tensor;
 }
 
-tide_tensor **tide_lua_new_tensor(lua_State *L)
+tide_tensor **tide_lua_new_handle(lua_State *L, tide_lua *context)
 {
-    tide_collector *collector = &tide_lua_context(L)->collector;
+    tide_collector *collector = &context->collector;
     tide_collector_check(collector, L);
     handle *h = lua_newuserdatauv(L, sizeof *h, 0);
-    *h = (handle){.tag = &handle_tag};
+    *h = (handle){.tag = &handle_tag, .collector = collector};
     lua_pushvalue(L, lua_upvalueindex(TIDE_UPVALUE_TENSOR_METATABLE));
     lua_setmetatable(L, -2);
     collector->handles++;
@@ -76,9 +77,10 @@ static int close_handle(lua_State *L)
 static int collect_handle(lua_State *L)
 {
     handle *h = to_handle(L, 1);
-    if (h) {
+    if (h && h->collector) {
         drop(h);
-        tide_lua_context(L)->collector.handles--;
+        h->collector->handles--;
+        h->collector = NULL;
     }
     return 0;
 }

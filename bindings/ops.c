@@ -6,6 +6,7 @@
 enum { UPVALUE_OVERLOADS = TIDE_UPVALUES + 1, MAX_OVERLOADS = 4 };
 
 typedef struct overloads {
+    tide_lua *context;
     int count;
     bool in_place;
     bool has_one_result;
@@ -81,20 +82,22 @@ static int push_first_argument(lua_State *L, int count, const overloads *set)
 static int call_op(lua_State *L)
 {
     const overloads *set = lua_touserdata(L, lua_upvalueindex(UPVALUE_OVERLOADS));
-    if (set->arity)
-        lua_settop(L, set->arity);
-    int count = lua_gettop(L);
+    int count = set->arity ? set->arity : lua_gettop(L);
 
     tide_results local, *results = &local;
     tide_tensor **only_result = NULL;
     if (set->has_one_result)
-        only_result = tide_lua_new_tensor(L);
+        only_result = tide_lua_new_handle(L, set->context);
     else if (!set->in_place)
         results = tide_lua_new_results(L);
 
     bool wrote = false, collected = false;
-    while (tide_lua_retry(L, TIDE_IN_LUA_MODES(L, apply(results, &wrote, set, L, count)), &collected))
-        continue;
+    tide_status status;
+    do
+        status = tide_lua_has_modes(set->context)
+                     ? TIDE_IN_LUA_MODES(L, apply(results, &wrote, set, L, count))
+                     : apply(results, &wrote, set, L, count);
+    while (status != TIDE_OK && tide_lua_retry(L, status, &collected));
     if (wrote)
         return push_first_argument(L, count, set);
     if (!only_result)
@@ -107,7 +110,8 @@ static int call_op(lua_State *L)
  * nothing and returns false if that leaves none. */
 static bool push_function(lua_State *L, size_t first, size_t count, bool in_place, int arity)
 {
-    overloads set = {.in_place = in_place, .has_one_result = !in_place, .arity = arity};
+    overloads set = {
+        .context = tide_lua_context(L), .in_place = in_place, .has_one_result = !in_place, .arity = arity};
     for (size_t i = first; i < first + count; i++) {
         const tide_schema *schema = tide_op_schema(tide_op_at(i));
         if (in_place && !schema->has_in_place)

@@ -26,6 +26,8 @@ KERNEL_FLAGS_avx512 = -DTIDE_BUILD=TIDE_ISA_AVX512 -mavx2 -mfma -mf16c -mavx512f
   -mavx512bw -mavx512vl
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
 KERNEL_BUILDS += avx2 avx512
+# The quicker way for a shared library to reach its thread-local variables.
+ARCH_FLAGS = -mtls-dialect=gnu2
 endif
 
 KERNEL_SOURCES := $(sort $(wildcard runtime/backends/cpu/kernels/*.c))

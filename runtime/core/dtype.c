@@ -4,13 +4,12 @@
 
 static const struct {
     const char *name, *short_name;
-    size_t size;
 } dtypes[TIDE_DTYPE_COUNT] = {
-    [TIDE_BOOL] = {"bool", "bool", 1},      [TIDE_UINT8] = {"uint8", "u8", 1},
-    [TIDE_INT8] = {"int8", "i8", 1},        [TIDE_INT16] = {"int16", "i16", 2},
-    [TIDE_INT32] = {"int32", "i32", 4},     [TIDE_INT64] = {"int64", "i64", 8},
-    [TIDE_FLOAT16] = {"float16", "f16", 2}, [TIDE_BFLOAT16] = {"bfloat16", "bf16", 2},
-    [TIDE_FLOAT32] = {"float32", "f32", 4}, [TIDE_FLOAT64] = {"float64", "f64", 8},
+    [TIDE_BOOL] = {"bool", "bool"},      [TIDE_UINT8] = {"uint8", "u8"},
+    [TIDE_INT8] = {"int8", "i8"},        [TIDE_INT16] = {"int16", "i16"},
+    [TIDE_INT32] = {"int32", "i32"},     [TIDE_INT64] = {"int64", "i64"},
+    [TIDE_FLOAT16] = {"float16", "f16"}, [TIDE_BFLOAT16] = {"bfloat16", "bf16"},
+    [TIDE_FLOAT32] = {"float32", "f32"}, [TIDE_FLOAT64] = {"float64", "f64"},
 };
 
 const char *tide_dtype_name(tide_dtype dtype)
@@ -21,11 +20,6 @@ const char *tide_dtype_name(tide_dtype dtype)
 const char *tide_dtype_short_name(tide_dtype dtype)
 {
     return dtypes[dtype].short_name;
-}
-
-size_t tide_dtype_size(tide_dtype dtype)
-{
-    return dtypes[dtype].size;
 }
 
 /* Ends the current message with the names in a set. */

@@ -42,16 +42,6 @@ int64_t tide_shape_product(const tide_shape *shape, int first, int end)
     return product;
 }
 
-bool tide_shape_equal(const tide_shape *a, const tide_shape *b)
-{
-    if (a->rank != b->rank)
-        return false;
-    for (int dim = 0; dim < a->rank; dim++)
-        if (a->dims[dim] != b->dims[dim])
-            return false;
-    return true;
-}
-
 tide_status tide_shape_insert(tide_shape *shape, int dim, int64_t size)
 {
     TIDE_REQUIRE(shape->rank < TIDE_MAX_DIMS, "a tensor cannot have more than %d dims", TIDE_MAX_DIMS);

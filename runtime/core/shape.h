@@ -15,7 +15,15 @@ tide_status tide_shape_count(int64_t *out, const tide_shape *shape);
 /* The product of the sizes of dims [first, end). */
 int64_t tide_shape_product(const tide_shape *shape, int first, int end);
 
-bool tide_shape_equal(const tide_shape *a, const tide_shape *b);
+static inline bool tide_shape_equal(const tide_shape *a, const tide_shape *b)
+{
+    if (a->rank != b->rank)
+        return false;
+    for (int dim = 0; dim < a->rank; dim++)
+        if (a->dims[dim] != b->dims[dim])
+            return false;
+    return true;
+}
 
 tide_status tide_shape_insert(tide_shape *shape, int dim, int64_t size);
 void tide_shape_remove(tide_shape *shape, int dim);

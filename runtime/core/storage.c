@@ -1,21 +1,19 @@
 #include "core/storage.h"
 
-#include <stdlib.h>
-
-#include "core/base.h"
+#include "core/recycler.h"
 
 tide_status tide_storage_new(tide_storage **out, size_t bytes, tide_device device)
 {
     const tide_backend *backend;
     TIDE_TRY(tide_backend_of(&backend, device));
-    tide_storage *storage = tide_malloc(1, sizeof *storage);
+    tide_storage *storage = tide_record_new(TIDE_STORAGE_RECORD, sizeof *storage);
     if (!storage)
         return TIDE_OUT_OF_MEMORY;
 
     *storage = (tide_storage){.references = 1, .device = device, .backend = backend, .bytes = bytes};
     tide_status status = backend->allocate(&storage->data, bytes, device.index);
     if (status != TIDE_OK) {
-        free(storage);
+        tide_record_free(TIDE_STORAGE_RECORD, storage);
         return status;
     }
     *out = storage;
@@ -33,6 +31,6 @@ void tide_storage_release(tide_storage *storage)
 {
     if (storage && tide_drop_reference(&storage->references)) {
         storage->backend->release(storage->data, storage->bytes, storage->device.index);
-        free(storage);
+        tide_record_free(TIDE_STORAGE_RECORD, storage);
     }
 }

@@ -1,21 +1,24 @@
 #include "core/tensor.h"
 
 #include <stdio.h>
-#include <stdlib.h>
+
+#include "core/recycler.h"
 
 /* Copies only the dims in use: the whole arrays are most of a tensor's size. */
 static void set_geometry(tide_tensor *tensor, const tide_shape *shape, const int64_t *strides)
 {
     tensor->shape.rank = shape->rank;
-    for (int dim = 0; dim < shape->rank; dim++) {
+    int64_t row_major = 1;
+    for (int dim = shape->rank - 1; dim >= 0; dim--) {
         tensor->shape.dims[dim] = shape->dims[dim];
-        tensor->strides[dim] = strides[dim];
+        tensor->strides[dim] = strides ? strides[dim] : row_major;
+        row_major *= tide_max(shape->dims[dim], 1);
     }
 }
 
 static tide_tensor *blank_tensor(void)
 {
-    tide_tensor *tensor = tide_malloc(1, sizeof *tensor);
+    tide_tensor *tensor = tide_record_new(TIDE_TENSOR_RECORD, sizeof *tensor);
     if (tensor) {
         atomic_init(&tensor->references, 1);
         tensor->is_parameter = tensor->has_provisional_layout = false;
@@ -29,16 +32,14 @@ static tide_tensor *blank_tensor(void)
 tide_status tide_tensor_describe_new(tide_tensor **out, const tide_shape *shape, const int64_t *strides,
                                      tide_dtype dtype, tide_device device)
 {
-    int64_t numel, row_major[TIDE_MAX_DIMS];
+    int64_t numel;
     TIDE_TRY(tide_shape_count(&numel, shape));
     TIDE_REQUIRE((unsigned)dtype < TIDE_DTYPE_COUNT, "unknown dtype %d", (int)dtype);
     tide_tensor *tensor = blank_tensor();
     if (!tensor)
         return TIDE_OUT_OF_MEMORY;
 
-    if (!strides)
-        tide_strides_for(row_major, shape, TIDE_ROW_MAJOR);
-    set_geometry(tensor, shape, strides ? strides : row_major);
+    set_geometry(tensor, shape, strides);
     tensor->dtype = dtype;
     tensor->device = device;
     tensor->numel = numel;
@@ -111,9 +112,10 @@ void tide_tensor_release(tide_tensor *tensor)
         tide_tensor *grad = tensor->history.grad;
         if (tensor->history.node)
             tensor->history.forget(tensor);
-        tide_tensor_release(tensor->history.base);
+        if (tensor->history.base)
+            tide_tensor_release(tensor->history.base);
         tide_storage_release(tensor->storage);
-        free(tensor);
+        tide_record_free(TIDE_TENSOR_RECORD, tensor);
         tensor = grad; /* a gradient may have a gradient, to any depth */
     }
 }
@@ -161,6 +163,8 @@ static bool has_strides(const tide_tensor *tensor, const int64_t *strides)
 
 bool tide_tensor_is_contiguous(const tide_tensor *tensor, tide_memory_format format)
 {
+    if (format == TIDE_ROW_MAJOR)
+        return tide_tensor_is_row_major(tensor);
     int64_t strides[TIDE_MAX_DIMS];
     tide_strides_for(strides, &tensor->shape, format);
     return has_strides(tensor, strides);

@@ -55,6 +55,15 @@ static inline void *tide_tensor_data(const tide_tensor *tensor)
     return (char *)tensor->storage->data + tensor->offset * (int64_t)tide_dtype_size(tensor->dtype);
 }
 
+static inline bool tide_tensor_is_row_major(const tide_tensor *tensor)
+{
+    int64_t stride = 1;
+    for (int dim = tensor->shape.rank - 1; dim >= 0; stride *= tensor->shape.dims[dim--])
+        if (tensor->strides[dim] != stride && tensor->shape.dims[dim] != 1)
+            return tensor->numel == 0;
+    return true;
+}
+
 /* Whether the elements fill a block without gaps, in that order or in any. */
 bool tide_tensor_is_contiguous(const tide_tensor *tensor, tide_memory_format format);
 bool tide_tensor_is_gapless(const tide_tensor *tensor);

@@ -42,7 +42,8 @@ tide_status tide_wrap_dim(int64_t *dim, int rank)
     return TIDE_OK;
 }
 
-static tide_status bind_tensor(binder *b, const tide_param *param, tide_tensor *tensor)
+static inline __attribute__((always_inline)) tide_status bind_tensor(binder *b, const tide_param *param,
+                                                                     tide_tensor *tensor)
 {
     TIDE_REQUIRE(tensor, "%s holds a NULL tensor", param->name);
     TIDE_REQUIRE(tensor->storage, "a gradient read a value that its op does not list in `reads`");
@@ -164,8 +165,14 @@ tide_status tide_bind(tide_call *call, bool *tracked, const tide_op *op, const t
     binder b = {.call = call};
     for (int i = 0; i < schema->param_count; i++) {
         const tide_param *param = &schema->params[i];
-        call->args[i] = i < count ? args[i] : param->default_value;
-        TIDE_TRY(bind_value(&b, param, &call->args[i]));
+        const tide_value *given = i < count ? &args[i] : &param->default_value;
+        call->args[i] = *given;
+        /* The commonest kinds of argument skip the general checks. */
+        if (given->kind == TIDE_VALUE_TENSOR &&
+            (param->type == TIDE_PARAM_TENSOR || param->type == TIDE_PARAM_OPERAND))
+            TIDE_TRY(bind_tensor(&b, param, given->tensor));
+        else if (given->kind != TIDE_VALUE_INT || param->type != TIDE_PARAM_SCALAR)
+            TIDE_TRY(bind_value(&b, param, &call->args[i]));
     }
     *tracked = b.tracked;
     if (op->dtypes && !op->pointwise && b.first)

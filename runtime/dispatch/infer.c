@@ -17,7 +17,7 @@ tide_status tide_infer(tide_call *call, int result, tide_dtype dtype, const tide
 tide_status tide_infer_like(tide_call *call, int result, tide_dtype dtype, const tide_shape *shape,
                             const tide_tensor *model)
 {
-    if (tide_tensor_is_contiguous(model, TIDE_ROW_MAJOR))
+    if (tide_tensor_is_row_major(model))
         return tide_infer(call, result, dtype, shape, NULL);
 
     int64_t strides[TIDE_MAX_DIMS];

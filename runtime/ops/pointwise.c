@@ -69,10 +69,37 @@ static tide_status fail_to_broadcast(const tide_call *call)
                      tide_error_message());
 }
 
+static tide_dtype result_dtype(const tide_call *call)
+{
+    return call->op->traits & TIDE_PREDICATE ? TIDE_BOOL : call->promoted;
+}
+
+/* The usual call has nothing to promote or broadcast: a floating-point tensor first, and beside it
+ * only numbers and tensors of the same dtype and shape. */
+static bool is_uniform(const tide_call *call)
+{
+    const tide_tensor *first = call->args[0].tensor;
+    if (call->args[0].kind != TIDE_VALUE_TENSOR ||
+        !(TIDE_ONLY(first->dtype) & TIDE_FLOATS & call->op->dtypes))
+        return false;
+    for (int i = 1; i < call->op->pointwise->arity; i++) {
+        const tide_tensor *other = call->args[i].tensor;
+        if (call->args[i].kind == TIDE_VALUE_TENSOR &&
+            (other->dtype != first->dtype || !tide_shape_equal(&other->shape, &first->shape)))
+            return false;
+    }
+    return true;
+}
+
 tide_status tide_infer_pointwise(tide_call *call)
 {
+    const tide_tensor *first = call->args[0].tensor;
+    if (is_uniform(call) && tide_tensor_is_row_major(first)) {
+        call->promoted = first->dtype;
+        return tide_infer(call, 0, result_dtype(call), &first->shape, NULL);
+    }
     TIDE_TRY(promote_operands(call));
-    tide_dtype dtype = call->op->traits & TIDE_PREDICATE ? TIDE_BOOL : call->promoted;
+    tide_dtype dtype = result_dtype(call);
     int arity = call->op->pointwise->arity;
 
     tide_shape shape;

@@ -4,6 +4,7 @@
 #include "backends/cpu/allocator.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -25,7 +26,8 @@ enum {
     HUGE_PAGE = 2 << 20,
     CLASS_BITS = 3, /* eight classes for each power of two, so at most an eighth is wasted */
     CLASS_COUNT = 64 << CLASS_BITS,
-    IDLE_SECONDS = 10, /* a block that waits this long goes back to the system */
+    WORTH_A_CLOCK = 4096, /* freeing a smaller block goes by the time last read */
+    IDLE_SECONDS = 10,    /* a block that waits this long goes back to the system */
 };
 
 /* A free block holds its own entry. */
@@ -41,7 +43,9 @@ _Static_assert(sizeof(block) <= ALIGNMENT, "the smallest block must hold an entr
 static struct {
     pthread_mutex_t lock;
     tide_memory_stats stats;
-    size_t high_water; /* `peak`, but never reset */
+    atomic_size_t in_use; /* `allocated`, for readers without the lock */
+    size_t high_water;    /* `peak`, but never reset */
+    time_t now;
     LIST_HEAD(, block) classes[CLASS_COUNT];
     TAILQ_HEAD(, block) oldest_first;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER, .oldest_first = TAILQ_HEAD_INITIALIZER(cache.oldest_first)};
@@ -138,7 +142,8 @@ static void *new_block(size_t size)
         return NULL;
     size_t in_use = stats->allocated + size;
     size_t limit = (in_use > cache.high_water ? in_use : cache.high_water) / 2 * 3;
-    trim((limit < stats->capacity ? limit : stats->capacity) - size, seconds_now());
+    cache.now = seconds_now();
+    trim((limit < stats->capacity ? limit : stats->capacity) - size, cache.now);
 
     void *memory = ask_system(size);
     if (!memory) {
@@ -161,6 +166,7 @@ tide_status tide_cpu_allocate(void **out, size_t bytes, int index)
     else
         memory = new_block(size);
     size_t in_use = stats->allocated += memory ? size : 0;
+    atomic_store_explicit(&cache.in_use, in_use, memory_order_relaxed);
     stats->peak = in_use > stats->peak ? in_use : stats->peak;
     cache.high_water = in_use > cache.high_water ? in_use : cache.high_water;
     unlock();
@@ -182,15 +188,18 @@ void tide_cpu_release(void *memory, size_t bytes, int index)
     ASAN_POISON_MEMORY_REGION(memory, size);
     ASAN_UNPOISON_MEMORY_REGION(memory, sizeof(block));
     block *entry = memory;
-    time_t now = seconds_now();
     entry->size = size;
-    entry->freed_at = now;
 
     lock();
-    trim(SIZE_MAX, now);
+    if (size >= WORTH_A_CLOCK) {
+        cache.now = seconds_now();
+        trim(SIZE_MAX, cache.now);
+    }
+    entry->freed_at = cache.now;
     LIST_INSERT_HEAD(&cache.classes[class_of(size)], entry, in_class);
     TAILQ_INSERT_TAIL(&cache.oldest_first, entry, by_age);
     cache.stats.allocated -= size;
+    atomic_store_explicit(&cache.in_use, cache.stats.allocated, memory_order_relaxed);
     unlock();
 }
 
@@ -201,6 +210,11 @@ tide_memory_stats tide_cpu_memory_stats(int index)
     tide_memory_stats stats = cache.stats;
     unlock();
     return stats;
+}
+
+size_t tide_host_bytes_in_use(void)
+{
+    return atomic_load_explicit(&cache.in_use, memory_order_relaxed);
 }
 
 void tide_cpu_reset_peak(int index)

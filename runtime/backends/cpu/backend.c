@@ -124,7 +124,8 @@ static tide_status run(tide_call *call)
     pool.count = 0;
     pool.rest = NULL;
     tide_status status = run_in_pool(call, &pool);
-    tide_pool_release(&pool);
+    if (pool.count > 0)
+        tide_pool_release(&pool);
     return status;
 }
 

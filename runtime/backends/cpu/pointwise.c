@@ -88,12 +88,48 @@ static tide_status check_divisors(tide_value divisor, tide_pool *pool)
     return TIDE_OK;
 }
 
+static bool is_flat_float32(const tide_tensor *tensor, int64_t count)
+{
+    return tensor->dtype == TIDE_FLOAT32 && tensor->numel == count && tide_tensor_is_row_major(tensor);
+}
+
+/* Setting up a walk takes longer than a tile of arithmetic. Returns false if the call needs one. */
+static bool run_one_tile(const tide_call *call, tide_loop *loop)
+{
+    const tide_tensor *result = call->results.tensors[0];
+    int64_t count = result->numel;
+    if (count > TIDE_TILE || call->promoted != TIDE_FLOAT32 || !is_flat_float32(result, count))
+        return false;
+
+    enum { LINE = 16 };
+    tide_tile numbers[TIDE_MAX_OPERANDS];
+    const void *in[TIDE_MAX_OPERANDS];
+    for (int i = 0; i < call->op->pointwise->arity; i++) {
+        const tide_value *arg = &call->args[i];
+        if (arg->kind == TIDE_VALUE_TENSOR) {
+            if (!is_flat_float32(arg->tensor, count))
+                return false;
+            in[i] = tide_tensor_data(arg->tensor);
+            continue;
+        }
+        float number = arg->kind == TIDE_VALUE_FLOAT ? (float)arg->real : (float)arg->integer;
+        for (int64_t line = 0; line < count; line += LINE)
+            for (int k = 0; k < LINE; k++)
+                numbers[i].floats[line + k] = number;
+        in[i] = &numbers[i];
+    }
+    loop(count, tide_tensor_data(result), in);
+    return true;
+}
+
 tide_status tide_cpu_pointwise(tide_call *call, tide_pool *pool)
 {
     const tide_pointwise *pointwise = call->op->pointwise;
     const tide_tensor *result = call->results.tensors[0];
     plan p;
     p.loop = pointwise->loops[tide_get_isa()][tide_loop_type(call->promoted)];
+    if (run_one_tile(call, p.loop))
+        return TIDE_OK;
     p.dtype = tide_dtype_for_math(call->promoted);
     p.arity = pointwise->arity;
     p.call = call;

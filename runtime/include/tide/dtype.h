@@ -26,7 +26,12 @@ enum { TIDE_DTYPE_COUNT = TIDE_FLOAT64 + 1 };
 
 const char *tide_dtype_name(tide_dtype dtype);
 tide_status tide_dtype_parse(tide_dtype *out, const char *name);
-size_t tide_dtype_size(tide_dtype dtype);
+
+static inline size_t tide_dtype_size(tide_dtype dtype)
+{
+    static const unsigned char sizes[TIDE_DTYPE_COUNT] = {1, 1, 1, 2, 4, 8, 2, 2, 4, 8};
+    return sizes[dtype];
+}
 
 /* The narrowest dtype that holds both, by PyTorch's rules. */
 tide_dtype tide_dtype_promote(tide_dtype a, tide_dtype b);
