@@ -32,12 +32,13 @@ typedef struct binder {
     bool tracked;
 } binder;
 
-tide_status tide_wrap_dim(int64_t *dim, int rank)
+tide_status tide_wrap_dim(int64_t *dim, const tide_tensor *tensor, int extra_dims)
 {
-    int count = rank > 0 ? rank : 1;
+    TIDE_REQUIRE(tensor, "needs at least one tensor");
+    int count = (int)tide_max(tensor->shape.rank + extra_dims, 1);
     TIDE_REQUIRE(*dim >= -count && *dim < count,
-                 "dim " TIDE_I64 " is out of range\n  it must be in 1..%d, or -%d..-1 from the end",
-                 *dim >= 0 ? *dim + 1 : *dim, count, count);
+                 "dim " TIDE_I64 " is out of range for %s\n  it must be in 1..%d, or -%d..-1 from the end",
+                 *dim + (*dim >= 0), TIDE_SHOW(tensor), count, count);
     *dim += *dim < 0 ? count : 0;
     return TIDE_OK;
 }
@@ -60,15 +61,6 @@ static inline __attribute__((always_inline)) tide_status bind_tensor(binder *b, 
     return TIDE_OK;
 }
 
-static tide_status bind_dim(const binder *b, int64_t *dim, int extra_dims)
-{
-    TIDE_REQUIRE(b->first, "needs at least one tensor");
-    tide_status status = tide_wrap_dim(dim, b->first->shape.rank + extra_dims);
-    if (status != TIDE_OK)
-        tide_set_error("%s, for %s", tide_error_message(), TIDE_SHOW(b->first));
-    return status;
-}
-
 static tide_status bind_dims(binder *b, const tide_param *param, tide_ints *dims)
 {
     TIDE_REQUIRE(dims->count <= TIDE_MAX_DIMS, "%s lists %zu dims; a tensor has at most %d", param->name,
@@ -77,7 +69,7 @@ static tide_status bind_dims(binder *b, const tide_param *param, tide_ints *dims
     unsigned seen = 0;
     for (size_t i = 0; i < dims->count; i++) {
         wrapped[i] = dims->items[i];
-        TIDE_TRY(bind_dim(b, &wrapped[i], 0));
+        TIDE_TRY(tide_wrap_dim(&wrapped[i], b->first, 0));
         TIDE_REQUIRE(!(seen >> wrapped[i] & 1), "dim " TIDE_I64 " appears twice in %s", wrapped[i] + 1,
                      param->name);
         seen |= 1u << wrapped[i];
@@ -134,7 +126,7 @@ static tide_status bind_value(binder *b, const tide_param *param, tide_value *va
         return TIDE_OK;
     case TIDE_PARAM_DIM:
     case TIDE_PARAM_NEW_DIM:
-        return bind_dim(b, &value->integer, param->type == TIDE_PARAM_NEW_DIM);
+        return tide_wrap_dim(&value->integer, b->first, param->type == TIDE_PARAM_NEW_DIM);
     case TIDE_PARAM_DIMS:
         return bind_dims(b, param, &value->ints);
     case TIDE_PARAM_CHOICE:

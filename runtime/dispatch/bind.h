@@ -7,5 +7,5 @@
  * among the arguments requires a gradient. */
 tide_status tide_bind(tide_call *call, bool *tracked, const tide_op *op, const tide_value *args, int count);
 
-/* Makes `dim` non-negative, for a tensor of `rank` dims. A scalar counts as having one. */
-tide_status tide_wrap_dim(int64_t *dim, int rank);
+/* Makes `dim` non-negative, among those of `tensor` and `extra_dims` more. A scalar counts as having one. */
+tide_status tide_wrap_dim(int64_t *dim, const tide_tensor *tensor, int extra_dims);

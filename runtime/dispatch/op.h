@@ -47,8 +47,9 @@ typedef enum tide_trait {
     TIDE_UNSPECIFIED = 1 << 4, /* the result's values are arbitrary */
     /* For pointwise ops. */
     TIDE_TO_FLOAT = 1 << 5,  /* integers become float32 */
-    TIDE_PREDICATE = 1 << 6, /* the result is bool */
-    TIDE_DIVIDES = 1 << 7,   /* an integer zero in the second argument is an error */
+    TIDE_TO_NUMBER = 1 << 6, /* bools become int64 */
+    TIDE_PREDICATE = 1 << 7, /* the result is bool */
+    TIDE_DIVIDES = 1 << 8,   /* an integer zero in the second argument is an error */
 } tide_trait;
 
 struct tide_op {

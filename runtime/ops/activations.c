@@ -139,50 +139,41 @@ TIDE_POINTWISE(silu, FLOATS, (x), x / (1 + s_exp(-x)),
     .doc = "x * sigmoid(x).",
     ACTIVATION, .vjp = silu_vjp, .reads = {TIDE_ARG(0)});
 
-/* GELU is x times the normal distribution function. */
-#define NORMAL_CDF(x) ((T)0.5 + (T)0.5 * s_erf((x) * (T)M_SQRT1_2))
-#define NORMAL_PEAK (M_2_SQRTPI * M_SQRT1_2 / 2)
-
 static tide_status gelu_erf_backward(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[1].tensor, *scaled = TIDE_CALL(b, mul, x, M_SQRT1_2);
     tide_tensor *cdf = TIDE_CALL(b, add, 0.5, TIDE_CALL(b, erf, scaled), 0.5);
     tide_tensor *bell = TIDE_CALL(b, exp, TIDE_CALL(b, neg, TIDE_CALL(b, square, scaled)));
-    tide_tensor *slope = TIDE_CALL(b, add, cdf, TIDE_CALL(b, mul, x, bell), NORMAL_PEAK);
+    tide_tensor *slope = TIDE_CALL(b, add, cdf, TIDE_CALL(b, mul, x, bell), S_NORMAL_PEAK);
     return tide_return(call, TIDE_CALL(b, mul, call->args[0], slope));
 }
 
 TIDE_POINTWISE(gelu_erf_backward, FLOATS, (grad, x),
-    grad * (NORMAL_CDF(x) + x * (T)NORMAL_PEAK * s_exp((T)-0.5 * x * x)),
+    grad * (s_normal_cdf(x) + x * (T)S_NORMAL_PEAK * s_exp((T)-0.5 * x * x)),
     "_gelu_erf_backward(Tensor grad, Tensor input) -> Tensor",
     .doc = "The gradient of exact GELU.", .compose = gelu_erf_backward);
 
 TIDE_GRADIENT(gelu_erf, TIDE_CALL(b, gelu_erf_backward, grad, x))
-TIDE_POINTWISE(gelu_erf, FLOATS, (x), x * NORMAL_CDF(x), "_gelu_erf(Tensor input) -> Tensor",
+TIDE_POINTWISE(gelu_erf, FLOATS, (x), x * s_normal_cdf(x), "_gelu_erf(Tensor input) -> Tensor",
     .doc = "Exact GELU.", .vjp = gelu_erf_vjp, .reads = {TIDE_ARG(0)});
-
-/* The approximation (1 + tanh(u)) / 2 is sigmoid(2u), and 2u = x (LINEAR + CUBIC x^2). */
-#define GELU_LINEAR (4 * NORMAL_PEAK)
-#define GELU_CUBIC (0.044715 * GELU_LINEAR)
-#define GELU_GATE(x) s_sigmoid((x) * ((T)GELU_LINEAR + (T)GELU_CUBIC * (x) * (x)))
 
 static tide_status gelu_tanh_backward(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[1].tensor;
-    tide_tensor *linear = TIDE_CALL(b, mul, x, GELU_LINEAR), *cube = TIDE_CALL(b, pow, x, 3);
-    tide_tensor *slope = gated_slope(b, TIDE_CALL(b, add, linear, cube, GELU_CUBIC),
-                                     TIDE_CALL(b, add, linear, cube, 3 * GELU_CUBIC));
+    tide_tensor *linear = TIDE_CALL(b, mul, x, S_CDF_LINEAR), *cube = TIDE_CALL(b, pow, x, 3);
+    tide_tensor *slope = gated_slope(b, TIDE_CALL(b, add, linear, cube, S_CDF_CUBIC),
+                                     TIDE_CALL(b, add, linear, cube, 3 * S_CDF_CUBIC));
     return tide_return(call, TIDE_CALL(b, mul, call->args[0], slope));
 }
 
 TIDE_POINTWISE(gelu_tanh_backward, FLOATS, (grad, x),
-    grad * GELU_GATE(x) *
-        (1 + (1 - GELU_GATE(x)) * x * ((T)GELU_LINEAR + (T)(3 * GELU_CUBIC) * x * x)),
+    grad * s_normal_cdf_tanh(x) *
+        (1 + (1 - s_normal_cdf_tanh(x)) * x * ((T)S_CDF_LINEAR + (T)(3 * S_CDF_CUBIC) * x * x)),
     "_gelu_tanh_backward(Tensor grad, Tensor input) -> Tensor",
     .doc = "The gradient of approximate GELU.", .compose = gelu_tanh_backward);
 
 TIDE_GRADIENT(gelu_tanh, TIDE_CALL(b, gelu_tanh_backward, grad, x))
-TIDE_POINTWISE(gelu_tanh, FLOATS, (x), x * GELU_GATE(x), "_gelu_tanh(Tensor input) -> Tensor",
+TIDE_POINTWISE(gelu_tanh, FLOATS, (x), x * s_normal_cdf_tanh(x), "_gelu_tanh(Tensor input) -> Tensor",
     .doc = "Approximate GELU.", .vjp = gelu_tanh_vjp, .reads = {TIDE_ARG(0)});
 
 static tide_status gelu(tide_builder *b, tide_call *call)

@@ -230,7 +230,7 @@ static void clamp_min_vjp(tide_builder *b, tide_vjp *v)
     pass_on_bound(b, v, TIDE_OP_REF(ge), TIDE_OP_REF(lt));
 }
 
-TIDE_POINTWISE(clamp_min, NUMBERS, (x, low), s_max(x, low),
+TIDE_POINTWISE(clamp_min, ANY_DTYPE, (x, low), s_max(x, low),
     "clamp_min(Tensor input, Operand min) -> Tensor",
     .doc = "Raises each element to at least min.",
     .traits = TIDE_IN_PLACE, .vjp = clamp_min_vjp, ON_BOTH);
@@ -240,7 +240,7 @@ static void clamp_max_vjp(tide_builder *b, tide_vjp *v)
     pass_on_bound(b, v, TIDE_OP_REF(le), TIDE_OP_REF(gt));
 }
 
-TIDE_POINTWISE(clamp_max, NUMBERS, (x, high), s_min(x, high),
+TIDE_POINTWISE(clamp_max, ANY_DTYPE, (x, high), s_min(x, high),
     "clamp_max(Tensor input, Operand max) -> Tensor",
     .doc = "Lowers each element to at most max.",
     .traits = TIDE_IN_PLACE, .vjp = clamp_max_vjp, ON_BOTH);

@@ -12,7 +12,7 @@ static tide_status addressed_shape(tide_shape *out, const tide_tensor *x, tide_t
     tide_shape shape = {0};
     for (size_t i = 0; i < indices.count; i++) {
         const tide_tensor *index = indices.items[i];
-        TIDE_REQUIRE(index->dtype == TIDE_INT64 || index->dtype == TIDE_INT32,
+        TIDE_REQUIRE(index->dtype == TIDE_INT64 || index->dtype == TIDE_INT32 || index->numel == 0,
                      "positions must be int64 or int32, not %s", TIDE_SHOW(index));
         TIDE_REQUIRE(tide_shape_broadcast(&shape, &index->shape),
                      "the indices %s and %s do not broadcast together", TIDE_SHOW(indices.items[0]),
@@ -80,16 +80,28 @@ TIDE_OP(put,
     .reads = {TIDE_ARG(1), 0, TIDE_ARG(1)},
     .samples = "f[n,K], {i(n)[m]}, f[m,K], true, false; f[n,k], {i(n)[1], i(k)[1]}, f[], false, true");
 
+static tide_tensor *with_a_dim(tide_builder *b, tide_tensor *x)
+{
+    return x->shape.rank > 0 ? x : TIDE_CALL(b, unsqueeze, x, 0);
+}
+
+static tide_status nonzero_columns(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    if (!call->args[1].integer)
+        return tide_return(call, TIDE_CALL(b, nonzero, x));
+    return tide_return_list(call, TIDE_CALL_ALL(b, unbind, TIDE_CALL(b, nonzero, with_a_dim(b, x)), 1).list);
+}
+
+TIDE_OP(nonzero_columns, "nonzero(Tensor input, *, bool as_tuple) -> Tensor[]",
+    .doc = "With as_tuple, a list that has the positions along each dim.",
+    .compose = nonzero_columns, .samples = "b[n,k], as_tuple=true");
+
 TIDE_OP(nonzero, "nonzero(Tensor input) -> Tensor",
     .doc = "A row of positions for each non-zero element, in row-major order.",
     .samples = "b[n,k]; f[n]");
 
 /* Along one dim ----------------------------------------------------------------------------- */
-
-static tide_tensor *with_a_dim(tide_builder *b, tide_tensor *x)
-{
-    return x->shape.rank > 0 ? x : TIDE_CALL(b, unsqueeze, x, 0);
-}
 
 static tide_status index_select(tide_builder *b, tide_call *call)
 {

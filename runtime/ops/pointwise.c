@@ -47,6 +47,8 @@ static tide_status promote_operands(tide_call *call)
         call->promoted = TIDE_FLOAT32;
         return TIDE_OK;
     }
+    if (op->traits & TIDE_TO_NUMBER && call->promoted == TIDE_BOOL)
+        call->promoted = TIDE_INT64;
     TIDE_TRY(tide_dtype_require(call->promoted, op->dtypes));
     for (int i = 0; i < op->pointwise->arity; i++)
         TIDE_REQUIRE(call->args[i].kind != TIDE_VALUE_FLOAT,

@@ -36,24 +36,18 @@ tide_status tide_infer_pointwise(tide_call *call);
 /* The dtype that tensors and scalars promote to together, by PyTorch's rules. Skips None. */
 tide_dtype tide_promote_values(const tide_value *values, int count);
 
-/* `set` is FLOATS, NUMBERS, BITS or ANY_DTYPE; `operands` is a parenthesised list of names. The
- * rest are fields of tide_op. */
-#define TIDE_POINTWISE(name, set, operands, expression, signature, ...) \
-    TIDE_EACH_ISA(TIDE_TYPES_OF_##set, TIDE_DEFINE_LOOP, name, operands, expression) \
-    static const tide_pointwise pointwise_##name = { \
-        TIDE_ARITY operands, \
-        #operands, \
-        #expression, \
-        {TIDE_EACH_ISA(TIDE_TYPES_OF_##set, TIDE_LIST_LOOP, name, operands, expression)}}; \
-    TIDE_OP(name, signature, .dtypes = TIDE_##set, .infer = tide_infer_pointwise, \
-            .pointwise = &pointwise_##name, __VA_ARGS__)
+/* `set` is FLOATS, NUMBERS, BITS or ANY_DTYPE; `operands` is a parenthesised list of names. Then
+ * come the signature and fields of tide_op. */
+#define TIDE_POINTWISE(name, set, operands, expression, ...) \
+    TIDE_DEFINE_POINTWISE(name, set, operands, expression, #expression, __VA_ARGS__)
 
 #define TIDE_UNARY(name, set, expression, ...) \
-    TIDE_POINTWISE(name, set, (x), expression, #name "(Tensor input) -> Tensor", __VA_ARGS__)
+    TIDE_DEFINE_POINTWISE(name, set, (x), expression, #expression, #name "(Tensor input) -> Tensor", \
+                          __VA_ARGS__)
 
 #define TIDE_BINARY(name, set, expression, ...) \
-    TIDE_POINTWISE(name, set, (x, y), expression, #name "(Operand input, Operand other) -> Tensor", \
-                   __VA_ARGS__)
+    TIDE_DEFINE_POINTWISE(name, set, (x, y), expression, #expression, \
+                          #name "(Operand input, Operand other) -> Tensor", __VA_ARGS__)
 
 /* A gradient function for an op with one differentiable argument. The expression may use the
  * builder `b`, the incoming `grad`, the argument `x`, the result `y` and the other `args`. */
@@ -67,6 +61,16 @@ tide_dtype tide_promote_values(const tide_value *values, int count);
     }
 
 /* The machinery --------------------------------------------------------------------------- */
+
+#define TIDE_DEFINE_POINTWISE(name, set, operands, expression, text, signature, ...) \
+    TIDE_EACH_ISA(TIDE_TYPES_OF_##set, TIDE_DEFINE_LOOP, name, operands, expression) \
+    static const tide_pointwise pointwise_##name = { \
+        TIDE_ARITY operands, \
+        #operands, \
+        text, \
+        {TIDE_EACH_ISA(TIDE_TYPES_OF_##set, TIDE_LIST_LOOP, name, operands, expression)}}; \
+    TIDE_OP(name, signature, .dtypes = TIDE_##set, .infer = tide_infer_pointwise, \
+            .pointwise = &pointwise_##name, __VA_ARGS__)
 
 #define TIDE_TYPES_OF_BITS(isa, target, M, ...) M(isa, target, int64_t, __VA_ARGS__)
 #define TIDE_TYPES_OF_FLOATS(isa, target, M, ...) \

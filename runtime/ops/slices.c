@@ -1,4 +1,5 @@
 /* Taking tensors apart along a dim, as views, and putting them together. */
+#include "dispatch/bind.h"
 #include "ops/pointwise.h"
 
 static tide_status require_dims(const tide_tensor *x)
@@ -194,9 +195,39 @@ static void join_vjp(tide_builder *b, tide_vjp *v)
     }
 }
 
-TIDE_OP(cat, "cat(Tensor[] tensors, Dim dim=1) -> Tensor",
+TIDE_OP(join, "_join(Tensor[] tensors, Dim dim) -> Tensor",
+    .doc = "Joins tensors whose shapes differ only in dim.",
+    .infer = infer_join, .vjp = join_vjp, .samples = "{f[n,k], f[n,m], f[n,1]}, 2; {f[n]}, 1");
+
+static bool is_empty_vector(const tide_tensor *x)
+{
+    return x->shape.rank == 1 && x->numel == 0;
+}
+
+/* A tensor of shape [0] joins anything, so that a loop can start from one. That is why the dim
+ * cannot be checked against the first tensor. */
+static tide_status cat(tide_builder *b, tide_call *call)
+{
+    tide_tensors given = call->args[0].tensors, pieces = tide_builder_list(b, given.count);
+    size_t model = 0;
+    while (model < given.count && is_empty_vector(given.items[model]))
+        model++;
+    if (model == given.count)
+        return tide_return(call, TIDE_CALL(b, join, given, 0));
+
+    int64_t dim = call->args[1].integer;
+    tide_shape empty = given.items[model]->shape;
+    TIDE_TRY(tide_wrap_dim(&dim, given.items[model], 0));
+    empty.dims[dim] = 0;
+    for (size_t i = 0; i < pieces.count; i++)
+        pieces.items[i] =
+            is_empty_vector(given.items[i]) ? TIDE_CALL(b, view, given.items[i], &empty) : given.items[i];
+    return tide_return(call, TIDE_CALL(b, join, pieces, dim));
+}
+
+TIDE_OP(cat, "cat(Tensor[] tensors, Position dim=1) -> Tensor",
     .doc = "Joins tensors along a dim that they have.",
-    .infer = infer_join, .vjp = join_vjp, .samples = "{f[n,k], f[n,m], f[n,1]}, 2; {f[n]}");
+    .compose = cat, .samples = "{f[n,k], f[n,m]}, 2");
 
 static tide_status stack(tide_builder *b, tide_call *call)
 {
@@ -207,7 +238,7 @@ static tide_status stack(tide_builder *b, tide_call *call)
                      TIDE_SHOW(items.items[i]), TIDE_SHOW(items.items[0]));
         pieces.items[i] = TIDE_CALL(b, unsqueeze, items.items[i], call->args[1]);
     }
-    return tide_return(call, TIDE_CALL(b, cat, pieces, call->args[1]));
+    return tide_return(call, TIDE_CALL(b, join, pieces, call->args[1]));
 }
 
 TIDE_OP(stack, "stack(Tensor[] tensors, NewDim dim=1) -> Tensor",

@@ -18,7 +18,7 @@ TIDE_UNARY(abs, NUMBERS, s_abs(x),
 TIDE_GRADIENT(square, TIDE_CALL(b, mul, grad, TIDE_CALL(b, mul, x, 2)))
 TIDE_UNARY(square, NUMBERS, x * x,
     .doc = "The square of each element.",
-    .traits = TIDE_IN_PLACE, .vjp = square_vjp, ON_INPUT);
+    .traits = TIDE_IN_PLACE | TIDE_TO_NUMBER, .vjp = square_vjp, ON_INPUT);
 
 TIDE_GRADIENT(sqrt, TIDE_CALL(b, div, grad, TIDE_CALL(b, mul, y, 2)))
 TIDE_UNARY(sqrt, FLOATS, s_sqrt(x),

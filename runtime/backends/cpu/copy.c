@@ -187,4 +187,4 @@ TIDE_CPU_KERNEL(cast, store_first);
 TIDE_CPU_KERNEL(copy, store_second);
 TIDE_CPU_KERNEL(fill, store_second);
 TIDE_CPU_KERNEL(zero, store_zero);
-TIDE_CPU_KERNEL(cat, join);
+TIDE_CPU_KERNEL(join, join);
