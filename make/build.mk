@@ -14,6 +14,10 @@ LANGUAGE = -std=c11 -D_GNU_SOURCE -Iruntime/include -fwrapv -fno-math-errno -fno
 WARNINGS = -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wdouble-promotion -Wvla
 RUNTIME_FLAGS = -Iruntime -I$(BUILD)/generated -fopenmp
 VECTORISED = -O3
+# GCC otherwise turns nested selects in a scalar expression into branches, and the loop stays scalar.
+# Without those passes it also loses track of what is initialised; clang-tidy checks that.
+KEEP_SELECTS := $(if $(findstring clang,$(shell $(CC) --version)),, \
+  -fno-thread-jumps -fno-tree-pre -Wno-maybe-uninitialized)
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) -fPIC -fvisibility=hidden -fno-semantic-interposition \
   -fno-plt -MMD -MP $(ARCH_FLAGS) $(CPPFLAGS) $(CFLAGS) -c $< -o $@
 
@@ -41,7 +45,8 @@ BINDING_OBJECTS := $(BINDING_SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/lua_so
 
 $(BUILD)/runtime/%.o: runtime/%.c
 	@mkdir -p $(@D)
-	$(COMPILE) $(RUNTIME_FLAGS) $(if $(filter runtime/backends/% runtime/ops/%,$<),$(VECTORISED))
+	$(COMPILE) $(RUNTIME_FLAGS) $(if $(filter runtime/backends/% runtime/ops/%,$<),$(VECTORISED)) \
+	  $(if $(filter runtime/ops/%,$<),$(KEEP_SELECTS))
 
 define kernel_rule
 $(BUILD)/runtime/%.$(1).o: runtime/%.c

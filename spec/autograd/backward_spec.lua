@@ -1,0 +1,125 @@
+local checks = require("spec.support.checks")
+local tide = require("tide")
+
+local function leaf(values) return tide.tensor(values, { dtype = "float32", requires_grad = true }) end
+
+describe("backward", function()
+  it("adds up every path, and every pass", function()
+    local x = leaf({ 1, 2 })
+    local y = x * 3
+    ;(y * y + y):sum():backward()
+    assert.same({ 21, 39 }, x.grad:tolist())
+    x:sum():backward()
+    assert.same({ 22, 40 }, x.grad:tolist())
+    x.grad = nil
+    assert.is_nil(x.grad)
+  end)
+
+  it("undoes broadcasting and promotion", function()
+    local x = leaf({ { 1 }, { 2 } })
+    ;(x * tide.tensor({ 1, 2, 3 }, { dtype = "float64" })):sum():backward()
+    assert.same({ "float32", { { 6 }, { 6 } } }, { x.grad.dtype, x.grad:tolist() })
+  end)
+
+  it("gives each leaf a gradient of its own, in the leaf's layout", function()
+    local a, b, seed = tide.zeros(2, 2).T:requires_grad_(), tide.zeros(2, 2):requires_grad_(), tide.ones(2, 2)
+    ;(a + b):backward(seed)
+    a.grad:mul_(2)
+    b.grad:mul_(3)
+    assert.same({ 8, 12, 4 }, { a.grad:sum():item(), b.grad:sum():item(), seed:sum():item() })
+    assert.same({ 1, 2 }, a.grad:stride())
+  end)
+
+  it("keeps an intermediate's gradient only when asked", function()
+    local x = leaf({ 1 })
+    local kept = x * 2
+    local other = kept * 3
+    kept:retain_grad()
+    other:sum():backward()
+    assert.same({ 3 }, kept.grad:tolist())
+    assert.is_nil(other.grad)
+    assert.same({ true, false }, { x.is_leaf, kept.is_leaf })
+  end)
+
+  it("frees saved tensors unless the graph is retained", function()
+    local x = leaf(2)
+    local y = x:exp()
+    y:backward({ retain_graph = true })
+    y:backward()
+    checks.near(2 * math.exp(2), x.grad)
+    checks.fails(function() y:backward() end, "exp's gradient", "retain_graph")
+  end)
+
+  it("notices a saved tensor that has changed, through any view", function()
+    local x, factor = leaf({ 1, 2 }), tide.ones(2)
+    local y = (x * factor):sum()
+    factor:detach()[1]:add_(1)
+    checks.fails(function() y:backward() end, "mul's gradient", "f32[2]", "changed in place")
+  end)
+
+  it("does not mind a change to a tensor that no gradient reads", function()
+    local x = leaf({ 1 })
+    local h = x + 1
+    local y = h * 2
+    h:zero_()
+    y:sum():backward()
+    assert.same({ 2 }, x.grad:tolist())
+  end)
+
+  it("explains what it needs", function()
+    checks.fails(function() leaf({ 1, 2 }):exp():backward() end, "f32[2]", "needs a gradient")
+    checks.fails(function() leaf({ 1, 2 }):backward(tide.ones(3)) end, "f32[3]", "f32[2]")
+    checks.fails(function() tide.ones(1):backward() end, "does not require a gradient")
+    checks.fails(function() leaf({ 1 }).grad = tide.ones(2) end, "f32[2]", "f32[1]")
+    checks.fails(function() leaf(1):exp().requires_grad = false end, "detach")
+  end)
+
+  it("walks, and frees, a tape too long for the C stack", function()
+    local x = leaf(0)
+    local y = x
+    for _ = 1, 200000 do y = y + x end
+    y:backward()
+    assert.equal(200001, x.grad:item())
+    local _ <close> = y
+  end)
+end)
+
+describe("autograd.grad", function()
+  it("returns gradients and stores none", function()
+    local x, w = leaf({ 1, 2 }), leaf({ 3, 4 })
+    local h = x * w
+    local grads = tide.autograd.grad((h * h):sum(), { h, x })
+    assert.same({ 2, { 6, 16 }, { 18, 64 } }, { grads.n, grads[1]:tolist(), grads[2]:tolist() })
+    assert.is_nil(x.grad)
+    assert.is_nil(w.grad)
+  end)
+
+  it("gives nil for an unused input only if allowed", function()
+    local x, unused = leaf(1), leaf({ 1 })
+    checks.fails(function() tide.autograd.grad(x * 2, { unused, x }) end, "input 1", "allow_unused")
+    local grads = tide.autograd.grad(x * 2, { unused, x }, { allow_unused = true })
+    assert.same({ 2, nil, 2 }, { grads.n, grads[1], grads[2]:item() })
+  end)
+
+  it("differentiates its own results with create_graph", function()
+    local x = leaf(2)
+    local slope = tide.autograd.grad(x ^ 4, x, { create_graph = true })[1]
+    slope:backward()
+    assert.same({ 32, 48 }, { slope:item(), x.grad:item() })
+  end)
+end)
+
+describe("tide.grad", function()
+  it("nests to any order", function()
+    checks.near(0.25, tide.grad(tide.grad(tide.nn.functional.softplus))(tide.tensor(0.0)))
+    checks.near(-math.cos(1), tide.grad(tide.grad(tide.grad(tide.sin)))(tide.tensor(1.0)))
+    assert.equal(0, tide.grad(tide.grad(function(x) return 3 * x end))(tide.tensor(1.0)):item())
+  end)
+
+  it("keeps an inner variable apart from an outer one", function()
+    local function outer(x)
+      return x * tide.grad(function(y) return x * y end)(tide.tensor(1.0)) + tide.grad(function(y) return x + y end)(x)
+    end
+    assert.equal(6, tide.grad(outer)(tide.tensor(3.0)):item())
+  end)
+end)
