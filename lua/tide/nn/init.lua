@@ -2,6 +2,7 @@
 ---@class tide.nn
 local nn = {
   functional = require("tide.core").functional,
+  utils = require("tide.nn.utils"),
 }
 
 return nn

@@ -1,0 +1,98 @@
+---Clipping gradients.
+local core = require("tide.core")
+local errors = require("tide.errors")
+local signature = require("tide.signature")
+
+local ops = core.functions
+
+---@class tide.nn.utils
+local utils = {}
+
+local PARAMETERS, FOREACH = { "parameters", "tensor|list" }, { "foreach", "boolean", optional = true }
+
+---Closes its handles, so that they do not keep the memory until the collector comes by.
+local HANDLES = {
+  __close = function(handles)
+    for _, handle in ipairs(handles) do
+      core.close(handle)
+    end
+  end,
+}
+
+---@param owner string
+---@param parameters tide.Tensor|tide.Tensor[]
+---@return tide.Tensor[] grads to be closed
+local function gradients_of(owner, parameters)
+  local grads = setmetatable({}, HANDLES)
+  for i, parameter in ipairs(type(parameters) == "table" and parameters or { parameters }) do
+    if not core.is_tensor(parameter) then
+      errors.raise("%s: item %d of parameters must be a tensor, not %s", owner, i, errors.describe(parameter))
+    end
+    grads[#grads + 1] = parameter.grad
+  end
+  return grads
+end
+
+---The largest magnitude in `grad` if `order` is infinite, and otherwise the sum of the magnitudes to that power.
+---@param grad tide.Tensor
+---@param order number
+---@return tide.Tensor
+local function contribution(grad, order)
+  local wide <close> = grad:to(grad.dtype == "float64" and "float64" or "float32")
+  local sizes <close> = order == 2 and wide:square() or wide:abs()
+  if order == math.huge then
+    return sizes:numel() > 0 and sizes:amax() or sizes:sum()
+  end
+  return (order == 2 and sizes or sizes:pow_(order)):sum()
+end
+
+local norm_args = signature("clip_grad_norm_", {
+  PARAMETERS, { "max_norm", "number" }, { "norm_type", "number", default = 2 },
+  { "error_if_nonfinite", "boolean", default = false }, FOREACH,
+})
+
+---Scales the gradients so that their norm, as one vector, is at most `max_norm`.
+---@param ... any parameters, max_norm, norm_type, error_if_nonfinite
+---@return tide.Tensor norm before the scaling
+function utils.clip_grad_norm_(...)
+  local args = norm_args(...)
+  local order = args.norm_type
+  errors.check(args.max_norm >= 0, "clip_grad_norm_: max_norm is %s\n  it must be at least 0", args.max_norm)
+  errors.check(order > 0, "clip_grad_norm_: norm_type is %s\n  it must be above 0", order)
+  local _ <close> = core.open_mode("no_grad", true)
+  local grads <close> = gradients_of("clip_grad_norm_", args.parameters)
+  if #grads == 0 then
+    return ops.zeros({})
+  end
+
+  local parts = {}
+  for i, grad in ipairs(grads) do
+    parts[i] = contribution(grad, order):to(grads[1].device)
+  end
+  local norm = order == math.huge and ops.stack(parts):amax() or ops.stack(parts):sum() ^ (1 / order)
+  if args.error_if_nonfinite and not norm:isfinite():item() then
+    errors.raise("clip_grad_norm_: the norm of the gradients is %s\n  it must be finite to be clipped", norm:item())
+  end
+  local scale = (args.max_norm / (norm + 1e-6)):clamp_max(1)
+  for _, grad in ipairs(grads) do
+    grad:mul_(scale:to(grad.device))
+  end
+  return norm
+end
+
+local value_args = signature("clip_grad_value_", { PARAMETERS, { "clip_value", "number" }, FOREACH })
+
+---Limits every element of the gradients to [-clip_value, clip_value].
+---@param ... any parameters, clip_value
+function utils.clip_grad_value_(...)
+  local args = value_args(...)
+  local limit = args.clip_value
+  errors.check(limit >= 0, "clip_grad_value_: clip_value is %s\n  it must be at least 0", limit)
+  local _ <close> = core.open_mode("no_grad", true)
+  local grads <close> = gradients_of("clip_grad_value_", args.parameters)
+  for _, grad in ipairs(grads) do
+    grad:clamp_(-limit, limit)
+  end
+end
+
+return utils
