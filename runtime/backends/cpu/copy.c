@@ -3,6 +3,7 @@
 
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
+#include "backends/cpu/quads.h"
 #include "backends/cpu/walk.h"
 
 typedef struct dtypes {
@@ -22,37 +23,19 @@ static void copy_row(void *context, char *const *data, const int64_t *steps, int
 
 enum { BAND = 16 };
 
-typedef uint32_t quad __attribute__((vector_size(16), aligned(4), may_alias));
-
 typedef struct transposition {
     tide_walk planes;
     int64_t rows, columns; /* of the target, whose rows are contiguous */
     int64_t target_step, source_step;
 } transposition;
 
-static void transpose_quads(char *target, int64_t target_step, const char *source, int64_t source_step)
-{
-    quad in[4], pairs[4];
-    for (int i = 0; i < 4; i++)
-        in[i] = *(const quad *)(source + i * source_step);
-    for (int i = 0; i < 2; i++) {
-        pairs[i] = __builtin_shufflevector(in[2 * i], in[2 * i + 1], 0, 4, 1, 5);
-        pairs[i + 2] = __builtin_shufflevector(in[2 * i], in[2 * i + 1], 2, 6, 3, 7);
-    }
-    for (int i = 0; i < 4; i += 2) {
-        *(quad *)(target + i * target_step) = __builtin_shufflevector(pairs[i], pairs[i + 1], 0, 1, 4, 5);
-        *(quad *)(target + (i + 1) * target_step) =
-            __builtin_shufflevector(pairs[i], pairs[i + 1], 2, 3, 6, 7);
-    }
-}
-
 static void transpose_band(const transposition *t, char *target, const char *source, int64_t rows)
 {
     int64_t whole_rows = rows & ~3, whole_columns = t->columns & ~3;
     for (int64_t column = 0; column < whole_columns; column += 4)
         for (int64_t row = 0; row < whole_rows; row += 4)
-            transpose_quads(target + row * t->target_step + column * 4, t->target_step,
-                            source + column * t->source_step + row * 4, t->source_step);
+            tide_transpose_quads(target + row * t->target_step + column * 4, t->target_step,
+                                 source + column * t->source_step + row * 4, t->source_step);
     for (int64_t row = 0; row < rows; row++)
         for (int64_t column = row < whole_rows ? whole_columns : 0; column < t->columns; column++)
             memcpy(target + row * t->target_step + column * 4, source + column * t->source_step + row * 4, 4);

@@ -8,6 +8,10 @@
 #include "core/macros.h"
 #include "core/scalar_math.h"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 #ifdef TIDE_REAL_IS_DOUBLE
 typedef double real;
 typedef int64_t lane_int;
@@ -52,6 +56,46 @@ TIDE_INLINE vec vec_load(const real *source)
 TIDE_INLINE void vec_store(real *target, vec v)
 {
     memcpy(target, &v, sizeof v);
+}
+
+/* The next two touch only the first `lanes` elements, from 1 to LANES. The others load as 0. */
+
+TIDE_INLINE vec vec_load_first(const real *source, int64_t lanes)
+{
+    if (lanes == LANES)
+        return vec_load(source);
+#if defined(__AVX512F__) && !defined(TIDE_REAL_IS_DOUBLE)
+    return _mm512_maskz_loadu_ps((__mmask16)((1u << lanes) - 1), source);
+#elif VECTOR_BYTES == 32 && !defined(TIDE_REAL_IS_DOUBLE)
+    return _mm256_maskload_ps(source, (__m256i)((int_vec){0, 1, 2, 3, 4, 5, 6, 7} < (lane_int)lanes));
+#else
+    vec v = {0};
+    for (int i = 0; i < LANES - 1; i++)
+        v[i] = i < lanes ? source[i] : 0;
+    return v;
+#endif
+}
+
+TIDE_INLINE void vec_store_first(real *target, vec v, int64_t lanes)
+{
+    if (lanes == LANES) {
+        vec_store(target, v);
+        return;
+    }
+#if defined(__AVX512F__) && !defined(TIDE_REAL_IS_DOUBLE)
+    _mm512_mask_storeu_ps(target, (__mmask16)((1u << lanes) - 1), v);
+#else
+    /* In halves, quarters and so on: AMD's masked stores are slower. */
+    const real *rest = (const real *)&v;
+#pragma GCC unroll 4
+    for (int part = LANES / 2; part > 0; part /= 2) {
+        if (lanes & part) {
+            memcpy(target, rest, (size_t)part * sizeof(real));
+            target += part;
+            rest += part;
+        }
+    }
+#endif
 }
 
 TIDE_INLINE vec vec_splat(real x)

@@ -1,0 +1,37 @@
+/* Running contractions on the register tile. */
+#pragma once
+
+#include "backends/cpu/contraction.h"
+#include "backends/cpu/kernels/tile.h"
+
+#define tide_job_prepare PER_BUILD(tide_job_prepare)
+#define tide_job_prepack PER_BUILD(tide_job_prepack)
+#define tide_job_run PER_BUILD(tide_job_run)
+
+/* The memory that one or more contractions work on, and how workers share them. */
+typedef struct tide_job {
+    const real *left, *right;
+    real *out;
+    const real *bias;  /* NULL, or contiguous, with an element for each column */
+    int64_t bias_step; /* from one matrix of the batch to the next */
+    bool is_lanewise;  /* see tide_block */
+    /* If not 0, the job adds to grid.ways.depth partial results that lie this far apart. Unlike those
+     * of other jobs, its contractions may have rows in common. */
+    int64_t partial_step;
+
+    tide_grid grid;
+    int64_t panel_step; /* if `right` is packed already */
+    real *scratch;      /* if not, where workers pack blocks of it */
+    int64_t scratch_step;
+} tide_job;
+
+/* Replaces the job's right operand, which `c` describes, by a copy in panels: for one that many
+ * contractions will read. They find row k of a matrix at k * tide_panel_pitch(columns), and matrices
+ * `*matrix_step` apart. */
+tide_status tide_job_prepack(int64_t *matrix_step, tide_job *job, tide_pool *pool, const tide_contraction *c);
+
+/* Plans for contractions that together have about this size, and none of them a larger one. */
+tide_status tide_job_prepare(tide_job *job, tide_pool *pool, tide_extents size);
+
+/* Does one worker's share of `c`. */
+void tide_job_run(const tide_job *job, const tide_contraction *c, int worker);

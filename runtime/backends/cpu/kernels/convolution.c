@@ -1,0 +1,239 @@
+/* Direct convolution and its two gradients: one contraction for each region.
+ *
+ *                           rows            depth           columns
+ *     output, input         pixel           tap, channel    the result's channels
+ *     weight                tap, channel    pixel           the output's channels
+ *
+ * Groups are the batch. Where each has a single channel in and out, they are the columns instead. */
+#include "backends/cpu/kernels/contract.h"
+#include "backends/cpu/regions.h"
+
+typedef struct convolution_job {
+    tide_job job;
+    tide_regions regions;
+    /* Pixels of `target` read pixels of `source`, which is the left operand. */
+    const tide_tensor *source, *target;
+    int64_t groups, source_channels, target_channels; /* channels per group */
+    /* The weight, or its gradient, is held as [group, tap, source channel, target channel]. */
+    int64_t group_step, channel_step, tap_steps[TIDE_MAX_SPATIAL_DIMS];
+    bool makes_weight;
+} convolution_job;
+
+/* Adds a dim, given its steps in the three tensors. */
+static void add_dim(tide_axis *axis, const convolution_job *j, int64_t size, int64_t source_step,
+                    int64_t weight_step, int64_t target_step)
+{
+    if (j->makes_weight)
+        tide_axis_add(axis, size, source_step, target_step, weight_step);
+    else
+        tide_axis_add(axis, size, source_step, weight_step, target_step);
+}
+
+static void describe_region(tide_contraction *c, const convolution_job *j, int64_t index)
+{
+    const int64_t *source = j->source->strides, *target = j->target->strides;
+    tide_axis *pixels = j->makes_weight ? &c->depth : &c->rows,
+              *taps = j->makes_weight ? &c->rows : &c->depth;
+    tide_contraction_begin(c, j->target_channels, 1);
+    add_dim(&c->batch, j, j->groups, j->source_channels * source[1], j->group_step, j->target_channels);
+    add_dim(pixels, j, j->source->shape.dims[0], source[0], 0, target[0]);
+
+    int64_t source_start = 0, weight_start = 0, target_start = 0;
+    for (int dim = 0; dim < j->regions.spatial_dims; dim++) {
+        const tide_spans *all = &j->regions.along[dim];
+        const tide_span *span = &all->items[index % all->count];
+        index /= all->count;
+        int64_t from = source[dim + 2], to = target[dim + 2], tap = j->tap_steps[dim];
+        add_dim(pixels, j, span->pixels, span->taps ? all->source_per_pixel * from : 0, 0,
+                all->pixel_step * to);
+        add_dim(taps, j, span->taps, all->source_per_tap * from, all->tap_step * tap, 0);
+        source_start += span->taps ? span->source * from : 0;
+        weight_start += span->taps ? span->tap * tap : 0;
+        target_start += span->pixel * to;
+    }
+    add_dim(taps, j, j->source_channels, source[1], j->channel_step, 0);
+    c->start[TIDE_LEFT] = source_start;
+    c->start[j->makes_weight ? TIDE_OUT : TIDE_RIGHT] = weight_start;
+    c->start[j->makes_weight ? TIDE_RIGHT : TIDE_OUT] = target_start;
+}
+
+static void convolve_share(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)begin, (void)end;
+    const convolution_job *j = context;
+    for (int64_t index = 0; index < j->regions.count; index++) {
+        tide_contraction c;
+        describe_region(&c, j, index);
+        tide_job_run(&j->job, &c, worker);
+    }
+}
+
+static int64_t tap_count(const tide_tensor *weight)
+{
+    return tide_shape_product(&weight->shape, 2, weight->shape.rank);
+}
+
+static int64_t pixel_count(const tide_tensor *x)
+{
+    return x->numel / x->shape.dims[1];
+}
+
+/* `target` must be channels-last. */
+static tide_status begin_job(convolution_job *j, const tide_call *call, tide_pool *pool, tide_tensor *source,
+                             const tide_tensor *weight, const tide_tensor *target)
+{
+    tide_convolution c = tide_convolution_of(call->args);
+    bool is_depthwise =
+        c.groups > 1 && source->shape.dims[1] == c.groups && target->shape.dims[1] == c.groups;
+    TIDE_TRY(tide_cpu_require(&source, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
+    *j = (convolution_job){
+        .job = {.left = tide_tensor_data(source), .is_lanewise = is_depthwise},
+        .source = source,
+        .target = target,
+        .groups = is_depthwise ? 1 : c.groups,
+        .source_channels = source->shape.dims[1] / c.groups,
+    };
+    j->target_channels = target->shape.dims[1] / j->groups;
+    return tide_regions_of(&j->regions, pool, &c, &target->shape, &source->shape, &weight->shape,
+                           call->op == TIDE_OP_REF(convolution_transposed));
+}
+
+static void lay_out_taps(convolution_job *j, const tide_tensor *weight, int64_t channel_step)
+{
+    j->channel_step = channel_step;
+    for (int dim = 0; dim < j->regions.spatial_dims; dim++)
+        j->tap_steps[dim] = tide_shape_product(&weight->shape, dim + 3, weight->shape.rank) *
+                            j->source_channels * channel_step;
+}
+
+/* The output, and the input's gradient ------------------------------------------------------ */
+
+/* `target_dim` is the dim of the weight that has the target's channels. */
+static tide_status pack_weight(convolution_job *j, tide_pool *pool, tide_tensor *weight, int target_dim)
+{
+    TIDE_TRY(tide_cpu_require(&weight, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
+    const int64_t taps = tap_count(weight), steps[] = {taps * weight->shape.dims[1], 1};
+    tide_contraction c;
+    tide_contraction_begin(&c, j->target_channels, steps[j->job.is_lanewise ? 0 : target_dim]);
+    tide_axis_add(&c.batch, j->groups, 0, weight->numel / j->groups, 0);
+    tide_axis_add(&c.depth, taps, 0, weight->shape.dims[1], 0);
+    tide_axis_add(&c.depth, j->source_channels, 0, steps[1 - target_dim], 0);
+    lay_out_taps(j, weight, tide_panel_pitch(j->target_channels));
+    j->job.right = tide_tensor_data(weight);
+    return tide_job_prepack(&j->group_step, &j->job, pool, &c);
+}
+
+/* For a sum of no terms. */
+static void fill_with_bias(tide_tensor *target, const real *bias)
+{
+    real *out = tide_tensor_data(target);
+    for (int64_t i = 0; i < target->numel; i++)
+        out[i] = bias ? bias[i % target->shape.dims[1]] : 0;
+}
+
+static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim)
+{
+    tide_tensor *source = call->args[0].tensor, *weight = call->args[1].tensor;
+    tide_tensor *bias = call->args[TIDE_CONV_BIAS].tensor, *target = call->results.tensors[0];
+    TIDE_TRY(tide_cpu_require(&bias, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
+    const real *biases = bias ? tide_tensor_data(bias) : NULL;
+    if (source->numel == 0) {
+        fill_with_bias(target, biases);
+        return TIDE_OK;
+    }
+
+    convolution_job j;
+    TIDE_TRY(begin_job(&j, call, pool, source, weight, target));
+    TIDE_TRY(pack_weight(&j, pool, weight, target_dim));
+    j.job.out = tide_tensor_data(target);
+    j.job.bias = biases;
+    j.job.bias_step = j.target_channels;
+    tide_extents size = {j.groups, pixel_count(target), tap_count(weight) * j.source_channels,
+                         j.target_channels};
+    TIDE_TRY(tide_job_prepare(&j.job, pool, size));
+    tide_run_workers(j.job.grid.workers, j.job.grid.workers, convolve_share, &j);
+    return TIDE_OK;
+}
+
+static tide_status convolution(tide_call *call, tide_pool *pool)
+{
+    return apply_weight(call, pool, 0);
+}
+
+static tide_status convolution_transposed(tide_call *call, tide_pool *pool)
+{
+    return apply_weight(call, pool, 1);
+}
+
+/* The weight's gradient --------------------------------------------------------------------- */
+
+/* Adds the partial results to the first, in order. */
+static void add_partials(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const tide_job *job = context;
+    for (int64_t partial = 1; partial < job->grid.ways.depth; partial++)
+        for (int64_t i = begin; i < end; i++)
+            job->out[i] += job->out[partial * job->partial_step + i];
+}
+
+/* Copies the first of `partials` into the weight's own layout. */
+static tide_status store_weight(tide_tensor *weight, tide_tensor *partials, const convolution_job *j,
+                                tide_pool *pool)
+{
+    tide_tensor *grouped;
+    TIDE_TRY(tide_tensor_alias(&grouped, weight));
+    TIDE_TRY(tide_pool_add(pool, grouped));
+    grouped->shape.rank++;
+    grouped->shape.dims[0] = j->groups;
+    grouped->shape.dims[1] = j->target_channels;
+    grouped->strides[0] = j->target_channels * weight->strides[0];
+    grouped->strides[1] = weight->strides[0];
+    partials->strides[0] = j->group_step;
+    partials->strides[1] = 1;
+    for (int dim = 1; dim < weight->shape.rank; dim++) {
+        grouped->shape.dims[dim + 1] = weight->shape.dims[dim];
+        grouped->strides[dim + 1] = weight->strides[dim];
+        partials->strides[dim + 1] = dim == 1 ? j->channel_step : j->tap_steps[dim - 2];
+    }
+    partials->shape = grouped->shape;
+    partials->numel = grouped->numel;
+    tide_cpu_copy(grouped, partials);
+    return TIDE_OK;
+}
+
+static tide_status convolution_weight(tide_call *call, tide_pool *pool)
+{
+    tide_tensor *input = call->args[0].tensor, *output = call->args[1].tensor;
+    tide_tensor *weight = call->results.tensors[0];
+    if (input->numel == 0 || output->numel == 0) {
+        fill_with_bias(weight, NULL);
+        return TIDE_OK;
+    }
+
+    convolution_job j;
+    TIDE_TRY(tide_cpu_require(&output, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
+    TIDE_TRY(begin_job(&j, call, pool, input, weight, output));
+    j.makes_weight = true;
+    j.group_step = weight->numel / j.groups;
+    lay_out_taps(&j, weight, j.target_channels);
+    j.job.right = tide_tensor_data(output);
+    j.job.partial_step = weight->numel;
+    tide_extents size = {j.groups, tap_count(weight) * j.source_channels, pixel_count(output),
+                         j.target_channels};
+    TIDE_TRY(tide_job_prepare(&j.job, pool, size));
+
+    tide_tensor *partials;
+    TIDE_TRY(
+        tide_tensor_empty(&partials, TIDE_SHAPE(j.job.grid.ways.depth, weight->numel), REAL_DTYPE, TIDE_CPU));
+    TIDE_TRY(tide_pool_add(pool, partials));
+    tide_cpu_fill(partials, (tide_value){TIDE_VALUE_INT, .integer = 0});
+    j.job.out = tide_tensor_data(partials);
+    tide_run_workers(j.job.grid.workers, j.job.grid.workers, convolve_share, &j);
+    tide_parallel_for(weight->numel, TIDE_GRAIN, add_partials, &j.job);
+    return store_weight(weight, partials, &j, pool);
+}
+
+TIDE_CPU_KERNEL(convolution, convolution);
+TIDE_CPU_KERNEL(convolution_transposed, convolution_transposed);
+TIDE_CPU_KERNEL(convolution_weight, convolution_weight);

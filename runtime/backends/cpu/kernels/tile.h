@@ -1,0 +1,46 @@
+/* The register tile that does the arithmetic of contractions, and the layout that it reads. */
+#pragma once
+
+#include "backends/cpu/kernels/simd.h"
+
+#define tide_multiply_block PER_BUILD(tide_multiply_block)
+#define tide_pack_panels PER_BUILD(tide_pack_panels)
+
+/* The sums take three quarters of the registers: 6x16 floats with AVX2, 6x64 with AVX-512. The
+ * columns of one tile are a panel. */
+enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, PANEL = TILE_VECTORS * LANES };
+
+/* A piece of a contraction that fits in the caches. Tables say where the elements are:
+ *
+ *     out[out_rows[i] + j] = sum over k of left[left_rows[i] + left_depth[k]] *
+ *                                          right[right_depth[k] + j / PANEL * panel_step + j % PANEL]
+ *
+ * `right` is read in whole vectors, so its last one must be there to read. */
+typedef struct tide_block {
+    int64_t rows, depth, columns;
+    const real *left, *right;
+    real *out;
+    const int64_t *left_rows, *out_rows, *left_depth, *right_depth;
+    int64_t panel_step;
+    const real *bias; /* added to each row; may be NULL */
+    bool accumulates; /* adds to what `out` holds, in place of the bias */
+    bool is_lanewise; /* each column has a left operand of its own, j elements further on */
+} tide_block;
+
+void tide_multiply_block(const tide_block *block);
+
+/* How far apart the rows of a packed panel are. */
+static inline int64_t tide_panel_pitch(int64_t columns)
+{
+    return tide_min(PANEL, tide_ceil_div(columns, LANES) * LANES);
+}
+
+/* A matrix with element (k, j) at data[offsets[k] + j * column_step]. */
+typedef struct tide_matrix {
+    const real *data;
+    const int64_t *offsets;
+    int64_t depth, columns, column_step;
+} tide_matrix;
+
+/* Copies `source` into panels, and fills the last vector of each row with zeros. */
+void tide_pack_panels(real *panels, int64_t panel_step, int64_t pitch, tide_matrix source);
