@@ -10,6 +10,7 @@
 #include <lua.h>
 
 #include "collector.h"
+#include "tide/module.h"
 #include "tide/op.h"
 
 /* One for each Lua state. */
@@ -43,6 +44,7 @@ int tide_lua_open_autograd(lua_State *L);
 int tide_lua_open_errors(lua_State *L);
 int tide_lua_open_handles(lua_State *L);
 int tide_lua_open_modes(lua_State *L);
+int tide_lua_open_module(lua_State *L);
 int tide_lua_open_ops(lua_State *L);
 int tide_lua_open_process(lua_State *L);
 int tide_lua_open_registry(lua_State *L);
@@ -131,6 +133,15 @@ static inline bool tide_lua_has_modes(const tide_lua *context)
         tide_set_modes(host_modes); \
         call_status; \
     })
+
+/* Modules (module.c, module_path.c) ------------------------------------------------------------ */
+
+/* Borrows the module at `index`; NULL for any other value. */
+tide_module *tide_lua_to_module(lua_State *L, int index);
+
+/* "\n  in features.3 (Linear)" while a nested module's method runs, or else an empty text. Needs one
+ * free stack slot. */
+tide_text tide_lua_module_path(lua_State *L);
 
 /* Subscripts (subscript.c): x[key] and x[key] = value, with the arguments of the metamethods ----- */
 

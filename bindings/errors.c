@@ -24,7 +24,8 @@ static int raise_at_caller(lua_State *L)
     tide_text place = tide_lua_caller(L);
     lua_pushfstring(L, "%s%s", place.text, place.text[0] ? ": " : "");
     lua_insert(L, -2);
-    lua_concat(L, 2);
+    lua_pushstring(L, tide_lua_module_path(L).text);
+    lua_concat(L, 3);
     return lua_error(L);
 }
 
@@ -35,7 +36,7 @@ void tide_lua_raise(lua_State *L, const char *format, ...)
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    luaL_checkstack(L, 3, NULL);
+    luaL_checkstack(L, 4, NULL);
     lua_pushstring(L, message);
     raise_at_caller(L);
     __builtin_unreachable();
@@ -65,6 +66,9 @@ tide_text tide_lua_describe(lua_State *L, int index)
 
     if (type == LUA_TBOOLEAN)
         snprintf(out.text, sizeof out.text, "%s", lua_toboolean(L, index) ? "true" : "false");
+    else if (tide_lua_to_module(L, index))
+        snprintf(out.text, sizeof out.text, "the module %.60s",
+                 tide_module_class_name(tide_lua_to_module(L, index)));
     else if (lua_isinteger(L, index))
         snprintf(out.text, sizeof out.text, LUA_INTEGER_FMT, lua_tointeger(L, index));
     else if (type == LUA_TNUMBER)

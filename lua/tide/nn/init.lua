@@ -1,8 +1,31 @@
 ---Modules, and the functions behind them.
 ---@class tide.nn
+---@field [string] any
 local nn = {
+  Module = require("tide.nn.module"),
+  Parameter = require("tide.nn.parameter"),
   functional = require("tide.core").functional,
+  init = require("tide.nn.initializers"),
   utils = require("tide.nn.utils"),
 }
 
-return nn
+local GROUPS = { "containers", "layers.batch_norm", "layers.pooling", "layers.stateless", "layers.weighted" }
+
+for _, group in ipairs(GROUPS) do
+  for name, class in pairs(require("tide.nn." .. group)) do
+    nn[name] = class
+  end
+end
+
+---What is loaded on first use: for each name, the function that gets it.
+---@type table<string, fun(name: string): any>
+local DEFERRED = {}
+
+return setmetatable(nn, {
+  __index = function(_, name)
+    if DEFERRED[name] then
+      nn[name] = DEFERRED[name](name)
+    end
+    return rawget(nn, name)
+  end,
+})

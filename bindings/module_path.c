@@ -1,0 +1,50 @@
+/* Which module an error happened in. The answer is read off the Lua stack when the error is raised,
+ * so calls that succeed pay nothing, and no handler has to catch the error and raise it again. */
+#include <stdio.h>
+#include <string.h>
+
+#include "binding.h"
+
+/* Reaching a level takes as many steps as its number. */
+enum { DEEPEST_LEVEL = 1000, LONGEST_PATH = 200 };
+
+/* The module that a running function has as its first argument, if any. */
+static tide_module *receiver_of(lua_State *L, const lua_Debug *frame)
+{
+    if (!lua_getlocal(L, frame, 1))
+        return NULL;
+    tide_module *module = tide_lua_to_module(L, -1);
+    lua_pop(L, 1);
+    return module;
+}
+
+tide_text tide_lua_module_path(lua_State *L)
+{
+    char path[2 * sizeof(tide_text)] = "";
+    const tide_module *innermost = NULL, *inner = NULL;
+    lua_Debug frame;
+    for (int level = 1; level <= DEEPEST_LEVEL && lua_getstack(L, level, &frame); level++) {
+        tide_module *outer = receiver_of(L, &frame);
+        tide_text step = {""};
+        if (!inner)
+            innermost = inner = outer;
+        if (!outer || outer == inner || strlen(path) > LONGEST_PATH ||
+            tide_module_locate(&step, outer, inner) != TIDE_OK || !step.text[0])
+            continue;
+        size_t length = strlen(step.text);
+        memmove(path + length + 1, path, strlen(path) + 1);
+        memcpy(path + 1, step.text, length);
+        path[0] = '.';
+        inner = outer;
+    }
+
+    tide_text line = {""};
+    size_t length = strlen(path);
+    if (length > LONGEST_PATH)
+        memcpy(path + length - LONGEST_PATH + 1, "...", sizeof "..." - 1);
+    if (length > 0)
+        snprintf(line.text, sizeof line.text, "\n  in %.*s (%.60s)", LONGEST_PATH,
+                 path + 1 + (length > LONGEST_PATH ? length - LONGEST_PATH : 0),
+                 tide_module_class_name(innermost));
+    return line;
+}

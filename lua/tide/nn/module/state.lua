@@ -1,0 +1,263 @@
+---Saving a module's tensors to a table, and loading them back.
+local autograd = require("tide.autograd")
+local core = require("tide.core")
+local errors = require("tide.errors")
+local hooks = require("tide.nn.module.hooks")
+local ordered = require("tide.nn.module.ordered")
+local signature = require("tide.signature")
+
+local native = core.module
+
+---@class tide.nn.Module
+---@field _optional_state table<string, true> the members that a state dict may leave out
+local Module = { _optional_state = {} }
+
+---Its own parameters and persistent buffers, under every name they have.
+---@param module tide.nn.Module
+---@return {name: string, tensor: tide.Tensor}[]
+local function own_state(module)
+  local entries = {}
+  for _, kind in ipairs({ "parameter", "buffer" }) do
+    local tensors, names = native.walk(module, kind, false, false, true)
+    for i, name in ipairs(names) do
+      local _, is_transient = native.kind_of(module, name)
+      entries[#entries + 1] = not is_transient and { name = name, tensor = tensors[i] } or nil
+    end
+  end
+  return entries
+end
+
+-- Saving ----------------------------------------------------------------------------------------------------------
+
+---Adds the module's own entries, but not its children's.
+---@param destination table<string, any>
+---@param prefix string
+---@param keep_vars boolean
+function Module:_save_to_state_dict(destination, prefix, keep_vars)
+  for _, entry in ipairs(own_state(self)) do
+    destination[prefix .. entry.name] = keep_vars and entry.tensor or entry.tensor:detach()
+  end
+end
+
+local state_dict_args = signature("state_dict", {
+  { "destination", "table", optional = true }, { "prefix", "string", default = "" },
+  { "keep_vars", "boolean", default = false },
+})
+
+---The parameters and persistent buffers by dotted name, in order. They share the module's memory.
+---@param ... any destination, prefix, keep_vars
+---@return table<string, tide.Tensor>
+function Module:state_dict(...)
+  local args = state_dict_args(...)
+  local destination, prefix = args.destination or ordered(), args.prefix
+  local children, names = native.walk(self, "module", false, false, true)
+  for _, entry in ipairs(hooks.of(self, "state_dict_pre")) do
+    entry.hook(self, prefix, args.keep_vars)
+  end
+  self:_save_to_state_dict(destination, prefix, args.keep_vars)
+  for i, child in ipairs(children) do
+    child:state_dict(destination, prefix .. names[i] .. ".", args.keep_vars)
+  end
+  for _, entry in ipairs(hooks.of(self, "state_dict_post")) do
+    destination = entry.hook(self, destination, prefix, {}) or destination
+  end
+  return destination
+end
+
+Module.register_state_dict_pre_hook = hooks.registrar("state_dict_pre")
+Module.register_state_dict_post_hook = hooks.registrar("state_dict_post")
+Module._register_state_dict_hook = Module.register_state_dict_post_hook
+
+-- Loading ---------------------------------------------------------------------------------------------------------
+
+---@class tide.nn.LoadReport
+---@field missing string[]
+---@field unexpected string[]
+---@field problems string[]
+
+---@alias tide.nn.Copy {to: tide.Tensor, from: tide.Tensor}
+
+---@param key string
+---@param target tide.Tensor
+---@param value any
+---@return string? problem
+local function mismatch(key, target, value)
+  local is_usable = core.is_tensor(value) and pcall(core.Tensor.dim, value)
+  if not (is_usable and value.shape == target.shape) then
+    return ('%s "%s": the state dict has %s, but the module has %s'):format(
+      is_usable and "size mismatch for" or "no tensor for", key, errors.describe(value), errors.describe(target))
+  end
+end
+
+---Matches a module's own members with `state`, adding to `copies` and `report` and changing nothing.
+---@param copies tide.nn.Copy[]
+---@param report tide.nn.LoadReport
+---@param module tide.nn.Module
+---@param state table<string, any>
+---@param prefix string
+local function plan_copies(copies, report, module, state, prefix)
+  local is_own = {}
+  for _, entry in ipairs(own_state(module)) do
+    local key = prefix .. entry.name
+    is_own[key] = true
+    if state[key] ~= nil then
+      local problem = mismatch(key, entry.tensor, state[key])
+      table.insert(problem and report.problems or copies, problem or { to = entry.tensor, from = state[key] })
+    elseif not module._optional_state[entry.name] then
+      table.insert(report.missing, key)
+    end
+  end
+  for key in pairs(state) do
+    if not is_own[key] and key:sub(1, #prefix) == prefix then
+      local child = key:match("^([^.\0]*)%.", #prefix + 1)
+      if not (child and native.kind_of(module, child) == "module" and module[child]) then
+        table.insert(report.unexpected, key)
+      end
+    end
+  end
+end
+
+---@param copies tide.nn.Copy[]
+local function run_copies(copies)
+  local _ <close> = autograd.no_grad()
+  for _, copy in ipairs(copies) do
+    copy.to:copy_(copy.from)
+  end
+end
+
+---Loads the module's own entries, but not its children's, and adds what is wrong to the three lists.
+---@param state table<string, any> a copy, which may be changed
+---@param prefix string
+---@param _ table metadata
+---@param strict boolean
+---@param missing string[]
+---@param unexpected string[]
+---@param problems string[]
+function Module:_load_from_state_dict(state, prefix, _, strict, missing, unexpected, problems)
+  local copies = {}
+  local report = { missing = strict and missing or {}, unexpected = strict and unexpected or {}, problems = problems }
+  plan_copies(copies, report, self, state, prefix)
+  run_copies(copies)
+end
+
+---One call of `load_state_dict`. Copies wait until everything is known to match, which costs no
+---memory. A hook or an override may act at once, so its module's tensors are backed up first, and are
+---put back if the load is closed before it has been committed.
+---@class tide.nn.Load: tide.nn.LoadReport
+---@field copies tide.nn.Copy[]
+---@field backups {module: tide.nn.Module, name: string, tensor: tide.Tensor, values: tide.Tensor}[]
+local Load = {}
+Load.__index = Load
+
+function Load:__close()
+  local _ <close> = autograd.no_grad()
+  for i = #self.backups, 1, -1 do
+    local backup = self.backups[i]
+    backup.module[backup.name] = backup.tensor
+    if backup.tensor.shape == backup.values.shape and backup.tensor.dtype == backup.values.dtype then
+      backup.tensor:copy_(backup.values)
+    else
+      backup.tensor.data = backup.values
+    end
+  end
+end
+
+function Load:commit()
+  run_copies(self.copies)
+  self.backups = {}
+end
+
+---@param module tide.nn.Module
+function Load:back_up(module)
+  for _, entry in ipairs(own_state(module)) do
+    local values = entry.tensor:detach():clone()
+    table.insert(self.backups, { module = module, name = entry.name, tensor = entry.tensor, values = values })
+  end
+end
+
+---@param module tide.nn.Module
+---@param state table<string, any> the entries under `prefix`
+---@param prefix string
+function Load:visit(module, state, prefix)
+  local pre_hooks = hooks.of(module, "load_state_dict_pre")
+  local is_overridden = module._load_from_state_dict ~= Module._load_from_state_dict
+  if is_overridden or pre_hooks[1] then
+    self:back_up(module)
+  end
+  for _, entry in ipairs(pre_hooks) do
+    entry.hook(module, state, prefix, {}, true, self.missing, self.unexpected, self.problems)
+  end
+  if is_overridden then
+    module:_load_from_state_dict(state, prefix, {}, true, self.missing, self.unexpected, self.problems)
+  else
+    plan_copies(self.copies, self, module, state, prefix)
+  end
+
+  local children, names = native.walk(module, "module", false, false, true)
+  local shares = {}
+  for _, name in ipairs(names) do
+    shares[prefix .. name .. "."] = {}
+  end
+  for key, value in pairs(state) do
+    local share = shares[key:sub(1, key:find(".", #prefix + 1, true) or 0)]
+    if share then
+      share[key] = value
+    end
+  end
+  for i, child in ipairs(children) do
+    local child_prefix = prefix .. names[i] .. "."
+    self:visit(child, shares[child_prefix], child_prefix)
+  end
+end
+
+---@param lines string[]
+---@param title string
+---@param keys string[]
+local function list_keys(lines, title, keys)
+  if keys[1] then
+    table.insert(lines, ('%s: "%s"'):format(title, table.concat(keys, '", "')))
+  end
+end
+
+local load_args = signature("load_state_dict", { { "state_dict", "table" }, { "strict", "boolean", default = true } })
+
+---Copies a table's tensors into the module's. If anything does not match it raises an error that lists
+---it all, and changes nothing. Unless `strict`, keys may be missing or unexpected.
+---@param ... any state_dict, strict
+---@return string[] missing_keys
+---@return string[] unexpected_keys
+function Module:load_state_dict(...)
+  local args, state = load_args(...), {}
+  local load <close> = setmetatable({ missing = {}, unexpected = {}, problems = {}, copies = {}, backups = {} }, Load)
+  for key, value in pairs(args.state_dict) do
+    state[tostring(key)] = value
+  end
+  load:visit(self, state, "")
+  table.sort(load.unexpected)
+
+  local lines = {}
+  if args.strict then
+    list_keys(lines, "missing keys", load.missing)
+    list_keys(lines, "unexpected keys", load.unexpected)
+  end
+  table.move(load.problems, 1, #load.problems, #lines + 1, lines)
+  errors.check(#lines == 0, "load_state_dict: the state dict does not fit %s, so nothing was loaded\n  %s",
+    self.__name, table.concat(lines, "\n  "))
+  load:commit()
+  return load.missing, load.unexpected
+end
+
+Module.register_load_state_dict_pre_hook = hooks.registrar("load_state_dict_pre")
+
+local load_hook_args = signature("_register_load_state_dict_pre_hook", {
+  { "hook", "function" }, { "with_module", "boolean", default = false },
+})
+
+---@param ... any hook, with_module
+---@return tide.nn.HookHandle
+function Module:_register_load_state_dict_pre_hook(...)
+  local args = load_hook_args(...)
+  return self:register_load_state_dict_pre_hook(args.with_module and args.hook or function(_, ...) args.hook(...) end)
+end
+
+return Module
