@@ -34,8 +34,7 @@ static tide_module *check_module(lua_State *L, int index)
     if (to_instance(L, index) && !tide_lua_to_module(L, index))
         tide_lua_raise(L, "the module has been finalised");
     if (!to_instance(L, index))
-        tide_lua_raise(L, "a module method's receiver (call it with a colon) must be a module, not %s",
-                       tide_lua_describe(L, index).text);
+        tide_lua_raise(L, "expected a module, but got %s", tide_lua_describe(L, index).text);
     return tide_lua_to_module(L, index);
 }
 

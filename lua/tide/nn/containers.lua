@@ -1,6 +1,7 @@
 ---Modules that hold others by position or by key.
 local Module = require("tide.nn.module")
 local Parameter = require("tide.nn.parameter")
+local class = require("tide.nn.module.class")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local layer = require("tide.nn.layer")
@@ -276,5 +277,8 @@ function ModuleDict:items()
 end
 
 ModuleDict.__pairs = ModuleDict.items
+
+class.guard(List)
+class.guard(ModuleDict)
 
 return { ModuleDict = ModuleDict, ModuleList = ModuleList, ParameterList = ParameterList, Sequential = Sequential }

@@ -6,6 +6,7 @@ local init = require("tide.nn.initializers")
 local layer = require("tide.nn.layer")
 
 local F, ops = layer.functional, core.functions
+local dim_of, size_of = core.Tensor.dim, core.Tensor.size
 
 ---@param self tide.nn.Module
 ---@param args table<string, any>
@@ -83,9 +84,10 @@ for name, input in pairs({
     -- Older checkpoints have no counter.
     _optional_state = { num_batches_tracked = true },
 
-    _check_input_dim = function(_, x)
-      if not (core.is_tensor(x) and input[x.ndim]) then
-        errors.raise("%s: cannot normalise %s\n  the input must have %s", name, errors.describe(x), input.text)
+    _check_input_dim = function(self, x)
+      if not (core.is_tensor(x) and input[dim_of(x)] and size_of(x, 2) == self.num_features) then
+        errors.raise("%s: cannot normalise %s\n  the input must have %s, where C is %d", name, errors.describe(x),
+          input.text, self.num_features)
       end
     end,
   })

@@ -34,6 +34,21 @@ local function output_size(rank)
   return { "output_size", "integer|list", rule = rule }
 end
 
+---@param rank integer
+---@return tide.nn.Setting
+local function padding(rank)
+  local sizes = layer.sizes(rank, 0)
+  local function test(value, args)
+    local fits, kernel_size = sizes.test(value, args), layer.expand(args.kernel_size, rank)
+    for dim, size in ipairs(fits and layer.expand(value, rank) or {}) do
+      fits = fits and size <= kernel_size[dim] // 2
+    end
+    return fits
+  end
+  local rule = { text = sizes.text .. ", and at most half of kernel_size", test = test }
+  return { "padding", "integer|list", default = 0, rule = rule }
+end
+
 for rank = 1, 3 do
   ---@param name string
   ---@param declaration tide.nn.Declaration
@@ -49,10 +64,9 @@ for rank = 1, 3 do
 
   local kernel_size = { "kernel_size", "integer|list", rule = layer.sizes(rank, 1) }
   local stride = { "stride", "integer|list", optional = true, rule = layer.sizes(rank, 1) }
-  local padding = { "padding", "integer|list", default = 0, rule = layer.sizes(rank, 0) }
 
   define("MaxPool", {
-    kernel_size, stride, padding,
+    kernel_size, stride, padding(rank),
     { "dilation", "integer|list", default = 1, rule = layer.sizes(rank, 1) },
     RETURN_INDICES,
     { "ceil_mode", "boolean", default = false },
@@ -64,7 +78,7 @@ for rank = 1, 3 do
   })
 
   define("AvgPool", {
-    kernel_size, stride, padding,
+    kernel_size, stride, padding(rank),
     { "ceil_mode", "boolean", default = false, show = "never" },
     { "count_include_pad", "boolean", default = true, show = "never" },
     rank > 1 and { "divisor_override", "integer", optional = true, show = "never" } or nil,

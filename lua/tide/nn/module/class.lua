@@ -57,4 +57,20 @@ function class.new(name, parent)
   return setmetatable({ __name = name }, { __index = parent, __call = construct })
 end
 
+---Makes a class's public methods say so when they are called with a dot.
+---@param of table
+function class.guard(of)
+  for name, method in pairs(of) do
+    if name:find("^%l") and name ~= "extend" and name ~= "forward" then
+      of[name] = function(self, ...)
+        if not native.is_module(self) then
+          errors.raise("%s: the receiver must be a module, not %s\n  hint: call it with a colon, as module:%s(...)",
+            name, errors.describe(self), name)
+        end
+        return method(self, ...)
+      end
+    end
+  end
+end
+
 return class

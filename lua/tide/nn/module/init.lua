@@ -78,9 +78,9 @@ local train_args = signature("train", { { "mode", "boolean", default = true } })
 ---@param ... any mode, which defaults to true
 ---@return self
 function Module:train(...)
-  local children, mode = Module.children(self), train_args(...).mode
+  local mode = train_args(...).mode
   self.training = mode
-  for _, child in ipairs(children) do
+  for _, child in ipairs(self:children()) do
     child:train(mode)
   end
   return self
@@ -88,7 +88,6 @@ end
 
 ---@return self
 function Module:eval()
-  errors.check(native.is_module(self), "eval: call it with a colon, as module:eval()")
   return self:train(false)
 end
 
@@ -98,7 +97,7 @@ local requires_grad_args = signature("requires_grad_", { { "requires_grad", "boo
 ---@return self
 function Module:requires_grad_(...)
   local requires_grad = requires_grad_args(...).requires_grad
-  for _, parameter in ipairs(Module.parameters(self)) do
+  for _, parameter in ipairs(self:parameters()) do
     parameter.requires_grad = requires_grad
   end
   return self
@@ -109,7 +108,7 @@ local zero_grad_args = signature("zero_grad", { { "set_to_none", "boolean", defa
 ---@param ... any set_to_none, which defaults to true
 function Module:zero_grad(...)
   local set_to_none = zero_grad_args(...).set_to_none
-  for _, parameter in ipairs(Module.parameters(self)) do
+  for _, parameter in ipairs(self:parameters()) do
     local grad <close> = not set_to_none and parameter.grad
     parameter.grad = grad and grad:detach():zero_() or nil
   end
@@ -150,5 +149,7 @@ function Module:__tostring()
   end
   return ("%s(\n  %s\n)"):format(self:_get_name(), table.concat(entries, "\n"):gsub("\n", "\n  "))
 end
+
+class.guard(Module)
 
 return Module
