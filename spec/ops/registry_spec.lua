@@ -25,6 +25,12 @@ local function has_param(op, field, value)
   return false
 end
 
+-- Closing the result puts the setting back.
+local function restoring(get, set)
+  local original = get()
+  return setmetatable({}, { __close = function() set(original) end })
+end
+
 -- Gradients ----------------------------------------------------------------------------------------------------------
 
 local function check_derivatives(check)
@@ -75,14 +81,15 @@ end
 
 -- Compares a run under the setting `value` with one under `base`.
 local function check_setting(case, get, set, base, value)
-  local original = get()
-  local _ <close> = setmetatable({}, { __close = function() set(original) end })
+  local _ <close> = restoring(get, set)
   for _, dtype in ipairs(PRECISIONS) do
-    agree(case, ("%s with %s against %s"):format(dtype, value, base), function(tensors)
+    local layout = ({ "contiguous", "contiguous", "channels_last", "permuted" })[math.random(4)]
+    agree(case, ("%s %s with %s against %s"):format(layout, dtype, value, base), function(tensors)
       set(base)
-      local expected = run(case, cast(tensors, dtype))
+      local for_base, for_value = map(cast(tensors, dtype), layouts[layout]), map(cast(tensors, dtype), layouts[layout])
+      local expected = run(case, for_base)
       set(value)
-      return expected, run(case, cast(tensors, dtype))
+      return expected, run(case, for_value)
     end)
   end
 end
@@ -95,7 +102,7 @@ local function check_instruction_sets(case)
 end
 
 local function check_threads(case)
-  check_setting(case, tide.get_num_threads, tide.set_num_threads, 1, math.max(tide.get_num_threads(), 2))
+  check_setting(case, tide.get_num_threads, tide.set_num_threads, 1, 2)
 end
 
 local function check_float32(case)
@@ -222,7 +229,7 @@ local PROPERTIES = {
   },
   { "gives the same for every layout", check_layouts, large = true },
   { "gives the same on every instruction set", check_instruction_sets },
-  { "gives the same on one thread", check_threads, large = true },
+  { "gives the same on two threads", check_threads, large = true },
   {
     "gives the same in float32 as in float64",
     check_float32,
@@ -252,6 +259,9 @@ end
 
 local function for_each_case(op, property)
   seed(op.id .. property[1])
+  -- Threads have a property of their own. On a busy machine they would make the others ten times slower.
+  local _ <close> = restoring(tide.get_num_threads, tide.set_num_threads)
+  tide.set_num_threads(1)
   for _, sample in ipairs(samples.of(op)) do
     for _ = 1, not sample.is_large and DRAWS_PER_SAMPLE or property.large and 1 or 0 do
       local case = samples.case(op, sample.text)
