@@ -1,0 +1,54 @@
+-- Runs tide and its peers in turn, each workload in a process of its own, and prints a table.
+--   build/tide bench/compare.lua --python PYTHON [WORKLOAD...]
+local argparse = require("argparse")
+local json = require("dkjson")
+
+local here = arg[0]:match("^.*/") or ""
+local workloads = dofile(here .. "workloads.lua")
+
+-- What peers/other_peers.py can run.
+local HAS_OTHER_PEER = { mlp = true, gpt = true, infer = true }
+
+local parser = argparse("bench/compare.lua", "Times tide beside PyTorch and the peers that can beat it.")
+parser:argument("workloads", "all of them by default"):args("*"):choices(workloads)
+parser:option("--python", "an interpreter that has the packages of bench/peers/requirements.txt", "python3")
+local args = parser:parse()
+
+local function quoted(word)
+  return "'" .. word:gsub("'", [['\'']]) .. "'"
+end
+
+local has_failed = false
+
+-- The figures that a script prints for one workload, or nil if it fails.
+local function figures(interpreter, script, workload)
+  local process = assert(io.popen(("%s %s %s"):format(quoted(interpreter), quoted(here .. script), workload)))
+  local line = process:read("a"):match("({[^\n]*})%s*$")
+  if process:close() and line then
+    return json.decode(line)
+  end
+  has_failed = true
+  io.stderr:write(("%s failed on %s\n"):format(script, workload))
+end
+
+local function row(...)
+  print(("%-8s  %-11s  %10s  %10s  %9s  %7s  %7s"):format(...))
+  io.stdout:flush()
+end
+
+local function compare(workload, ours, peer, theirs)
+  row(workload, peer, ours and ("%.4f"):format(ours.ms) or "failed", theirs and ("%.4f"):format(theirs.ms) or "failed",
+    ours and theirs and ("%.2f"):format(theirs.ms / ours.ms) or "", ours and ours.peak_mb or "",
+    theirs and theirs.peak_mb or "")
+end
+
+row("workload", "peer", "tide ms", "peer ms", "peer/tide", "tide MB", "peer MB")
+for _, workload in ipairs(#args.workloads > 0 and args.workloads or workloads) do
+  local ours = figures(arg[-1], "run.lua", workload)
+  compare(workload, ours, "torch eager", figures(args.python, "peers/torch_bench.py", workload))
+  if HAS_OTHER_PEER[workload] then
+    local theirs = figures(args.python, "peers/other_peers.py", workload)
+    compare(workload, ours, theirs and theirs.mode or "other", theirs)
+  end
+end
+os.exit(not has_failed)
