@@ -1,4 +1,12 @@
-# `make` builds the library, the Lua module and the command into $(BUILD).
+# make              builds libtide.so, the Lua module tide.so and the tide command into $(BUILD)
+# make test         installs what is missing, and runs the specs
+# make demo         installs what is missing, and trains a network on Fashion-MNIST
+# make lint         formatting, static analysis and types
+# make sanitize     the specs under AddressSanitizer and UndefinedBehaviorSanitizer
+# make conformance  compares results with PyTorch's, given ../shared/conformance
+# make docs         rewrites docs/ops.md
+# make bench        times tide and its peers
+# make setup-test, setup-demo and setup-lint only install.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g
@@ -9,4 +17,6 @@ all: $(BUILD)/tide $(BUILD)/tide.so
 clean:
 	rm -rf $(BUILD)
 
-include make/build.mk
+# The order matters for the first two: packages come before anything asks for them.
+FIRST_FRAGMENTS = make/setup.mk make/build.mk
+include $(FIRST_FRAGMENTS) $(filter-out $(FIRST_FRAGMENTS),$(sort $(wildcard make/*.mk)))

@@ -1,6 +1,6 @@
 # How the sources become libtide.so, tide.so (the Lua module) and the tide command.
 
-MAKEFLAGS += --no-builtin-rules --jobs=$(shell nproc)
+MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc))
 .DELETE_ON_ERROR:
 
 LUA_CFLAGS = $(shell pkg-config --cflags lua5.4)

@@ -1,0 +1,33 @@
+# The specs, alone and under sanitizers, and the conformance cases.
+
+.PHONY: test test-c test-host test-specs sanitize conformance conformance-update
+
+# Files or busted's options: `make test SPECS=spec/nn`.
+SPECS ?=
+SHARED ?= ../shared
+
+test: test-c test-host test-specs
+
+# After the others, so that its summary is the last line.
+test-specs: all $(if $(filter test,$(MAKECMDGOALS)),test-c test-host)
+	$(BUILD)/tide spec/run.lua $(SPECS)
+
+test-host: all
+	LUA_CPATH='$(BUILD)/?.so' lua5.4 spec/host.lua
+
+test-c: $(BUILD)/api_spec
+	$<
+
+$(BUILD)/api_spec: spec/c/api_spec.c $(BUILD)/libtide.so
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(LINK_TO_LIBTIDE) \
+	  $(shell pkg-config --cflags --libs cmocka 2>/dev/null) -o $@
+
+# Specs ask for more memory than exists, and expect an error.
+sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1
+sanitize: export UBSAN_OPTIONS = print_stacktrace=1
+sanitize:
+	$(MAKE) BUILD=$(BUILD)/sanitize test-c test-specs \
+	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+
+conformance conformance-update: all
+	$(BUILD)/tide spec/conformance/run.lua $(SHARED)/conformance $(if $(filter %-update,$@),--update)
