@@ -42,13 +42,16 @@ void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metameth
  * is core.Tensor, the table of tensor methods. */
 int tide_lua_open_autograd(lua_State *L);
 int tide_lua_open_errors(lua_State *L);
+int tide_lua_open_files(lua_State *L);
 int tide_lua_open_handles(lua_State *L);
 int tide_lua_open_modes(lua_State *L);
 int tide_lua_open_module(lua_State *L);
 int tide_lua_open_ops(lua_State *L);
 int tide_lua_open_process(lua_State *L);
+int tide_lua_open_records(lua_State *L);
 int tide_lua_open_registry(lua_State *L);
 int tide_lua_open_tensor(lua_State *L);
+int tide_lua_open_tensor_buffer(lua_State *L);
 int tide_lua_open_values(lua_State *L);
 
 /* Errors (errors.c) ---------------------------------------------------------------------------- */

@@ -1,6 +1,7 @@
 ---tide: tensors, gradients, modules and data for Lua.
 local core = require("tide.core")
 local autograd = require("tide.autograd")
+local files = require("tide.files")
 local tensor = require("tide.tensor")
 
 ---@class tide
@@ -14,6 +15,9 @@ local tide = {
   is_tensor = core.is_tensor,
   is_floating_point = core.Tensor.is_floating_point,
   numel = core.Tensor.numel,
+  tensor_buffer = core.tensor_buffer,
+  save = files.save,
+  load = files.load,
 
   autograd = { backward = autograd.backward, grad = autograd.grad },
   grad = autograd.differentiate,
@@ -35,7 +39,7 @@ for name, op in pairs(core.functions) do
 end
 
 ---Loaded on first use, so that a host that wants only tensors pays for nothing else.
-local PACKAGES = { nn = true, optim = true, data = true }
+local PACKAGES = { nn = true, optim = true, data = true, progress = true }
 
 return setmetatable(tide, {
   __index = function(_, name)

@@ -21,6 +21,10 @@ end
 ---@type table<string, fun(name: string): any>
 local DEFERRED = {}
 
+for _, name in ipairs({ "OFRecordReader", "OFRecordBytesDecoder", "OFRecordRawDecoder" }) do
+  DEFERRED[name] = function() return require("tide.data.modules")[name] end
+end
+
 return setmetatable(nn, {
   __index = function(_, name)
     if DEFERRED[name] then

@@ -1,0 +1,119 @@
+---OneFlow's reader and decoders of records, which tide.nn offers.
+local Module = require("tide.nn.module")
+local core = require("tide.core")
+local errors = require("tide.errors")
+local parts = require("tide.data.parts")
+local signature = require("tide.signature")
+
+---Gives a full batch of records on every call, for ever: batches span epochs.
+---@class tide.nn.OFRecordReader: tide.nn.Module
+---@field ofrecord_dir string
+---@field batch_size integer
+---@field private handle userdata
+local OFRecordReader = Module:extend("OFRecordReader")
+
+local reader_args = signature("OFRecordReader", {
+  { "ofrecord_dir", "string" },
+  { "batch_size", "integer", default = 1 },
+  { "data_part_num", "integer", optional = true },
+  parts.PREFIX,
+  parts.SUFFIX_LENGTH,
+  { "random_shuffle", "boolean", default = false },
+  { "shuffle_buffer_size", "integer", default = 1024 },
+  { "shuffle_after_epoch", "boolean", default = false },
+  { "random_seed", "integer", default = -1 },
+})
+
+---@param ... any ofrecord_dir, and the options in docs/data.md
+function OFRecordReader:init(...)
+  local args = reader_args(...)
+  for _, name in ipairs({ "data_part_num", "shuffle_buffer_size" }) do
+    errors.check((args[name] or 1) >= 1, "OFRecordReader: %s must be at least 1, not %s", name, args[name])
+  end
+  self.ofrecord_dir, self.batch_size = args.ofrecord_dir, args.batch_size
+  self.handle = core.open_reader(args.ofrecord_dir, args.part_name_prefix, args.data_part_num or 0, parts.digits(args),
+    args.batch_size, args.random_shuffle and args.shuffle_buffer_size or 0, args.shuffle_after_epoch,
+    args.random_seed ~= -1 and args.random_seed or nil)
+end
+
+---@return userdata batch for a decoder
+function OFRecordReader:forward()
+  return core.next_batch(self.handle)
+end
+
+---The number of records in an epoch, found by going through the parts without parsing them.
+---@return integer
+function OFRecordReader:count_records()
+  return core.count_records(self.handle)
+end
+
+---@return string
+function OFRecordReader:extra_repr()
+  return ("%q, batch_size=%d"):format(self.ofrecord_dir, self.batch_size)
+end
+
+---Takes one string from each record of a batch.
+---@class tide.nn.OFRecordBytesDecoder: tide.nn.Module
+---@field blob_name string
+local OFRecordBytesDecoder = Module:extend("OFRecordBytesDecoder")
+
+local bytes_args = signature("OFRecordBytesDecoder", { { "blob_name", "string" } })
+
+---@param ... any blob_name, the feature's name
+function OFRecordBytesDecoder:init(...)
+  self.blob_name = bytes_args(...).blob_name
+end
+
+---@param batch userdata from an OFRecordReader
+---@return userdata buffer of uint8 vectors
+function OFRecordBytesDecoder:forward(batch)
+  return core.decode_bytes(batch, self.blob_name)
+end
+
+---@return string
+function OFRecordBytesDecoder:extra_repr()
+  return ("%q"):format(self.blob_name)
+end
+
+---Stacks one feature of a batch's records into a tensor.
+---@class tide.nn.OFRecordRawDecoder: tide.nn.Module
+---@field blob_name string
+---@field shape integer[]
+---@field dtype string
+---@field private decode fun(batch: userdata): tide.Tensor
+local OFRecordRawDecoder = Module:extend("OFRecordRawDecoder")
+
+local raw_args = signature("OFRecordRawDecoder", {
+  { "blob_name", "string" },
+  { "shape", "list" },
+  { "dtype", "string" },
+  { "dim1_varying_length", "boolean", default = false },
+  { "truncate", "boolean", default = false },
+  { "auto_zero_padding", "boolean", default = false },
+})
+
+---@param ... any blob_name, shape and dtype, and the options in docs/data.md
+function OFRecordRawDecoder:init(...)
+  local args = raw_args(...)
+  local truncates = args.truncate or args.auto_zero_padding
+  self.blob_name, self.shape, self.dtype = args.blob_name, { table.unpack(args.shape) }, args.dtype
+  self.decode = core.raw_decoder(args.blob_name, args.shape, args.dtype, truncates or args.dim1_varying_length,
+    truncates)
+end
+
+---@param batch userdata from an OFRecordReader
+---@return tide.Tensor rows of shape (#batch, shape...)
+function OFRecordRawDecoder:forward(batch)
+  return self.decode(batch)
+end
+
+---@return string
+function OFRecordRawDecoder:extra_repr()
+  return ("%q, shape=[%s], dtype=%s"):format(self.blob_name, table.concat(self.shape, ", "), self.dtype)
+end
+
+return {
+  OFRecordReader = OFRecordReader,
+  OFRecordBytesDecoder = OFRecordBytesDecoder,
+  OFRecordRawDecoder = OFRecordRawDecoder,
+}

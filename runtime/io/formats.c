@@ -1,0 +1,91 @@
+/* tide_save and tide_load, and the formats that they know. */
+#include <string.h>
+
+#include "core/backend.h"
+#include "io/structure.h"
+
+static tide_status write_file(const tide_safetensors *content, const char *path)
+{
+    tide_output output;
+    TIDE_TRY(tide_output_open(&output, path));
+    tide_status status = tide_safetensors_write(&output, content);
+    if (status == TIDE_OK)
+        status = tide_output_flush(&output);
+    if (status == TIDE_OK)
+        status = tide_output_commit(&output);
+    tide_output_close(&output);
+    return status;
+}
+
+tide_status tide_save(const tide_datum *datum, const char *path)
+{
+    tide_safetensors content = {0};
+    tide_status status = tide_structure_encode(&content, datum);
+    if (status == TIDE_OK)
+        status = write_file(&content, path);
+    tide_safetensors_release(&content);
+    return status;
+}
+
+static tide_status load_safetensors(tide_datum *datum, const tide_input *input, tide_device device)
+{
+    tide_safetensors content = {0};
+    tide_status status = tide_safetensors_read(&content, input, device);
+    if (status == TIDE_OK)
+        status = tide_structure_decode(datum, &content);
+    tide_safetensors_release(&content);
+    return status;
+}
+
+typedef struct format {
+    const char *description;
+    const char *mark; /* the bytes that give it away */
+    size_t mark_offset, mark_length;
+    /* Fills the NONE at `datum`, which is released after a failure. NULL if the format is only named. */
+    tide_status (*load)(tide_datum *datum, const tide_input *input, tide_device device);
+} format;
+
+#define MARK(offset, bytes) (bytes), (offset), sizeof(bytes) - 1
+
+static const format formats[] = {
+    /* It has no magic number, but the header's length is below 2^32 and the header is an object. */
+    {"safetensors", MARK(4, "\0\0\0\0{"), load_safetensors},
+    {"a NumPy array", MARK(0, "\x93NUMPY"), NULL},
+    {"a zip archive, as PyTorch and NumPy write", MARK(0, "PK\3\4"), NULL},
+    {"a Python pickle", MARK(0, "\x80\x02"), NULL},
+    {"a Git LFS pointer, not the data that it stands for", MARK(0, "version https://git-lfs"), NULL},
+};
+
+static tide_status load_any(tide_datum *datum, const tide_input *input, tide_device device)
+{
+    char start[32];
+    size_t length = (size_t)tide_min(input->size, sizeof start);
+    TIDE_EXPECT(length > 0, "it is empty");
+    TIDE_TRY(tide_input_read(start, input, 0, (int64_t)length));
+    for (const format *f = formats; f < formats + TIDE_COUNT_OF(formats); f++) {
+        if (f->mark_offset + f->mark_length > length ||
+            memcmp(start + f->mark_offset, f->mark, f->mark_length) != 0)
+            continue;
+        if (!f->load)
+            return TIDE_FAIL(TIDE_UNSUPPORTED, "it is %s\n  tide reads safetensors", f->description);
+        return f->load(datum, input, device);
+    }
+    return TIDE_FAIL(TIDE_BAD_FILE, "its format is unknown\n  tide reads safetensors");
+}
+
+tide_status tide_load(tide_datum *out, const char *path, tide_device device)
+{
+    const tide_backend *backend;
+    TIDE_TRY(tide_backend_of(&backend, device));
+    tide_input input;
+    TIDE_TRY(tide_input_open(&input, path));
+    tide_datum datum = {0};
+    tide_status status = load_any(&datum, &input, device);
+    tide_input_close(&input);
+    if (status != TIDE_OK) {
+        tide_datum_release(&datum);
+        return TIDE_FAIL(status, "cannot load %s: %s", path, tide_error_message());
+    }
+    *out = datum;
+    return TIDE_OK;
+}
