@@ -1,5 +1,6 @@
-/* The clock, threads, instruction sets, memory figures and the seed. */
+/* The clock, threads, instruction sets, memory figures, the seed and the terminal. */
 #include <limits.h>
+#include <sys/ioctl.h>
 
 #include "arguments.h"
 
@@ -100,6 +101,17 @@ static int empty_cache(lua_State *L)
     return 0;
 }
 
+/* The width of the terminal that a Lua file writes to; nil if it is not a terminal. */
+static int terminal_columns(lua_State *L)
+{
+    const luaL_Stream *stream = luaL_checkudata(L, 1, LUA_FILEHANDLE);
+    struct winsize size;
+    if (!stream->closef || ioctl(fileno(stream->f), TIOCGWINSZ, &size) != 0)
+        return 0;
+    lua_pushinteger(L, size.ws_col ? size.ws_col : 80);
+    return 1;
+}
+
 int tide_lua_open_process(lua_State *L)
 {
     static const luaL_Reg functions[] = {
@@ -111,6 +123,7 @@ int tide_lua_open_process(lua_State *L)
         {"reset_peak_memory_stats", reset_peak_memory_stats},
         {"set_isa", set_isa},
         {"set_num_threads", set_num_threads},
+        {"terminal_columns", terminal_columns},
         {"time", now},
         {0},
     };
