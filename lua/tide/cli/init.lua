@@ -1,21 +1,87 @@
----The tide command.
+---The tide command. Options follow lua5.4's grammar, where everything after the script is the script's own.
+local core = require("tide.core")
+local script = require("tide.cli.script")
+
+---Each is the module tide.cli.NAME: a function from the remaining words to an exit status.
+local COMMANDS = { info = true }
+
+local USAGE = [=[
+usage: tide [options] [script [arguments]]
+       tide info
+
+options:
+  -e code        run code, in which `tide` is already loaded
+  -              run standard input as the script
+  --             stop reading options
+  -v, --version  print the version
+  -h, --help     print this text
+
+commands:
+  info           show the devices, instruction set, threads and libraries
+]=]
+
+---@class tide.cli.Request
+---@field snippets string[] what each -e gave
+---@field script? integer its place among the words
+---@field from_input? boolean whether the script is standard input
+---@field help? boolean
+---@field version? boolean
+
+---@param words string[]
+---@return tide.cli.Request? request
+---@return string? problem
+local function parse(words)
+  local request, i = { snippets = {} }, 1
+  while words[i] and words[i]:find("^%-.") and words[i] ~= "--" do
+    local word = words[i]
+    if word == "-h" or word == "--help" then
+      request.help = true
+    elseif word == "-v" or word == "--version" then
+      request.version = true
+    elseif word:find("^%-e.") then
+      table.insert(request.snippets, word:sub(3))
+    elseif word == "-e" and words[i + 1] then
+      i = i + 1
+      table.insert(request.snippets, words[i])
+    else
+      return nil, word == "-e" and "-e needs code to run" or ("unknown option '%s'"):format(word)
+    end
+    i = i + 1
+  end
+  request.from_input = words[i] == "-"
+  i = words[i] == "--" and i + 1 or i
+  request.script = words[i] and i
+  return request
+end
+
+---@param request tide.cli.Request
+---@param words table<integer, string>
+---@return boolean succeeded
+local function run(request, words)
+  _G.arg = table.move(words, 0, #words, -(request.script or 0), {})
+  for _, code in ipairs(request.snippets) do
+    if not script.run_code(code) then
+      return false
+    end
+  end
+  return not request.script or script.run_file(not request.from_input and words[request.script] or nil, _G.arg)
+end
 
 ---@param words table<integer, string> the command line, with the program at 0
 ---@return integer status
 return function(words)
-  _G.arg = table.move(words, 0, #words, -1, {})
-  local chunk, problem
-  if words[1] == "-e" then
-    chunk, problem = load('local tide = require("tide"); ' .. words[2], "=(command line)")
-  else
-    chunk, problem = loadfile(words[1])
+  if COMMANDS[words[1]] then
+    return require("tide.cli." .. words[1])({ table.unpack(words, 2) })
   end
-  local ok = chunk ~= nil
-  if chunk then
-    ok, problem = xpcall(chunk, debug.traceback, table.unpack(words, 2))
+  local request, problem = parse(words)
+  if not request or #words == 0 then
+    io.stderr:write(problem and "tide: " .. problem .. "\n" or "", USAGE)
+    return 1
+  elseif request.help then
+    io.write(USAGE)
+    return 0
+  elseif request.version then
+    print("tide " .. core.version)
   end
-  if not ok then
-    io.stderr:write("tide: ", tostring(problem), "\n")
-  end
-  return ok and 0 or 1
+  return run(request, words) and 0 or 1
 end

@@ -1,0 +1,40 @@
+---`tide info`: what this build finds on this machine.
+local core = require("tide.core")
+
+---The paths of the shared libraries in this process, which is the only way to tell which build of each was found.
+---@return string[]
+local function loaded_libraries()
+  local paths, seen = {}, {}
+  for line in io.lines("/proc/self/maps") do
+    local path = line:match("%s(/.*/lib[^/]*%.so[.%d]*)$")
+    if path and not seen[path] then
+      paths[#paths + 1], seen[path] = path, true
+    end
+  end
+  table.sort(paths)
+  return paths
+end
+
+---@param label string
+---@param text any
+local function show(label, text)
+  print(("%-17s%s"):format(label, text))
+end
+
+---@param words string[]
+---@return integer status
+return function(words)
+  if #words > 0 then
+    io.stderr:write(("tide info: takes no arguments, but got '%s'\n"):format(words[1]))
+    return 1
+  end
+  local isa, available = core.get_isa()
+  show("version", ("%s (%s)"):format(core.version, _VERSION))
+  show("devices", "cpu")
+  show("instruction set", ("%s (available: %s)"):format(isa, table.concat(available, ", ")))
+  show("threads", core.get_num_threads())
+  for i, path in ipairs(loaded_libraries()) do
+    show(i == 1 and "libraries" or "", path)
+  end
+  return 0
+end
