@@ -3,8 +3,7 @@
 DEMO_DATA = $(BUILD)/fashion-mnist
 
 .PHONY: demo
-demo: setup-demo
-	@$(MAKE) --no-print-directory $(DEMO_DATA)/test/part-0
+demo: all $(DEMO_DATA)/test/part-0
 	$(BUILD)/tide examples/fashion_mnist/train.lua $(DEMO_DATA)
 
 # The test set is packed last, and its part appears only when it is complete.
