@@ -84,7 +84,7 @@ static int call_op(lua_State *L)
     const overloads *set = lua_touserdata(L, lua_upvalueindex(UPVALUE_OVERLOADS));
     int count = set->arity ? set->arity : lua_gettop(L);
 
-    tide_results local, *results = &local;
+    tide_results local = {0}, *results = &local;
     tide_tensor **only_result = NULL;
     if (set->has_one_result)
         only_result = tide_lua_new_handle(L, set->context);

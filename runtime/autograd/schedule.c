@@ -38,7 +38,7 @@ static tide_status grow(tide_schedule *schedule)
 
 static tide_status append(tide_schedule *schedule, tide_node *node, size_t caller)
 {
-    if (schedule->count == schedule->capacity)
+    if (!schedule->steps || schedule->count == schedule->capacity)
         TIDE_TRY(grow(schedule));
     schedule->steps[schedule->count++] = (tide_step){.node = tide_node_retain(node), .caller = caller};
     *slot_for(schedule, node) = schedule->count;

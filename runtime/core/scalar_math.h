@@ -79,7 +79,7 @@ TIDE_INLINE float tide_log1pf(float x)
 {
     float sum = 1.0f + x;
     float result = tide_logf(sum) * (x / (sum - 1.0f));
-    return (sum == 1.0f) | (x == INFINITY) ? x : result;
+    return ((sum == 1.0f) | (x == INFINITY)) ? x : result;
 }
 
 TIDE_INLINE float tide_tanhf(float x)

@@ -90,7 +90,7 @@ static void pack_in_order(int64_t *strides, const tide_shape *shape, const int *
 
 void tide_strides_for(int64_t *strides, const tide_shape *shape, tide_memory_format format)
 {
-    int order[TIDE_MAX_DIMS];
+    int order[TIDE_MAX_DIMS] = {0};
     bool rotate = format == TIDE_CHANNELS_LAST && shape->rank > 2;
     for (int i = 0; i < shape->rank; i++)
         order[i] = !rotate || i == 0 ? i : i % (shape->rank - 1) + 1;

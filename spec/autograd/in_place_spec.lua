@@ -24,7 +24,7 @@ describe("in-place ops on the tape", function()
     local y = x:clone()
     local tail, repeated = y[{ { 2, 3 } }], y[3]:expand(4)
     y[{ { 1, 3, 2 } }]:mul_(w)
-    ;(tail:sum() + repeated:sum()):backward()
+    tide.add(tail:sum(), repeated:sum()):backward()
     assert.same({ { 0, 1, 25 }, 15 }, { x.grad:tolist(), w.grad:item() })
   end)
 
@@ -34,7 +34,7 @@ describe("in-place ops on the tape", function()
     buffer[2] = w
     buffer[tide.tensor({ 3 })] = w * w
     assert.is_true(buffer.requires_grad and last.requires_grad)
-    ;(buffer:sum() + last):backward()
+    tide.add(buffer:sum(), last):backward()
     assert.equal(13, w.grad:item())
   end)
 
@@ -59,7 +59,7 @@ describe("in-place ops on the tape", function()
   it("follow a change of shape", function()
     local x = leaf({ { 1, 2 } })
     local y = (x * 1):t_():squeeze_()
-    ;(y * tide.tensor({ 3, 4 })):sum():backward()
+    tide.sum(y * tide.tensor({ 3, 4 })):backward()
     assert.same({ { 3, 4 } }, x.grad:tolist())
   end)
 

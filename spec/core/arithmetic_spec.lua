@@ -36,7 +36,8 @@ describe("operators", function()
     local load_operator = function(symbol) return assert(load("local a, b = ... return a " .. symbol .. " b")) end
     for _, symbol in ipairs({ "+", "-", "*", "//", "%" }) do
       local apply = load_operator(symbol)
-      for _, pair in ipairs({ { 7, 2 }, { -7, 2 }, { 7, -2 }, { math.mininteger, -1 }, { -7.5, 2.0 }, { 6.0, -2.0 } }) do
+      local cases = { { 7, 2 }, { -7, 2 }, { 7, -2 }, { math.mininteger, -1 }, { -7.5, 2.0 }, { 6.0, -2.0 } }
+      for _, pair in ipairs(cases) do
         assert.equal(apply(pair[1], pair[2]), apply(tide.tensor(pair[1]), pair[2]):item())
         assert.equal(apply(pair[1], pair[2]), apply(pair[1], tide.tensor(pair[2])):item())
       end

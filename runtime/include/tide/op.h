@@ -161,6 +161,6 @@ typedef struct tide_modes {
 
 tide_modes tide_get_modes(void);
 /* Returns the modes that were in force. */
-tide_modes tide_set_modes(tide_modes modes);
+tide_modes tide_set_modes(tide_modes next);
 
 TIDE_END_API
