@@ -2,6 +2,7 @@
 # make test         installs what is missing, and runs the specs
 # make demo         installs what is missing, and trains a network on Fashion-MNIST
 # make lint         formatting, static analysis and types
+# make format       formats all C and Lua
 # make sanitize     the specs under AddressSanitizer and UndefinedBehaviorSanitizer
 # make conformance  compares results with PyTorch's, given ../shared/conformance
 # make docs         rewrites docs/ops.md

@@ -4,7 +4,7 @@ local autograd = require("tide.autograd")
 local files = require("tide.files")
 local tensor = require("tide.tensor")
 
----@class tide
+---@class tide: tide.Functions
 local tide = {
   version = core.version,
 

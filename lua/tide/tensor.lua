@@ -4,7 +4,9 @@ local core = require("tide.core")
 local errors = require("tide.errors")
 local signature = require("tide.signature")
 
-local Tensor, ops = core.Tensor, core.functions
+---@class tide.Tensor
+local Tensor = core.Tensor
+local ops = core.functions
 local tensor = {}
 
 local DEVICE = { "device", "string", optional = true }

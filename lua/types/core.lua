@@ -1,0 +1,170 @@
+---@meta tide.core
+-- What the C binding gives tide's Lua half, for lua-language-server. Other files here may add to the class.
+
+---@class tide.core
+---@field version string
+---@field functions tide.Functions the ops that become tide.NAME
+---@field functional tide.Functional the ops that become tide.nn.functional.NAME
+---@field Tensor tide.Tensor the table of methods
+---@field tensor_getters table<string, fun(x: tide.Tensor): any>
+---@field tensor_metatable table
+---@field Shape table the metatable of shapes
+local core = {}
+
+-- Ops ------------------------------------------------------------------------------------------------------------------
+
+---One overload, tide's own included.
+---@param id string
+---@param in_place? boolean
+---@return fun(...: any): ...
+function core.op(id, in_place) end
+
+---@class tide.core.OpParam
+---@field name string
+---@field type string as a signature spells it, without "!", "?" or a length; "choice" for `{a|b}`
+---@field choices? string "a|b"
+---@field length integer the N of int[N], or 0
+---@field optional boolean
+---@field keyword_only boolean
+---@field written boolean
+---@field has_default boolean
+---@field defaults_to_none boolean
+
+---The fields of tide_schema and tide_op_test, in runtime/include/tide/op.h.
+---@class tide.core.Op
+---@field id string
+---@field name string
+---@field signature string
+---@field doc string
+---@field scope "tensor"|"functional"|"both"
+---@field params tide.core.OpParam[]
+---@field result_count integer
+---@field returns_list boolean
+---@field has_in_place boolean
+---@field only_in_place boolean
+---@field family "pointwise"|"reduction"|"view"|"composite"|"opaque"
+---@field samples? string
+---@field low number
+---@field high number
+---@field dtypes table<tide.DType, boolean>
+---@field auxiliary boolean[] by result
+---@field is_constant boolean
+---@field is_unspecified boolean
+---@field has_reference boolean
+
+---Every op, sorted by name.
+---@return tide.core.Op[]
+function core.describe_ops() end
+
+-- Tensors --------------------------------------------------------------------------------------------------------------
+
+---@param value any
+---@return boolean
+function core.is_tensor(value) end
+
+---Drops a handle's reference now.
+---@param x tide.Tensor
+function core.close(x) end
+
+---@param data number|boolean|table
+---@param dtype? tide.DType
+---@return tide.Tensor values in the widest dtype of their kind
+---@return tide.DType meant
+function core.from_nest(data, dtype) end
+
+---@param bytes string
+---@param dtype tide.DType
+---@return tide.Tensor
+function core.from_bytes(bytes, dtype) end
+
+---@param x tide.Tensor
+---@return boolean is_row_major
+---@return boolean is_channels_last
+function core.gapless_orders(x) end
+
+---@param data tide.Tensor
+---@param requires_grad boolean
+---@return tide.Tensor
+function core.new_parameter(data, requires_grad) end
+
+---@param value any
+---@return boolean
+function core.is_parameter(value) end
+
+-- Gradients and modes --------------------------------------------------------------------------------------------------
+
+---@param roots tide.Tensor[]
+---@param seeds tide.Tensor[]
+---@param retain_graph boolean
+---@param create_graph boolean
+function core.backward(roots, seeds, retain_graph, create_graph) end
+
+---@param roots tide.Tensor[]
+---@param seeds tide.Tensor[]
+---@param retain_graph boolean
+---@param create_graph boolean
+---@param inputs tide.Tensor[]
+---@param allow_unused boolean
+---@return table grads with holes for the unused
+function core.grad(roots, seeds, retain_graph, create_graph, inputs, allow_unused) end
+
+---A mode that lasts until this is closed.
+---@class tide.Scope
+
+---@param name "no_grad"|"use_reference"
+---@param value boolean
+---@return tide.Scope scope for a `<close>` variable
+function core.open_mode(name, value) end
+
+---@return boolean
+function core.is_grad_enabled() end
+
+-- Errors ---------------------------------------------------------------------------------------------------------------
+
+---Raises at the nearest line that is not tide's own.
+---@param message string
+function core.raise(message) end
+
+---@param value any
+---@return string
+function core.describe(value) end
+
+---@param wrong string
+---@param known table<string, any>
+---@return string
+function core.suggest(wrong, known) end
+
+-- The process ----------------------------------------------------------------------------------------------------------
+
+---@param seed integer
+function core.manual_seed(seed) end
+
+---Wall-clock seconds.
+---@return number
+function core.time() end
+
+---@return integer
+function core.get_num_threads() end
+
+---@param count integer
+function core.set_num_threads(count) end
+
+---@return string in_use
+---@return string[] available
+function core.get_isa() end
+
+---@param name string
+function core.set_isa(name) end
+
+---In bytes.
+---@param device? string
+---@return {allocated: integer, peak: integer, reserved: integer}
+function core.memory_stats(device) end
+
+---@param device? string
+function core.reset_peak_memory_stats(device) end
+
+---@param device? string
+function core.empty_cache(device) end
+
+return core
