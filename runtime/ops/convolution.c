@@ -183,20 +183,20 @@ static void weight_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(convolution, "_convolution(Tensor input, Tensor weight, Tensor? bias, " SETTINGS,
     .doc = "The output of a convolution, with a given spatial size.",
     BILINEAR, .infer = infer_convolution, .vjp = convolution_vjp,
-    .samples = "f[n,c,h,w], f[O,c,3,2], f[O], {3,4}, 1, 1; f[2,C,w], f[m,C,k], f[m], {j}, 2, 3, 2; "
-               "f[1,C,3,w], f[C,1,2,3], f[C], {3,2}, {1,2}, 1, 1, C; "
-               "f[1,2*c,2,3,w], f[2*m,c,2,1,3], f[2*m], {2,2,3}, {1,2,1}, {1,0,1}, 1, 2");
+    .samples = "f[n,c,h,w], f[O,c,3,2], f[O], {3,4}, {1}, {1}; f[2,C,w], f[m,C,k], f[m], {j}, {2}, {3}, {2}; "
+               "f[1,C,3,w], f[C,1,2,3], f[C], {3,2}, {1,2}, {1}, {1}, C; "
+               "f[1,2*c,2,3,w], f[2*m,c,2,1,3], f[2*m], {2,2,3}, {1,2,1}, {1,0,1}, {1}, 2");
 
 TIDE_OP(convolution_transposed, "_convolution_transposed(Tensor output, Tensor weight, Tensor? bias, " SETTINGS,
     .doc = "The gradient of a convolution's input, given that of its output.",
     BILINEAR, .infer = infer_transposed, .vjp = transposed_vjp,
-    .samples = "f[n,m,h,w], f[m,C,3,2], f[C], {3,4}, 1, 1; f[2,O,w], f[O,c,k], f[c], {j+6}, 4, 1, 2; "
-               "f[1,C,3,w], f[C,1,2,3], f[C], {3,5}, {1,2}, 1, 1, C; "
-               "f[1,2*m,2,2,w], f[2*m,c,2,1,3], f[2*c], {2,4,3}, {1,3,1}, {1,0,1}, 1, 2");
+    .samples = "f[n,m,h,w], f[m,C,3,2], f[C], {3,4}, {1}, {1}; f[2,O,w], f[O,c,k], f[c], {j+6}, {4}, {1}, {2}; "
+               "f[1,C,3,w], f[C,1,2,3], f[C], {3,5}, {1,2}, {1}, {1}, C; "
+               "f[1,2*m,2,2,w], f[2*m,c,2,1,3], f[2*c], {2,4,3}, {1,3,1}, {1,0,1}, {1}, 2");
 
 TIDE_OP(convolution_weight, "_convolution_weight(Tensor input, Tensor output, bool channels_last, " SETTINGS,
     .doc = "The gradient of a convolution's weight, given that of its output.",
     BILINEAR, .infer = infer_weight, .vjp = weight_vjp,
-    .samples = "f[2,c,h,w], f[2,O,3,2], false, {3,2}, 1, 1; f[n,C,w], f[n,m,j], true, {k}, 2, 3, 2; "
-               "f[1,C,3,w], f[1,C,3,2], false, {2,3}, {1,2}, 1, 1, C; "
-               "f[1,2*c,2,3,w], f[1,2*m,2,2,3], true, {2,1,3}, {1,2,1}, {1,0,1}, 1, 2");
+    .samples = "f[2,c,h,w], f[2,O,3,2], false, {3,2}, {1}, {1}; f[n,C,w], f[n,m,j], true, {k}, {2}, {3}, {2}; "
+               "f[1,C,3,w], f[1,C,3,2], false, {2,3}, {1,2}, {1}, {1}, C; "
+               "f[1,2*c,2,3,w], f[1,2*m,2,2,3], true, {2,1,3}, {1,2,1}, {1,0,1}, {1}, 2");
