@@ -7,7 +7,11 @@
 #include "backends/cpu/kernels/simd.h"
 #include "ops/windows.h"
 
-enum { AXES = TIDE_WINDOW_AXES, MAX_VECTORS = 4 };
+enum {
+    AXES = TIDE_WINDOW_AXES,
+    MAX_VECTORS = 4,
+    MAX_STRETCH = 64, /* positions, few enough to stay in the cache until all channels are done */
+};
 
 typedef enum fold { MAXIMUM, MEAN, MAXIMUM_GRADIENT, MEAN_GRADIENT } fold;
 
@@ -15,7 +19,7 @@ typedef int32_t position_vec __attribute__((vector_size(LANES * sizeof(int32_t))
 
 /* One side of a box. */
 typedef struct range {
-    int64_t first, end;
+    int64_t first, count;
 } range;
 
 /* How the elements of the source or the target lie. */
@@ -32,31 +36,41 @@ typedef struct walk {
     geometry from, to;
     int64_t channels;     /* of all samples together */
     int64_t group_width;  /* the channels that are walked together: a sample's, or a vector's */
+    bool is_dense;        /* a group has at least a vector of adjacent channels */
     range *ranges[AXES];  /* by position in the target */
     int64_t steps[AXES];  /* within a range */
     real *divisors[AXES]; /* by window; their product divides its sum */
 } walk;
 
-/* Some channels at one position of the target. */
+/* Neighbours in a row of the target, whose boxes share two sides. */
+typedef struct stretch {
+    int64_t d, h, w, length;
+    range depth, height;
+} stretch;
+
+/* The channels that are folded at once. */
 typedef struct block {
-    int64_t source, target; /* the first channel's offset: at the start of the source; here */
-    int vectors;
-    int lanes;     /* in use */
-    bool is_dense; /* all are in use, and adjacent */
+    int64_t source, target; /* the offsets of the first one's first element */
+    int vectors, lanes;
+    bool is_dense;
 } block;
 
-/* Moving vectors ---------------------------------------------------------------------------- */
+static bool is_gradient(fold kind)
+{
+    return kind == MAXIMUM_GRADIENT || kind == MEAN_GRADIENT;
+}
 
-/* Unused lanes repeat the last one in use, which keeps the loop free of branches. */
+/* Folding a box ----------------------------------------------------------------------------- */
+
+/* Spare lanes repeat the last one in use, which keeps the moves free of branches. */
+/* clang-format off */
 #define DEFINE_MOVES(name, vector, element) \
     TIDE_INLINE vector load_##name(const element *source, const geometry *g, block b) \
     { \
         vector v = {0}; \
         if (b.is_dense) \
             memcpy(&v, source, sizeof v); \
-        else \
-            _Pragma("GCC unroll 16") \
-        for (int lane = 0; lane < LANES; lane++) \
+        for (int lane = 0; !b.is_dense && lane < LANES; lane++) \
             v[lane] = source[tide_min(lane, b.lanes - 1) * g->channel_step]; \
         return v; \
     } \
@@ -65,15 +79,13 @@ typedef struct block {
     { \
         if (b.is_dense) \
             memcpy(target, &v, sizeof v); \
-        else \
-            for (int lane = 0; lane < b.lanes; lane++) \
-                target[lane * g->channel_step] = v[lane]; \
+        for (int lane = 0; !b.is_dense && lane < LANES; lane++) \
+            target[tide_min(lane, b.lanes - 1) * g->channel_step] = v[lane]; \
     }
+/* clang-format on */
 
 DEFINE_MOVES(values, vec, real)
 DEFINE_MOVES(positions, position_vec, int32_t)
-
-/* Folding a box ----------------------------------------------------------------------------- */
 
 typedef struct folded {
     vec values[MAX_VECTORS];
@@ -100,7 +112,6 @@ TIDE_INLINE void fold_in(folded *f, const walk *job, fold kind, block b, int64_t
                          int64_t w)
 {
     int64_t there = flat_position(&job->from, d, h, w), offset = b.source + there * job->from.position_step;
-#pragma GCC unroll 4
     for (int k = 0; k < b.vectors; k++, offset += LANES) {
         vec v = load_values(job->source + offset, &job->from, b);
         if (kind == MAXIMUM) {
@@ -108,33 +119,34 @@ TIDE_INLINE void fold_in(folded *f, const walk *job, fold kind, block b, int64_t
             f->values[k] = vec_select(wins, v, f->values[k]);
             f->positions[k] = (wins & splat_position(there)) | (~wins & f->positions[k]);
         } else if (kind == MAXIMUM_GRADIENT) {
-            position_vec chosen = load_positions(job->positions + offset, &job->from, b);
-            f->values[k] +=
-                (vec)((__builtin_convertvector(chosen, int_vec) == splat_position(here)) & (int_vec)v);
+            int_vec chosen =
+                __builtin_convertvector(load_positions(job->positions + offset, &job->from, b), int_vec);
+            f->values[k] += vec_select(chosen == splat_position(here), v, (vec){0});
         } else {
             f->values[k] += kind == MEAN ? v : v * (1 / divisor_at(job, d, h, w));
         }
     }
 }
 
-TIDE_INLINE void fold_box(const walk *job, fold kind, block b, const int64_t at[AXES])
+TIDE_INLINE void fold_box(const walk *job, fold kind, block b, stretch s, int64_t w)
 {
-    range depth = job->ranges[0][at[0]], height = job->ranges[1][at[1]], width = job->ranges[2][at[2]];
-    int64_t here = flat_position(&job->to, at[0], at[1], at[2]);
+    range width = job->ranges[2][w];
+    int64_t here = flat_position(&job->to, s.d, s.h, w);
     folded f;
-#pragma GCC unroll 4
     for (int k = 0; k < b.vectors; k++) {
         f.values[k] = vec_splat(kind == MAXIMUM ? -(real)INFINITY : 0);
-        f.positions[k] = splat_position(flat_position(&job->from, depth.first, height.first, width.first));
+        f.positions[k] =
+            splat_position(flat_position(&job->from, s.depth.first, s.height.first, width.first));
     }
-    for (int64_t d = depth.first; d < depth.end; d += job->steps[0])
-        for (int64_t h = height.first; h < height.end; h += job->steps[1])
-            for (int64_t w = width.first; w < width.end; w += job->steps[2])
-                fold_in(&f, job, kind, b, here, d, h, w);
-#pragma GCC unroll 4
-    for (int k = 0; k < b.vectors; k++) {
-        int64_t offset = b.target + k * LANES;
-        vec v = kind == MEAN ? f.values[k] / divisor_at(job, at[0], at[1], at[2]) : f.values[k];
+    for (int64_t i = 0; i < s.depth.count; i++)
+        for (int64_t j = 0; j < s.height.count; j++)
+            for (int64_t k = 0; k < width.count; k++)
+                fold_in(&f, job, kind, b, here, s.depth.first + i * job->steps[0],
+                        s.height.first + j * job->steps[1], width.first + k * job->steps[2]);
+
+    int64_t offset = b.target + here * job->to.position_step;
+    for (int k = 0; k < b.vectors; k++, offset += LANES) {
+        vec v = kind == MEAN ? f.values[k] / divisor_at(job, s.d, s.h, w) : f.values[k];
         store_values(job->target + offset, &job->to, b, v);
         if (kind == MAXIMUM)
             store_positions(job->positions + offset, &job->to, b,
@@ -144,21 +156,35 @@ TIDE_INLINE void fold_box(const walk *job, fold kind, block b, const int64_t at[
 
 /* The walk ---------------------------------------------------------------------------------- */
 
-TIDE_INLINE void fold_channels(const walk *job, fold kind, int64_t group, const int64_t at[AXES])
+TIDE_INLINE void fold_block(const walk *job, fold kind, block b, stretch s)
 {
-    int64_t first = group * job->group_width, count = tide_min(job->group_width, job->channels - first),
-            c = 0;
-    int64_t source = first * job->from.plane;
-    int64_t target =
-        first * job->to.plane + flat_position(&job->to, at[0], at[1], at[2]) * job->to.position_step;
-    if (job->from.channel_step == 1 && job->to.channel_step == 1) {
-        for (; c + MAX_VECTORS * LANES <= count; c += MAX_VECTORS * LANES)
-            fold_box(job, kind, (block){source + c, target + c, MAX_VECTORS, LANES, true}, at);
-        for (; c + LANES <= count; c += LANES)
-            fold_box(job, kind, (block){source + c, target + c, 1, LANES, true}, at);
+    /* Where windows do not overlap, a gradient's boxes are so small that two loops around each would
+     * cost more than the work. The first branch has none. */
+    if (is_gradient(kind) && s.depth.count == 1 && s.height.count == 1) {
+        s.depth.count = s.height.count = 1;
+        for (int64_t w = s.w; w < s.w + s.length; w++)
+            fold_box(job, kind, b, s, w);
+    } else {
+        for (int64_t w = s.w; w < s.w + s.length; w++)
+            fold_box(job, kind, b, s, w);
     }
-    if (c < count)
-        fold_box(job, kind, (block){source + c, target + c, 1, (int)(count - c), false}, at);
+}
+
+TIDE_INLINE void fold_group(const walk *job, fold kind, int64_t group, stretch s)
+{
+    int64_t first = group * job->group_width, count = tide_min(job->group_width, job->channels - first);
+    int64_t source = first * job->from.plane, target = first * job->to.plane;
+    if (kind != MAXIMUM_GRADIENT && !job->is_dense) {
+        fold_block(job, kind, (block){source, target, 1, (int)count, false}, s);
+        return;
+    }
+    int64_t c = 0;
+    for (; c + MAX_VECTORS * LANES <= count; c += MAX_VECTORS * LANES)
+        fold_block(job, kind, (block){source + c, target + c, MAX_VECTORS, LANES, true}, s);
+    for (; c < count; c += LANES) {
+        c = tide_min(c, count - LANES); /* the last vector may do some channels again */
+        fold_block(job, kind, (block){source + c, target + c, 1, LANES, true}, s);
+    }
 }
 
 /* Items are the positions of the target in one group after another. */
@@ -167,10 +193,13 @@ TIDE_INLINE void fold_items(const walk *shared, fold kind, int64_t begin, int64_
     const walk job = *shared; /* a copy, which no store can be suspected of changing */
     const int64_t *sizes = job.to.sizes;
     for (int64_t item = begin; item < end;) {
-        int64_t row = item / sizes[2], group = item / job.to.plane;
-        int64_t at[AXES] = {row / sizes[1] % sizes[0], row % sizes[1], item % sizes[2]};
-        for (; at[2] < sizes[2] && item < end; at[2]++, item++)
-            fold_channels(&job, kind, group, at);
+        int64_t row = item / sizes[2], slice = row / sizes[1];
+        stretch s = {.d = slice % sizes[0], .h = row % sizes[1], .w = item % sizes[2]};
+        s.length = tide_min(tide_min(sizes[2] - s.w, end - item), MAX_STRETCH);
+        s.depth = job.ranges[0][s.d];
+        s.height = job.ranges[1][s.h];
+        fold_group(&job, kind, slice / sizes[0], s);
+        item += s.length;
     }
 }
 
@@ -183,15 +212,41 @@ TIDE_INLINE void fold_items(const walk *shared, fold kind, int64_t begin, int64_
 
 DEFINE_TASK(take_maxima, MAXIMUM)
 DEFINE_TASK(take_means, MEAN)
-DEFINE_TASK(route_to_maxima, MAXIMUM_GRADIENT)
-DEFINE_TASK(spread_over_windows, MEAN_GRADIENT)
+DEFINE_TASK(gather_at_maxima, MAXIMUM_GRADIENT)
+DEFINE_TASK(gather_shares, MEAN_GRADIENT)
+
+/* Without dense vectors, the gradient of maxima is faster scattered over a cleared plane while that
+ * is in the cache. Items are planes, with all their channels if those are interleaved. */
+static void scatter_to_maxima(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const walk job = *(const walk *)context;
+    int64_t width = job.to.position_step, length = job.from.plane * width;
+    for (int64_t item = begin; item < end; item++) {
+        real *plane = memset(job.target + item * job.to.plane * width, 0,
+                             (size_t)(job.to.plane * width) * sizeof(real));
+        for (int64_t c = 0; c < width; c++) {
+            for (int64_t i = item * length + c; i < (item + 1) * length; i += width) {
+                int64_t position = (int64_t)job.positions[i] - TIDE_INDEX_BASE;
+                if (position >= 0 && position < job.to.plane)
+                    plane[position * width + c] += job.source[i];
+            }
+        }
+    }
+}
+
+static void share_out(walk *job, fold kind)
+{
+    static tide_task *const tasks[] = {take_maxima, take_means, gather_at_maxima, gather_shares};
+    bool scatters = kind == MAXIMUM_GRADIENT && !job->is_dense;
+    int64_t items = scatters ? job->channels / job->to.position_step
+                             : tide_ceil_div(job->channels, job->group_width) * job->to.plane;
+    int64_t item_size = tide_ceil_div(job->channels * (job->from.plane + job->to.plane), items);
+    tide_parallel_for(items, tide_ceil_div(TIDE_GRAIN, item_size), scatters ? scatter_to_maxima : tasks[kind],
+                      job);
+}
 
 /* Planning ---------------------------------------------------------------------------------- */
-
-static bool is_gradient(fold kind)
-{
-    return kind == MAXIMUM_GRADIENT || kind == MEAN_GRADIENT;
-}
 
 /* `divisor_args` are a mean's count_include_pad and divisor_override, or NULL. */
 static real divisor_of(tide_window window, int axis, const tide_value *divisor_args)
@@ -201,15 +256,22 @@ static real divisor_of(tide_window window, int axis, const tide_value *divisor_a
     return (real)(divisor_args && divisor_args[0].integer ? window.padded_count : window.count);
 }
 
-/* A gradient's range takes in the windows that reach over an input in a gap of their dilation too.
- * They cannot have chosen it. */
-static tide_status plan_axis(walk *job, tide_pool *pool, fold kind, const tide_windows *windows, int index,
+/* Stretches the range of each input in `window` up to `output`. That may take in dilated windows
+ * which step over the input, but they cannot have chosen it. */
+static void note_holder(range *ranges, tide_window window, int64_t dilation, int64_t output)
+{
+    for (int64_t i = 0; i < window.count; i++) {
+        range *holders = &ranges[window.first + i * dilation];
+        holders->first = holders->count ? holders->first : output;
+        holders->count = output + 1 - holders->first;
+    }
+}
+
+static tide_status plan_axis(walk *job, tide_pool *pool, fold kind, const tide_window_axis *axis, int index,
                              const tide_value *divisor_args)
 {
-    const tide_window_axis *axis = &windows->axes[index];
-    int64_t targets = is_gradient(kind) ? axis->inputs : axis->outputs;
+    int64_t targets = job->to.sizes[index] = is_gradient(kind) ? axis->inputs : axis->outputs;
     job->from.sizes[index] = is_gradient(kind) ? axis->outputs : axis->inputs;
-    job->to.sizes[index] = targets;
     job->steps[index] = is_gradient(kind) ? 1 : axis->dilation;
     range *ranges = job->ranges[index] = tide_pool_scratch(pool, targets, sizeof(range));
     real *divisors = job->divisors[index] = tide_pool_scratch(pool, axis->outputs, sizeof(real));
@@ -220,11 +282,10 @@ static tide_status plan_axis(walk *job, tide_pool *pool, fold kind, const tide_w
     for (int64_t output = 0; output < axis->outputs; output++) {
         tide_window window = tide_window_at(axis, output);
         divisors[output] = divisor_of(window, index, divisor_args);
-        int64_t end = window.first + (window.count - 1) * axis->dilation + 1;
-        if (!is_gradient(kind))
-            ranges[output] = (range){window.first, end};
-        for (int64_t input = window.first; is_gradient(kind) && input < end; input += axis->dilation)
-            ranges[input] = (range){ranges[input].end ? ranges[input].first : output, output + 1};
+        if (is_gradient(kind))
+            note_holder(ranges, window, axis->dilation, output);
+        else
+            ranges[output] = (range){window.first, window.count};
     }
     return TIDE_OK;
 }
@@ -239,10 +300,11 @@ static void lay_out(geometry *g, tide_memory_format format, int64_t group_width)
 static tide_status plan(walk *job, tide_pool *pool, fold kind, const tide_windows *windows,
                         tide_memory_format format, const tide_value *divisor_args)
 {
-    for (int axis = 0; axis < AXES; axis++)
-        TIDE_TRY(plan_axis(job, pool, kind, windows, axis, divisor_args));
+    for (int i = 0; i < AXES; i++)
+        TIDE_TRY(plan_axis(job, pool, kind, &windows->axes[i], i, divisor_args));
     job->channels = tide_shape_product(&windows->input, 0, windows->input.rank - windows->rank);
     job->group_width = format == TIDE_CHANNELS_LAST ? windows->input.dims[1] : LANES;
+    job->is_dense = format == TIDE_CHANNELS_LAST && job->group_width >= LANES;
     lay_out(&job->from, format, job->group_width);
     lay_out(&job->to, format, job->group_width);
     return TIDE_OK;
@@ -253,7 +315,6 @@ static tide_status plan(walk *job, tide_pool *pool, fold kind, const tide_window
 static tide_status run(tide_call *call, tide_pool *pool, fold kind, tide_tensor *positions,
                        const tide_value *divisor_args)
 {
-    static tide_task *const tasks[] = {take_maxima, take_means, route_to_maxima, spread_over_windows};
     tide_tensor *source = call->args[0].tensor, *target = call->results.tensors[0];
     const tide_tensor *input = is_gradient(kind) ? target : source;
     tide_windows windows;
@@ -270,10 +331,7 @@ static tide_status run(tide_call *call, tide_pool *pool, fold kind, tide_tensor 
         .positions = positions ? tide_tensor_data(positions) : NULL,
     };
     TIDE_TRY(plan(&job, pool, kind, &windows, format, divisor_args));
-    int64_t items = tide_ceil_div(job.channels, job.group_width) * job.to.plane;
-    int64_t item_size = tide_ceil_div(source->numel + target->numel, items);
-    tide_parallel_for(items, tide_ceil_div(TIDE_GRAIN, item_size), tasks[kind], &job);
-
+    share_out(&job, kind);
     tide_cpu_copy(call->results.tensors[0], target);
     if (kind == MAXIMUM)
         tide_cpu_copy(call->results.tensors[1], positions);
