@@ -8,13 +8,12 @@
 /* It has no storage, so no op accepts it, and its first reference is never dropped. */
 static tide_tensor placeholder = {.references = 1, .dtype = TIDE_FLOAT32, .numel = 1};
 
-bool tide_builder_check(tide_builder *b, tide_status status)
+void tide_builder_fail(tide_builder *b, tide_status status)
 {
-    if (b->status == TIDE_OK && status != TIDE_OK) {
+    if (b->status == TIDE_OK) {
         b->status = status;
         b->message = strdup(tide_error_message());
     }
-    return b->status == TIDE_OK;
 }
 
 tide_status tide_builder_finish(tide_builder *b, tide_status status)

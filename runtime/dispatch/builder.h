@@ -21,8 +21,16 @@ struct tide_builder {
 /* Releases what the builder owns. Returns its first error, or else `status`. */
 tide_status tide_builder_finish(tide_builder *b, tide_status status);
 
-/* Keeps `status` and the current message if this is the first error. Returns whether all is well. */
-bool tide_builder_check(tide_builder *b, tide_status status);
+/* Keeps `status` and the current message if this is the first error. */
+void tide_builder_fail(tide_builder *b, tide_status status);
+
+/* The same for a status that may be TIDE_OK. Returns whether all is well. */
+static inline bool tide_builder_check(tide_builder *b, tide_status status)
+{
+    if (status != TIDE_OK)
+        tide_builder_fail(b, status);
+    return status == TIDE_OK && b->status == TIDE_OK;
+}
 
 /* The results are borrowed from the builder. */
 tide_results tide_build(tide_builder *b, const tide_op *op, const tide_value *args, int count);
