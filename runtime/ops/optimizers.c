@@ -249,3 +249,28 @@ static tide_tensor *adagrad_rule(tide_builder *b, const update *u)
 UPDATE_OP(adagrad, "Tensor![] sum", "float lr_decay, float eps",
     .doc = "One step of Adagrad.",
     .samples = STEPPED POSITIVE "0.1, 0.1, false, 0.2, 0.001");
+
+/* Clipping ---------------------------------------------------------------------------------- */
+
+static tide_status infer_sum_of_squares(tide_call *call)
+{
+    tide_tensors tensors = call->args[0].tensors;
+    TIDE_REQUIRE(tensors.count > 0, "the list of tensors is empty");
+    for (size_t i = 0; i < tensors.count; i++)
+        TIDE_TRY(tide_dtype_require(tensors.items[i]->dtype, TIDE_FLOATS));
+    return tide_infer(call, 0, tide_dtype_for_math(tensors.items[0]->dtype), TIDE_SCALAR_SHAPE, NULL);
+}
+
+static tide_status sum_of_squares(tide_builder *b, tide_call *call)
+{
+    tide_tensors tensors = call->args[0].tensors, sums = tide_builder_list(b, tensors.count);
+    for (size_t i = 0; i < sums.count; i++) {
+        tide_tensor *x = TIDE_CALL(b, to_dtype, tensors.items[i], tide_dtype_for_math(tensors.items[0]->dtype));
+        sums.items[i] = TIDE_CALL(b, sum, TIDE_CALL(b, square, x));
+    }
+    return tide_return(call, TIDE_CALL(b, sum, TIDE_CALL(b, stack, sums)));
+}
+
+TIDE_OP(sum_of_squares, "_sum_of_squares(Tensor[] tensors) -> Tensor",
+    .doc = "The sum of the squares of all their elements: float64 if the first tensor is, else float32.",
+    .infer = infer_sum_of_squares, .compose = sum_of_squares, .samples = "{f[n,K], f[M], f[]}");

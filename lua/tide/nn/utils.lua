@@ -33,17 +33,23 @@ local function gradients_of(owner, parameters)
   return grads
 end
 
----The largest magnitude in `grad` if `order` is infinite, and otherwise the sum of the magnitudes to that power.
----@param grad tide.Tensor
+local sum_of_squares = core.op("sum_of_squares")
+
+---The norm of all the elements together, computed in float32 or wider.
+---@param grads tide.Tensor[]
 ---@param order number
 ---@return tide.Tensor
-local function contribution(grad, order)
-  local wide <close> = grad:to(grad.dtype == "float64" and "float64" or "float32")
-  local sizes <close> = order == 2 and wide:square() or wide:abs()
-  if order == math.huge then
-    return sizes:numel() > 0 and sizes:amax() or sizes:sum()
+local function total_norm(grads, order)
+  if order == 2 then
+    return sum_of_squares(grads):sqrt()
   end
-  return (order == 2 and sizes or sizes:pow_(order)):sum()
+  local parts = {}
+  for i, grad in ipairs(grads) do
+    local wide <close> = grad:to(grad.dtype == "float64" and "float64" or "float32")
+    local sizes <close> = wide:abs()
+    parts[i] = order == math.huge and sizes:numel() > 0 and sizes:amax() or sizes:pow_(order):sum()
+  end
+  return order == math.huge and ops.stack(parts):amax() or ops.stack(parts):sum() ^ (1 / order)
 end
 
 local norm_args = signature("clip_grad_norm_", {
@@ -65,17 +71,13 @@ function utils.clip_grad_norm_(...)
     return ops.zeros({})
   end
 
-  local parts = {}
-  for i, grad in ipairs(grads) do
-    parts[i] = contribution(grad, order):to(grads[1].device)
-  end
-  local norm = order == math.huge and ops.stack(parts):amax() or ops.stack(parts):sum() ^ (1 / order)
+  local norm = total_norm(grads, order)
   if args.error_if_nonfinite and not norm:isfinite():item() then
     errors.raise("clip_grad_norm_: the norm of the gradients is %s\n  it must be finite to be clipped", norm:item())
   end
   local scale = (args.max_norm / (norm + 1e-6)):clamp_max(1)
   for _, grad in ipairs(grads) do
-    grad:mul_(scale:to(grad.device))
+    grad:mul_(scale)
   end
   return norm
 end

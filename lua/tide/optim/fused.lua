@@ -18,25 +18,51 @@ local close = core.close
 ---@field check? fun(name: string, group: tide.optim.Group) for rules that involve several settings
 ---@field apply fun(group: tide.optim.Group, params: tide.Tensor[], grads: tide.Tensor[], ...: tide.Tensor[]) is also given the steps and each buffer
 
----The parameters that have a gradient, split into the lists that one call can take.
----@param params tide.Tensor[]
----@return {params: tide.Tensor[], grads: tide.Tensor[], dtype: string, device: string}[]
-local function batches_of(params)
-  local batches = {}
-  for i = 1, #params do
-    local param = params[i]
-    local grad = param.grad
-    if grad then
-      local dtype, device, at = param.dtype, param.device, 1
-      while batches[at] and (batches[at].dtype ~= dtype or batches[at].device ~= device) do
-        at = at + 1
-      end
-      local batch = batches[at] or { params = {}, grads = {}, dtype = dtype, device = device }
-      local count = #batch.params + 1
-      batches[at], batch.params[count], batch.grads[count] = batch, param, grad
+---The lists for one call of the op, for the parameters of one dtype on one device. They are filled again at every
+---step, because growing new ones would cost a small network more than its arithmetic does.
+---@class tide.optim.Batch
+---@field [integer] tide.Tensor[] the parameters, the gradients, the steps and each buffer
+---@field count integer
+---@field dtype string
+---@field device string
+
+local PARAMS, GRADS, STEPS = 1, 2, 3
+
+---@param batches tide.optim.Batch[]
+---@param param tide.Tensor
+---@return tide.optim.Batch
+local function batch_for(batches, param)
+  local dtype, device = param.dtype, param.device
+  for i = 1, #batches do
+    if batches[i].dtype == dtype and batches[i].device == device then
+      return batches[i]
     end
   end
-  return batches
+  batches[#batches + 1] = { {}, {}, {}, count = 0, dtype = dtype, device = device }
+  return batches[#batches]
+end
+
+local function truncate(list, count)
+  for i = #list, count + 1, -1 do
+    list[i] = nil
+  end
+end
+
+---Shares out the parameters that have a gradient.
+---@param batches tide.optim.Batch[]
+---@param params tide.Tensor[]
+local function distribute(batches, params)
+  for i = 1, #batches do
+    batches[i].count = 0
+  end
+  for i = 1, #params do
+    local grad = params[i].grad
+    if grad then
+      local batch = batch_for(batches, params[i])
+      local count = batch.count + 1
+      batch.count, batch[PARAMS][count], batch[GRADS][count] = count, params[i], grad
+    end
+  end
 end
 
 ---@param param tide.Tensor
@@ -52,39 +78,39 @@ local function new_buffer(param, first)
   return param:full_like(first, { dtype = Optimizer.state_dtype(param) })
 end
 
----Each parameter's `state[key]`, which `new(param, first)` makes if it is missing.
----@return tide.Tensor[]
-local function collect(states, params, key, new, first)
-  local list = {}
-  for i = 1, #params do
+---Fills `list` with `state[key]` of the first `count` parameters; `new(param, first)` makes any that is missing.
+local function collect(list, count, states, params, key, new, first)
+  for i = 1, count do
     local state = states[params[i]]
-    state[key] = state[key] or new(params[i], first)
-    list[i] = state[key]
+    local value = state[key]
+    if not value then
+      value = new(params[i], first)
+      state[key] = value
+    end
+    list[i] = value
   end
-  return list
+  truncate(list, count)
 end
-
-local UNUSED = {}
 
 ---@param algorithm tide.optim.Algorithm
 ---@param states table
 ---@param group tide.optim.Group
-local function update(algorithm, states, group)
-  for _, batch in ipairs(batches_of(group.params)) do
-    local params, lists, is_stateful = batch.params, {}, false
-    for i, buffer in ipairs(algorithm.buffers) do
-      local switch = not buffer.only_with or group[buffer.only_with]
-      if switch and switch ~= 0 then
-        lists[i], is_stateful = collect(states, params, buffer[1], new_buffer, group[buffer.start] or 0), true
-      else
-        lists[i] = UNUSED
-      end
-    end
-    local steps = is_stateful and collect(states, params, "step", new_step) or UNUSED
-    algorithm.apply(group, params, batch.grads, steps, table.unpack(lists))
-    for i = 1, #params do
-      close(batch.grads[i]) -- or zero_grad could not free the gradient until the collector came by
-    end
+---@param batch tide.optim.Batch
+local function update(algorithm, states, group, batch)
+  local params, grads, count, stepped = batch[PARAMS], batch[GRADS], batch.count, 0
+  truncate(params, count)
+  truncate(grads, count)
+  for i = 1, #algorithm.buffers do
+    local buffer = algorithm.buffers[i]
+    local switch = not buffer.only_with or group[buffer.only_with]
+    local used = switch and switch ~= 0 and count or 0
+    batch[STEPS + i], stepped = batch[STEPS + i] or {}, used > 0 and used or stepped
+    collect(batch[STEPS + i], used, states, params, buffer[1], new_buffer, group[buffer.start] or 0)
+  end
+  collect(batch[STEPS], stepped, states, params, "step", new_step)
+  algorithm.apply(group, table.unpack(batch))
+  for i = 1, count do
+    close(grads[i]) -- or zero_grad could not free the gradient until the collector came by
   end
 end
 
@@ -121,7 +147,7 @@ return function(name, algorithm)
   function class:init(...)
     local defaults = init_args(...)
     local params = defaults.params
-    defaults.params = nil
+    defaults.params, self.batches = nil, {}
     Optimizer.init(self, params, defaults)
   end
 
@@ -141,7 +167,12 @@ return function(name, algorithm)
   end
 
   function class:update(group)
-    update(algorithm, self.state, group)
+    distribute(self.batches, group.params)
+    for _, batch in ipairs(self.batches) do
+      if batch.count > 0 then
+        update(algorithm, self.state, group, batch)
+      end
+    end
   end
 
   return class

@@ -2,7 +2,7 @@
  * writing it to memory and reading it back. */
 #include "ops/losses.h"
 
-#include "backends/cpu/kernels/exponentials.h"
+#include "backends/cpu/kernels/rows.h"
 
 typedef struct label_job {
     const real *x;

@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-#include "backends/cpu/kernels/simd.h"
+#include "backends/cpu/kernels/rows.h"
 
 /* Threads split a parameter only at multiples of this, so that which elements fall in a loop's scalar
  * tail, and so every bit of the result, does not depend on their number. */
@@ -193,5 +193,45 @@ static tide_status adam_step(tide_call *call, tide_pool *pool)
     return update(call, pool, adam_span);
 }
 
+/* The norm for clipping --------------------------------------------------------------------- */
+
+typedef struct squares_job {
+    const real *x;
+    int64_t count;
+    real *totals; /* one for each TIDE_GRAIN elements, however many threads there are */
+} squares_job;
+
+static void square_parts(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const squares_job *job = context;
+    for (int64_t part = begin; part < end; part++) {
+        const real *x = job->x + part * TIDE_GRAIN;
+        job->totals[part] = row_total(x, x, tide_min(TIDE_GRAIN, job->count - part * TIDE_GRAIN));
+    }
+}
+
+static tide_status sum_of_squares(tide_call *call, tide_pool *pool)
+{
+    tide_tensors tensors = call->args[0].tensors;
+    int64_t count = 0;
+    for (size_t i = 0; i < tensors.count; i++)
+        count += tide_ceil_div(tensors.items[i]->numel, TIDE_GRAIN);
+    real *totals = tide_pool_scratch(pool, count, sizeof(real)), *next = totals;
+    if (!totals)
+        return TIDE_OUT_OF_MEMORY;
+    for (size_t i = 0; i < tensors.count; i++) {
+        tide_tensor *x = tensors.items[i];
+        if (!tide_tensor_is_gapless(x))
+            TIDE_TRY(tide_cpu_require(&x, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
+        int64_t parts = tide_ceil_div(x->numel, TIDE_GRAIN);
+        tide_parallel_for(parts, 2, square_parts, &(squares_job){tide_tensor_data(x), x->numel, next});
+        next += parts;
+    }
+    *(real *)tide_tensor_data(call->results.tensors[0]) = row_total(totals, NULL, count);
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(sum_of_squares, sum_of_squares);
 TIDE_CPU_KERNEL(sgd_step, sgd_step);
 TIDE_CPU_KERNEL(adam_step, adam_step);

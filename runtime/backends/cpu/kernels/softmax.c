@@ -1,6 +1,6 @@
 /* Softmax and its gradient. A tensor is seen as [outer, size, inner] around the normalised dim: as
  * rows if inner is 1, and otherwise as strips of neighbouring columns, one column to a vector lane. */
-#include "backends/cpu/kernels/exponentials.h"
+#include "backends/cpu/kernels/rows.h"
 
 enum { STRIP = 128 }; /* columns */
 

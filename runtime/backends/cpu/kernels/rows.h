@@ -1,4 +1,4 @@
-/* The heart of softmax, for contiguous rows: e^(x - the row's largest element), and the sum of that. */
+/* Loops over contiguous rows: their largest element, their sum, and the heart of softmax. */
 #pragma once
 
 #include "backends/cpu/kernels/simd.h"
@@ -73,7 +73,7 @@ TIDE_INLINE void exponentiate(real *out, const real *x, int64_t count)
         out[i] = s_exp(x[i]);
 }
 
-/* Fills `powers`, which is as large as the block, and one item of `statistics` per row. */
+/* Fills `powers` with e^(x - the row's largest element), and `statistics` with one item per row. */
 TIDE_INLINE void exponentiate_block(real *restrict powers, row_statistics *statistics, const real *restrict x,
                                     int64_t rows, int64_t size)
 {
