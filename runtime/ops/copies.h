@@ -1,7 +1,13 @@
-/* What ops that store a user's number share. */
+/* Conversions that other ops share. */
 #pragma once
 
 #include "dispatch/builder.h"
 
 /* An Operand as a tensor with the dtype and device of `target`. */
 tide_tensor *tide_operand_for(tide_builder *b, tide_value operand, const tide_tensor *target);
+
+/* `x` in the dtype that arithmetic on it is done in, so that a composite rounds only once. */
+static inline tide_tensor *tide_widened(tide_builder *b, tide_tensor *x)
+{
+    return TIDE_CALL(b, to_dtype, x, tide_dtype_for_math(x->dtype));
+}

@@ -4,7 +4,7 @@
  * gradient is one more op. Class weights, smoothing and probabilities as targets are composed. */
 #include "ops/losses.h"
 
-#include "dispatch/builder.h"
+#include "ops/copies.h"
 
 /* A mean divides by `count`: a tensor or a number. */
 static tide_tensor *reduce(tide_builder *b, tide_tensor *losses, int64_t reduction, tide_value count)
@@ -23,11 +23,6 @@ static int64_t chosen_reduction(tide_value size_average, tide_value reduces, tid
     if (!tide_is_none(reduces) && !reduces.integer)
         return TIDE_LOSS_NONE;
     return tide_is_none(size_average) || size_average.integer ? TIDE_LOSS_MEAN : TIDE_LOSS_SUM;
-}
-
-static tide_tensor *widened(tide_builder *b, tide_tensor *x)
-{
-    return TIDE_CALL(b, to_dtype, x, tide_dtype_for_math(x->dtype));
 }
 
 /* The fused op ------------------------------------------------------------------------------ */
@@ -75,7 +70,8 @@ static tide_status label_loss(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
     tide_tensor *input = args[TIDE_LABEL_LOSS_INPUT].tensor, *labels = args[TIDE_LABEL_LOSS_TARGET].tensor;
-    tide_tensor *x = widened(b, input), *kept = TIDE_CALL(b, ne, labels, args[TIDE_LABEL_LOSS_IGNORE_INDEX]);
+    tide_tensor *x = tide_widened(b, input),
+                *kept = TIDE_CALL(b, ne, labels, args[TIDE_LABEL_LOSS_IGNORE_INDEX]);
     if (args[TIDE_LABEL_LOSS_FROM_LOGITS].integer)
         x = TIDE_CALL(b, log_softmax, x, 1);
     tide_tensor *losses = TIDE_CALL(b, neg, pick(b, x, labels, kept)), *count = TIDE_CALL(b, sum, kept);
@@ -115,7 +111,7 @@ static tide_status label_loss_backward(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
     tide_tensor *input = args[TIDE_LABEL_LOSS_INPUT].tensor, *labels = args[TIDE_LABEL_LOSS_TARGET].tensor;
-    tide_tensor *x = widened(b, input), *grad = widened(b, args[TIDE_LABEL_LOSS_GRAD].tensor);
+    tide_tensor *x = tide_widened(b, input), *grad = tide_widened(b, args[TIDE_LABEL_LOSS_GRAD].tensor);
     tide_tensor *kept = TIDE_CALL(b, ne, labels, args[TIDE_LABEL_LOSS_IGNORE_INDEX]);
     if (args[TIDE_LABEL_LOSS_REDUCTION].integer == TIDE_LOSS_MEAN) {
         tide_tensor *count = TIDE_CALL(b, sum, kept);
@@ -185,7 +181,7 @@ static tide_tensor *as_rows(tide_builder *b, const classification *c, tide_tenso
 
 static tide_tensor *log_probability_rows(tide_builder *b, const classification *c)
 {
-    tide_tensor *rows = widened(b, as_rows(b, c, c->input));
+    tide_tensor *rows = tide_widened(b, as_rows(b, c, c->input));
     return c->from_logits ? TIDE_CALL(b, log_softmax, rows, 1) : rows;
 }
 
@@ -201,7 +197,7 @@ static tide_tensor *soft_losses(tide_builder *b, const classification *c, tide_t
 
 static tide_tensor *loss_of_probabilities(tide_builder *b, const classification *c)
 {
-    tide_tensor *shares = widened(b, as_rows(b, c, c->target));
+    tide_tensor *shares = tide_widened(b, as_rows(b, c, c->target));
     if (c->smoothing > 0) {
         shares = TIDE_CALL(b, mul, shares, 1 - c->smoothing);
         shares = TIDE_CALL(b, add, shares, c->smoothing / (double)c->classes);
@@ -223,7 +219,7 @@ static tide_tensor *loss_of_labels(tide_builder *b, const classification *c)
     tide_tensor *losses = TIDE_CALL(b, label_loss, rows, labels, c->ignore_index, TIDE_LOSS_NONE, false);
     tide_tensor *weights = kept;
     if (c->weight) {
-        weights = pick(b, TIDE_CALL(b, expand_as, widened(b, c->weight), rows), labels, kept);
+        weights = pick(b, TIDE_CALL(b, expand_as, tide_widened(b, c->weight), rows), labels, kept);
         losses = TIDE_CALL(b, mul, losses, weights);
     }
     if (c->smoothing > 0) {
@@ -310,13 +306,13 @@ static tide_status mse_loss(tide_builder *b, tide_call *call)
     const tide_value *args = call->args;
     tide_tensor *x = args[0].tensor, *target = args[1].tensor, *weight = args[5].tensor;
     TIDE_TRY(check_same_shape(x, target, "target"));
-    tide_tensor *difference = TIDE_CALL(b, sub, widened(b, x), target);
+    tide_tensor *difference = TIDE_CALL(b, sub, tide_widened(b, x), target);
     tide_tensor *losses = TIDE_CALL(b, square, difference);
     tide_value count = TIDE_VALUE(x->numel);
     if (weight) {
         TIDE_TRY(check_same_shape(x, weight, "weight"));
         losses = TIDE_CALL(b, mul, losses, weight);
-        count = tide_value_of_tensor(TIDE_CALL(b, sum, widened(b, weight)));
+        count = tide_value_of_tensor(TIDE_CALL(b, sum, tide_widened(b, weight)));
     }
     tide_tensor *loss = reduce(b, losses, chosen_reduction(args[2], args[3], args[4]), count);
     return tide_return(call, TIDE_CALL(b, to_dtype, loss, tide_dtype_promote(x->dtype, target->dtype)));

@@ -3,7 +3,7 @@
 #include "ops/optimizers.h"
 
 #include "dispatch/apply.h"
-#include "dispatch/builder.h"
+#include "ops/copies.h"
 
 static int list_count(const tide_call *call)
 {
@@ -70,7 +70,7 @@ static tide_status update_one(tide_builder *b, const tide_call *call, size_t i, 
         u.items[list] = call->args[list].tensors.count ? call->args[list].tensors.items[i] : NULL;
 
     tide_tensor *param = call->args[TIDE_STEP_PARAMS].tensors.items[i];
-    u.param = TIDE_CALL(b, to_dtype, param, tide_dtype_for_math(param->dtype));
+    u.param = tide_widened(b, param);
     u.grad = TIDE_CALL(b, to_dtype, u.items[TIDE_STEP_GRADS], u.param->dtype);
     if (maximize.integer)
         u.grad = TIDE_CALL(b, neg, u.grad);
@@ -192,57 +192,48 @@ UPDATE_OP(adam, "Tensor![] exp_avg, Tensor![] exp_avg_sq, Tensor![] max_exp_avg_
 
 /* RMSprop ----------------------------------------------------------------------------------- */
 
-enum {
-    RMSPROP_SQUARE_AVG = TIDE_STEP_STATE,
-    RMSPROP_GRAD_AVG,
-    RMSPROP_MOMENTUM_BUFFER,
-    RMSPROP_ALPHA = RMSPROP_MOMENTUM_BUFFER + 4,
-    RMSPROP_EPS,
-    RMSPROP_MOMENTUM,
-};
-
 static tide_status rmsprop_infer(tide_call *call)
 {
-    return check_lists(call, RMSPROP_GRAD_AVG);
+    return check_lists(call, TIDE_RMSPROP_GRAD_AVG);
 }
 
 static tide_tensor *rmsprop_rule(tide_builder *b, const update *u)
 {
-    double alpha = u->args[RMSPROP_ALPHA].real;
-    tide_tensor *grad = decayed(b, u, u->grad), *buffer = u->items[RMSPROP_MOMENTUM_BUFFER];
-    tide_tensor *square = blend(b, u->items[RMSPROP_SQUARE_AVG], TIDE_CALL(b, square, grad), alpha);
-    if (u->items[RMSPROP_GRAD_AVG]) {
-        tide_tensor *mean = blend(b, u->items[RMSPROP_GRAD_AVG], grad, alpha);
+    double alpha = u->args[TIDE_RMSPROP_ALPHA].real;
+    tide_tensor *grad = decayed(b, u, u->grad), *buffer = u->items[TIDE_RMSPROP_MOMENTUM_BUFFER];
+    tide_tensor *square = blend(b, u->items[TIDE_RMSPROP_SQUARE_AVG], TIDE_CALL(b, square, grad), alpha);
+    if (u->items[TIDE_RMSPROP_GRAD_AVG]) {
+        tide_tensor *mean = blend(b, u->items[TIDE_RMSPROP_GRAD_AVG], grad, alpha);
         tide_tensor *variance = TIDE_CALL(b, sub, square, TIDE_CALL(b, square, mean));
         square = TIDE_CALL(b, clamp_min, variance, 0); /* rounding can take it below */
     }
-    tide_tensor *direction = normalised(b, grad, square, u->args[RMSPROP_EPS]);
+    tide_tensor *direction = normalised(b, grad, square, u->args[TIDE_RMSPROP_EPS]);
     if (!buffer)
         return direction;
-    TIDE_UPDATE(b, mul, buffer, u->args[RMSPROP_MOMENTUM]);
+    TIDE_UPDATE(b, mul, buffer, u->args[TIDE_RMSPROP_MOMENTUM]);
     return TIDE_UPDATE(b, add, buffer, direction);
 }
 
 UPDATE_OP(rmsprop, "Tensor![] square_avg, Tensor![] grad_avg, Tensor![] momentum_buffer",
     "float alpha, float eps, float momentum",
     .doc = "One step of RMSprop: centred if there are averages, with momentum if there are buffers.",
-    .samples = STEPPED POSITIVE "{}, " SIGNED "0.1, 0.1, false, 0.9, 0.001, 0.5");
+    .samples = STEPPED POSITIVE "{}, " SIGNED "0.1, 0.1, false, 0.9, 0.001, 0.5; "
+               STEPPED POSITIVE POSITIVE "{}, 0.1, 0, true, 0.5, 0.5, 0");
 
 /* Adagrad ----------------------------------------------------------------------------------- */
 
-enum { ADAGRAD_SUM = TIDE_STEP_STATE, ADAGRAD_LR_DECAY = ADAGRAD_SUM + 4, ADAGRAD_EPS };
-
 static tide_status adagrad_infer(tide_call *call)
 {
-    return check_lists(call, ADAGRAD_SUM + 1);
+    return check_lists(call, TIDE_ADAGRAD_SUM + 1);
 }
 
 static tide_tensor *adagrad_rule(tide_builder *b, const update *u)
 {
     tide_tensor *grad = decayed(b, u, u->grad);
-    tide_tensor *sum = TIDE_UPDATE(b, add, u->items[ADAGRAD_SUM], TIDE_CALL(b, square, grad));
-    tide_tensor *slowing = TIDE_CALL(b, add, 1, TIDE_CALL(b, sub, u->step, 1), u->args[ADAGRAD_LR_DECAY]);
-    tide_tensor *direction = normalised(b, grad, sum, u->args[ADAGRAD_EPS]);
+    tide_tensor *sum = TIDE_UPDATE(b, add, u->items[TIDE_ADAGRAD_SUM], TIDE_CALL(b, square, grad));
+    tide_tensor *slowing =
+        TIDE_CALL(b, add, 1, TIDE_CALL(b, sub, u->step, 1), u->args[TIDE_ADAGRAD_LR_DECAY]);
+    tide_tensor *direction = normalised(b, grad, sum, u->args[TIDE_ADAGRAD_EPS]);
     return TIDE_CALL(b, div, direction, slowing);
 }
 
@@ -265,7 +256,8 @@ static tide_status sum_of_squares(tide_builder *b, tide_call *call)
 {
     tide_tensors tensors = call->args[0].tensors, sums = tide_builder_list(b, tensors.count);
     for (size_t i = 0; i < sums.count; i++) {
-        tide_tensor *x = TIDE_CALL(b, to_dtype, tensors.items[i], tide_dtype_for_math(tensors.items[0]->dtype));
+        tide_tensor *x =
+            TIDE_CALL(b, to_dtype, tensors.items[i], tide_dtype_for_math(tensors.items[0]->dtype));
         sums.items[i] = TIDE_CALL(b, sum, TIDE_CALL(b, square, x));
     }
     return tide_return(call, TIDE_CALL(b, sum, TIDE_CALL(b, stack, sums)));

@@ -1,10 +1,6 @@
 /* Softmax, its logarithm, and logsumexp. */
-#include "ops/reduction.h"
-
-static tide_tensor *widened(tide_builder *b, tide_tensor *x)
-{
-    return TIDE_CALL(b, to_dtype, x, x->dtype == TIDE_FLOAT64 ? TIDE_FLOAT64 : TIDE_FLOAT32);
-}
+#include "ops/copies.h"
+#include "ops/pointwise.h"
 
 /* What to subtract so that exp cannot overflow. It cancels, so it carries no gradient. */
 static tide_tensor *shift_for(tide_builder *b, tide_tensor *x, tide_value dims)
@@ -24,7 +20,7 @@ static tide_status infer_softmax(tide_call *call)
 
 static tide_status softmax_along(tide_builder *b, tide_call *call)
 {
-    tide_tensor *x = widened(b, call->args[0].tensor);
+    tide_tensor *x = tide_widened(b, call->args[0].tensor);
     tide_value dim = TIDE_VALUE(((tide_ints){&call->args[1].integer, 1}));
     tide_tensor *shifted = TIDE_CALL(b, sub, x, shift_for(b, x, dim));
     tide_tensor *powers = TIDE_CALL(b, exp, shifted), *total = TIDE_CALL(b, sum, powers, dim, true);
@@ -50,7 +46,7 @@ static tide_status infer_softmax_backward(tide_call *call)
 
 static tide_status softmax_backward(tide_builder *b, tide_call *call)
 {
-    tide_tensor *grad = widened(b, call->args[0].tensor), *y = widened(b, call->args[1].tensor);
+    tide_tensor *grad = tide_widened(b, call->args[0].tensor), *y = tide_widened(b, call->args[1].tensor);
     tide_ints dim = {&call->args[2].integer, 1};
     bool is_log = call->args[3].integer;
     tide_tensor *probabilities = is_log ? TIDE_CALL(b, exp, y) : y;
@@ -99,7 +95,9 @@ TIDE_OP(log_softmax, "log_softmax" SOFTMAX_PARAMS,
 
 static tide_status logsumexp(tide_builder *b, tide_call *call)
 {
-    tide_tensor *input = call->args[0].tensor, *x = widened(b, input);
+    tide_tensor *input = call->args[0].tensor;
+    tide_dtype dtype = tide_dtype_is_floating(input->dtype) ? input->dtype : TIDE_FLOAT32;
+    tide_tensor *x = TIDE_CALL(b, to_dtype, input, tide_dtype_for_math(dtype));
     tide_value dims = call->args[1];
     tide_tensor *shift = shift_for(b, x, dims);
     shift = TIDE_CALL(b, where, TIDE_CALL(b, isinf, shift), 0, shift); /* inf - inf would be NaN */
@@ -108,7 +106,6 @@ static tide_status logsumexp(tide_builder *b, tide_call *call)
     if (x->numel > 0)
         shift = TIDE_CALL(b, view_as, shift, total);
     tide_tensor *result = TIDE_CALL(b, add, TIDE_CALL(b, log, total), shift);
-    tide_dtype dtype = tide_dtype_is_floating(input->dtype) ? input->dtype : TIDE_FLOAT32;
     return tide_return(call, TIDE_CALL(b, to_dtype, result, dtype));
 }
 

@@ -16,7 +16,7 @@ local close = core.close
 ---@field settings (tide.optim.Setting|"*")[] the constructor's parameters after `params`
 ---@field buffers tide.optim.Buffer[] in the op's order
 ---@field check? fun(name: string, group: tide.optim.Group) for rules that involve several settings
----@field apply fun(group: tide.optim.Group, params: tide.Tensor[], grads: tide.Tensor[], ...: tide.Tensor[]) is also given the steps and each buffer
+---@field apply fun(group: tide.optim.Group, ...: tide.Tensor[]) calls the op with a batch's lists
 
 ---The lists for one call of the op, for the parameters of one dtype on one device. They are filled again at every
 ---step, because growing new ones would cost a small network more than its arithmetic does.

@@ -34,18 +34,15 @@ local function scheduler(name, declared)
   return class
 end
 
----A field that is one value or a list of them, as a list with one for each group.
----@return any[]
-local function per_group(self, name)
-  local given, count, list = self[name], #self.optimizer.param_groups, {}
-  if type(given) == "table" then
-    errors.check(#given == count, "%s: %s has %d items, but there are %d groups", self.__name, name, #given, count)
+---One group's share of a field that is a value for all groups, or a list with one for each.
+---@return any
+local function of_group(self, name, group)
+  local given, count = self[name], #self.optimizer.param_groups
+  if type(given) ~= "table" then
     return given
   end
-  for i = 1, count do
-    list[i] = given
-  end
-  return list
+  errors.check(#given == count, "%s: %s has %d items, but there are %d groups", self.__name, name, #given, count)
+  return given[group]
 end
 
 ---From `start` to `stop` along half a cosine, as `progress` goes from 0 to 1.
@@ -69,12 +66,8 @@ schedulers.LambdaLR = scheduler("LambdaLR", {
 })
 schedulers.LambdaLR.unsaved = { optimizer = true, lr_lambda = true }
 
-function schedulers.LambdaLR:prepare()
-  self.lr_lambda = per_group(self, "lr_lambda")
-end
-
 function schedulers.LambdaLR:next_lr(_, base_lr, group)
-  local factor = self.lr_lambda[group](self.last_epoch)
+  local factor = of_group(self, "lr_lambda", group)(self.last_epoch)
   errors.check(type(factor) == "number", "LambdaLR: lr_lambda must return a number, not %s", errors.describe(factor))
   return base_lr * factor
 end
@@ -208,11 +201,8 @@ function schedulers.OneCycleLR:prepare(groups)
     "OneCycleLR: %s has neither momentum nor betas to cycle\n  hint: pass { cycle_momentum = false }",
     self.optimizer.__name)
   self.total_steps, self.epochs, self.steps_per_epoch = self.total_steps or self.epochs * self.steps_per_epoch, nil, nil
-  for _, name in ipairs({ "max_lr", "base_momentum", "max_momentum" }) do
-    self[name] = per_group(self, name)
-  end
   for i = 1, self.last_epoch == -1 and #groups or 0 do
-    groups[i].initial_lr = self.max_lr[i] / self.div_factor
+    groups[i].initial_lr = of_group(self, "max_lr", i) / self.div_factor
   end
 end
 
@@ -221,7 +211,8 @@ end
 local function along_cycle(self, first, peak, last)
   local rise, now = self.pct_start * self.total_steps - 1, self.last_epoch
   local function between(from, start, to, stop)
-    return (self.anneal_strategy == "cos" and cosine or linear)(start, stop, to ~= from and (now - from) / (to - from) or 1)
+    local anneal = self.anneal_strategy == "cos" and cosine or linear
+    return anneal(start, stop, to ~= from and (now - from) / (to - from) or 1)
   end
   if now <= rise then
     return between(0, first, rise, peak)
@@ -240,13 +231,14 @@ function schedulers.OneCycleLR:advance(epoch)
 end
 
 function schedulers.OneCycleLR:next_lr(_, base_lr, group)
-  return along_cycle(self, base_lr, self.max_lr[group], base_lr / self.final_div_factor)
+  return along_cycle(self, base_lr, of_group(self, "max_lr", group), base_lr / self.final_div_factor)
 end
 
 function schedulers.OneCycleLR:apply(lrs)
   LRScheduler.apply(self, lrs)
   for i, group in ipairs(self.cycle_momentum and self.optimizer.param_groups or {}) do
-    local momentum = along_cycle(self, self.max_momentum[i], self.base_momentum[i], self.max_momentum[i])
+    local highest = of_group(self, "max_momentum", i)
+    local momentum = along_cycle(self, highest, of_group(self, "base_momentum", i), highest)
     if group.betas then
       group.betas = { momentum, group.betas[2] }
     else
@@ -270,12 +262,12 @@ schedulers.ReduceLROnPlateau = scheduler("ReduceLROnPlateau", {
 })
 
 function schedulers.ReduceLROnPlateau:prepare()
-  self.min_lr, self.best = per_group(self, "min_lr"), self.mode == "min" and math.huge or -math.huge
+  self.best = self.mode == "min" and math.huge or -math.huge
   self.num_bad_epochs, self.cooldown_counter = 0, 0
 end
 
 function schedulers.ReduceLROnPlateau:next_lr(lr, _, group)
-  local reduced = math.max(lr * self.factor, self.min_lr[group])
+  local reduced = math.max(lr * self.factor, of_group(self, "min_lr", group))
   return self.num_bad_epochs > self.patience and lr - reduced > self.eps and reduced or lr
 end
 

@@ -168,7 +168,7 @@ local function state_for(saved, param)
       return value
     end
     local like = { dtype = value:is_floating_point() and Optimizer.state_dtype(param) or value.dtype }
-    return (value.shape == param.shape and param:empty_like(like) or param:new_empty(value.shape, like)):copy_(value)
+    return (value.shape == param.shape and param:empty_like(like) or param:new_zeros(value.shape, like)):copy_(value)
   end)
 end
 
@@ -236,8 +236,8 @@ function Optimizer:__tostring()
     local shown = {}
     for name, value in pairs(group) do
       if name ~= "params" then
-        local is_pair = type(value) == "table" and #value == 2
-        shown[#shown + 1] = ("\n    %s: %s"):format(name, is_pair and ("{ %s, %s }"):format(value[1], value[2]) or value)
+        local pair = type(value) == "table" and #value == 2 and ("{ %s, %s }"):format(value[1], value[2])
+        shown[#shown + 1] = ("\n    %s: %s"):format(name, pair or value)
       end
     end
     table.sort(shown)

@@ -34,8 +34,6 @@ function LRScheduler:init(optimizer, last_epoch)
     errors.check(self.last_epoch == -1 or group.initial_lr,
       "%s: last_epoch is %d, but group %d has no initial_lr\n  load the optimiser's state first",
       self.__name, self.last_epoch, i)
-    group.initial_lr = group.initial_lr or group.lr
-    self.base_lrs[i] = group.initial_lr
   end
   self.is_starting = true
   self:advance()
@@ -72,9 +70,11 @@ end
 
 ---@param epoch? number the step to go to, if not the next
 function LRScheduler:advance(epoch)
-  local count = #self.optimizer.param_groups
-  errors.check(count == #self.base_lrs, "%s: it was made for %d groups, but the optimiser now has %d",
-    self.__name, #self.base_lrs, count)
+  for i = #self.base_lrs + 1, #self.optimizer.param_groups do -- also those added since the last step
+    local group = self.optimizer.param_groups[i]
+    group.initial_lr = group.initial_lr or group.lr
+    self.base_lrs[i] = group.initial_lr
+  end
   self.last_epoch = epoch or self.last_epoch + 1
   self:apply(self:get_lr())
 end

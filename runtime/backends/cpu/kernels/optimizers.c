@@ -1,5 +1,5 @@
-/* SGD and Adam, each in one pass over memory. The parameters are laid end to end and that range is
- * split between the threads, so many small tensors cost one parallel region, like one large one. */
+/* The optimisers' updates, each in one pass over memory. The parameters are laid end to end and the
+ * threads split that range, so many small tensors cost one parallel region, like one large one. */
 #include "ops/optimizers.h"
 
 #include <float.h>
@@ -87,6 +87,60 @@ static void adam_span(const span *s, const tide_value *args)
         adam_loop(s, args, true);
     else
         adam_loop(s, args, false);
+}
+
+TIDE_INLINE void rmsprop_loop(const span *s, const tide_value *args, bool is_centred, bool has_momentum)
+{
+    real *param = s->arrays[TIDE_STEP_PARAMS], *square = s->arrays[TIDE_RMSPROP_SQUARE_AVG];
+    real *mean = s->arrays[TIDE_RMSPROP_GRAD_AVG], *buffer = s->arrays[TIDE_RMSPROP_MOMENTUM_BUFFER];
+    const real *grad = s->arrays[TIDE_STEP_GRADS];
+    real lr = (real)args[TIDE_RMSPROP_LR].real, weight_decay = (real)args[TIDE_RMSPROP_WEIGHT_DECAY].real;
+    real kept = (real)args[TIDE_RMSPROP_ALPHA].real, fresh = (real)(1 - args[TIDE_RMSPROP_ALPHA].real);
+    real eps = (real)args[TIDE_RMSPROP_EPS].real, momentum = (real)args[TIDE_RMSPROP_MOMENTUM].real;
+    real sign = args[TIDE_RMSPROP_MAXIMIZE].integer ? -1 : 1;
+#pragma omp simd
+    for (int64_t i = 0; i < s->count; i++) {
+        real g = decayed(sign * grad[i], param[i], weight_decay);
+        real v = square[i] = flushed(kept * square[i] + fresh * g * g);
+        if (is_centred) {
+            real m = mean[i] = flushed(kept * mean[i] + fresh * g);
+            v = s_max(v - m * m, 0);
+        }
+        real direction = g / (s_sqrt(v) + eps);
+        if (has_momentum)
+            direction = buffer[i] = flushed(momentum * buffer[i] + direction);
+        param[i] -= lr * direction;
+    }
+}
+
+static void rmsprop_span(const span *s, const tide_value *args)
+{
+    bool is_centred = s->arrays[TIDE_RMSPROP_GRAD_AVG],
+         has_momentum = s->arrays[TIDE_RMSPROP_MOMENTUM_BUFFER];
+    if (is_centred && has_momentum)
+        rmsprop_loop(s, args, true, true);
+    else if (is_centred)
+        rmsprop_loop(s, args, true, false);
+    else if (has_momentum)
+        rmsprop_loop(s, args, false, true);
+    else
+        rmsprop_loop(s, args, false, false);
+}
+
+static void adagrad_span(const span *s, const tide_value *args)
+{
+    real *param = s->arrays[TIDE_STEP_PARAMS], *sum = s->arrays[TIDE_ADAGRAD_SUM];
+    const real *grad = s->arrays[TIDE_STEP_GRADS];
+    double slowing = 1 + (double)(s->step - 1) * args[TIDE_ADAGRAD_LR_DECAY].real;
+    real lr = (real)(args[TIDE_ADAGRAD_LR].real / slowing), eps = (real)args[TIDE_ADAGRAD_EPS].real;
+    real weight_decay = (real)args[TIDE_ADAGRAD_WEIGHT_DECAY].real;
+    real sign = args[TIDE_ADAGRAD_MAXIMIZE].integer ? -1 : 1;
+#pragma omp simd
+    for (int64_t i = 0; i < s->count; i++) {
+        real g = decayed(sign * grad[i], param[i], weight_decay);
+        sum[i] += g * g;
+        param[i] -= lr * (g / (s_sqrt(sum[i]) + eps));
+    }
 }
 
 /* Running a rule over the lists ------------------------------------------------------------- */
@@ -183,15 +237,17 @@ static tide_status update(tide_call *call, tide_pool *pool, span_rule *rule)
     return TIDE_OK;
 }
 
-static tide_status sgd_step(tide_call *call, tide_pool *pool)
-{
-    return update(call, pool, sgd_span);
-}
+#define UPDATE_KERNEL(name) \
+    static tide_status name##_step(tide_call *call, tide_pool *pool) \
+    { \
+        return update(call, pool, name##_span); \
+    } \
+    TIDE_CPU_KERNEL(name##_step, name##_step)
 
-static tide_status adam_step(tide_call *call, tide_pool *pool)
-{
-    return update(call, pool, adam_span);
-}
+UPDATE_KERNEL(sgd);
+UPDATE_KERNEL(adam);
+UPDATE_KERNEL(rmsprop);
+UPDATE_KERNEL(adagrad);
 
 /* The norm for clipping --------------------------------------------------------------------- */
 
@@ -233,5 +289,3 @@ static tide_status sum_of_squares(tide_call *call, tide_pool *pool)
 }
 
 TIDE_CPU_KERNEL(sum_of_squares, sum_of_squares);
-TIDE_CPU_KERNEL(sgd_step, sgd_step);
-TIDE_CPU_KERNEL(adam_step, adam_step);
