@@ -22,4 +22,13 @@ function Class:extend(name)
   return setmetatable(class, { __index = self, __call = construct })
 end
 
+---Raises unless `value` is an instance, which it is not when a method is called with a dot.
+---@param value any
+---@param method string
+function Class.check_receiver(value, method)
+  if type(value) ~= "table" or not rawequal(value.extend, Class.extend) then
+    errors.raise("%s: the receiver is %s\n  hint: call it with a colon", method, errors.describe(value))
+  end
+end
+
 return Class

@@ -86,7 +86,10 @@ local params_args = signature("add_param_group", { "*", { "params", "tensor|list
 ---Adds parameters with settings of their own. Other keys are kept, unless they look like a misspelt setting.
 ---@param ... any param_group, such as `{ params = head:parameters(), lr = 0.1 }`
 function Optimizer:add_param_group(...)
+  Class.check_receiver(self, "add_param_group")
   local group = settings.copy(group_args(...).param_group)
+  errors.check(group.params, "%s: group %d has no params\n  a group is { params = list, setting = value, ... }",
+    self.__name, #self.param_groups + 1)
   local params = params_args({ params = group.params }).params
   group.params = type(params) == "table" and params or { params }
   check_new_params(self, group.params)
@@ -108,6 +111,7 @@ local zero_grad_args = signature("zero_grad", { { "set_to_none", "boolean", defa
 ---Sets every gradient to nil, or with `set_to_none = false` fills it with zeros.
 ---@param ... any set_to_none
 function Optimizer:zero_grad(...)
+  Class.check_receiver(self, "zero_grad")
   local set_to_none = select("#", ...) == 0 or zero_grad_args(...).set_to_none
   for _, group in ipairs(self.param_groups) do
     for _, param in ipairs(group.params) do
@@ -126,6 +130,7 @@ local step_args = signature("step", { { "closure", "function", optional = true }
 ---@param ... any closure, which is called first, with gradients enabled, to compute them
 ---@return any loss what the closure returned
 function Optimizer:step(...)
+  Class.check_receiver(self, "step")
   local closure, loss = select("#", ...) > 0 and step_args(...).closure, nil
   if closure then
     local _ <close> = core.open_mode("no_grad", false)
@@ -148,6 +153,7 @@ end
 ---the optimiser's memory.
 ---@return {state: table[], param_groups: table[]}
 function Optimizer:state_dict()
+  Class.check_receiver(self, "state_dict")
   local states, groups = {}, settings.copy(self.param_groups)
   for _, group in ipairs(groups) do
     for i, param in ipairs(group.params) do
@@ -205,6 +211,7 @@ local load_args = signature("load_state_dict", { { "state_dict", "table" } })
 ---Takes a copy of the settings and state in what `state_dict` gave. If that does not fit, nothing changes.
 ---@param ... any state_dict
 function Optimizer:load_state_dict(...)
+  Class.check_receiver(self, "load_state_dict")
   local saved = load_args(...).state_dict
   errors.check(type(saved.state) == "table" and type(saved.param_groups) == "table",
     "load_state_dict: this is not an optimiser's state\n  it must have the tables state and param_groups")

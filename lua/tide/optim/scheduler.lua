@@ -90,6 +90,7 @@ end
 ---Sets the next rates. Call it after the optimiser's `step`.
 ---@param ... any nothing
 function LRScheduler:step(...)
+  Class.check_receiver(self, "step")
   errors.check(... == nil, "%s: step takes no arguments", self.__name)
   self:advance()
 end
@@ -97,11 +98,13 @@ end
 ---The rates that were set last, one per group.
 ---@return number[]
 function LRScheduler:get_last_lr()
+  Class.check_receiver(self, "get_last_lr")
   return settings.copy(self.last_lrs)
 end
 
 ---@return table<string, any>
 function LRScheduler:state_dict()
+  Class.check_receiver(self, "state_dict")
   local state = {}
   for name, value in pairs(self) do
     if not self.unsaved[name] and type(value) ~= "function" then
@@ -138,6 +141,7 @@ local load_args = signature("load_state_dict", { { "state_dict", "table" } })
 ---Goes on from where `state_dict` was called. If the state does not fit, nothing changes.
 ---@param ... any state_dict
 function LRScheduler:load_state_dict(...)
+  Class.check_receiver(self, "load_state_dict")
   local state = load_args(...).state_dict
   check_structure(state, self:state_dict(), "state_dict")
   -- Making the scheduler overwrote the rates. If the optimiser has not been loaded since, it needs them back.

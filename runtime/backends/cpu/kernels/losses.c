@@ -45,14 +45,13 @@ static tide_status plan(label_job *job, const tide_value *args, tide_pool *pool)
     return TIDE_OK;
 }
 
-/* The end of the block that starts at `first`, a row that is not ignored. It holds no ignored row. */
-static int64_t block_end(const label_job *job, int64_t first, int64_t limit)
+/* The number of rows in the block that starts at `first`, a row that is not ignored. None of them is. */
+static int64_t block_length(const label_job *job, int64_t first, int64_t limit)
 {
-    int64_t end = first + 1;
-    limit = tide_min(limit, first + rows_per_block(job->classes));
-    while (end < limit && job->labels[end] != job->ignore_index)
-        end++;
-    return end;
+    int64_t rows = 1, most = tide_min(limit - first, rows_per_block(job->classes));
+    while (rows < most && job->labels[first + rows] != job->ignore_index)
+        rows++;
+    return rows;
 }
 
 static int64_t labelled_element(const label_job *job, int64_t row)
@@ -60,42 +59,43 @@ static int64_t labelled_element(const label_job *job, int64_t row)
     return row * job->classes + (job->labels[row] - TIDE_INDEX_BASE);
 }
 
-static void block_losses(const label_job *job, int64_t first, int64_t end, int worker)
+static void block_losses(const label_job *job, int64_t first, int64_t rows, int worker)
 {
     if (!job->from_logits) {
-        for (int64_t row = first; row < end; row++)
+        for (int64_t row = first; row < first + rows; row++)
             job->out[row] = -job->x[labelled_element(job, row)];
         return;
     }
     row_statistics statistics[BLOCK_ROWS];
     real *powers = job->powers + worker * tide_max(job->classes, BLOCK_ELEMENTS);
-    exponentiate_block(powers, statistics, job->x + first * job->classes, end - first, job->classes);
-    for (int64_t row = first; row < end; row++) {
-        row_statistics s = statistics[row - first];
-        job->out[row] = s_log(s.total) - (job->x[labelled_element(job, row)] - s.largest);
+    exponentiate_block(powers, statistics, job->x + first * job->classes, rows, job->classes);
+    for (int64_t k = 0; k < rows; k++) {
+        real shifted = job->x[labelled_element(job, first + k)] - statistics[k].largest;
+        job->out[first + k] = s_log(statistics[k].total) - shifted;
     }
 }
 
-static void block_gradients(const label_job *job, int64_t first, int64_t end)
+static void block_gradients(const label_job *job, int64_t first, int64_t rows)
 {
     int64_t classes = job->classes;
     real *out = job->out + first * classes;
     row_statistics statistics[BLOCK_ROWS];
-    if (job->from_logits)
-        exponentiate_block(out, statistics, job->x + first * classes, end - first, classes);
+    bool from_logits = job->from_logits;
+    if (from_logits)
+        exponentiate_block(out, statistics, job->x + first * classes, rows, classes);
     else
-        memset(out, 0, (size_t)((end - first) * classes) * sizeof(real));
+        memset(out, 0, (size_t)(rows * classes) * sizeof(real));
 
-    for (int64_t row = first; row < end; row++, out += classes) {
-        real grad = job->grad[job->reduction == TIDE_LOSS_NONE ? row : 0];
+    for (int64_t k = 0; k < rows; k++, out += classes) {
+        real grad = job->grad[job->reduction == TIDE_LOSS_NONE ? first + k : 0];
         if (job->reduction == TIDE_LOSS_MEAN)
             grad /= (real)job->kept;
-        if (job->from_logits) {
-            real scale = grad / statistics[row - first].total;
+        if (from_logits) {
+            real scale = grad / statistics[k].total;
             for (int64_t i = 0; i < classes; i++)
                 out[i] *= scale;
         }
-        job->out[labelled_element(job, row)] -= grad;
+        job->out[labelled_element(job, first + k)] -= grad;
     }
 }
 
@@ -108,12 +108,12 @@ static void do_rows(void *context, int64_t row, int64_t limit, int worker)
             memset(job->out + row++ * out_width, 0, (size_t)out_width * sizeof(real));
             continue;
         }
-        int64_t end = block_end(job, row, limit);
+        int64_t rows = block_length(job, row, limit);
         if (job->grad)
-            block_gradients(job, row, end);
+            block_gradients(job, row, rows);
         else
-            block_losses(job, row, end, worker);
-        row = end;
+            block_losses(job, row, rows, worker);
+        row += rows;
     }
 }
 
