@@ -131,7 +131,7 @@ static tide_status forward(tide_call *call, tide_pool *pool)
     if (job.reduction == TIDE_LOSS_NONE)
         return TIDE_OK;
 
-    real total = row_total(job.out, NULL, job.rows);
+    real total = row_sum(job.out, job.rows);
     *result = job.reduction == TIDE_LOSS_MEAN ? total / (real)job.kept : total;
     return TIDE_OK;
 }

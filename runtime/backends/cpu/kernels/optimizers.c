@@ -263,7 +263,7 @@ static void square_parts(void *context, int64_t begin, int64_t end, int worker)
     const squares_job *job = context;
     for (int64_t part = begin; part < end; part++) {
         const real *x = job->x + part * TIDE_GRAIN;
-        job->totals[part] = row_total(x, x, tide_min(TIDE_GRAIN, job->count - part * TIDE_GRAIN));
+        job->totals[part] = row_dot(x, x, tide_min(TIDE_GRAIN, job->count - part * TIDE_GRAIN));
     }
 }
 
@@ -284,7 +284,7 @@ static tide_status sum_of_squares(tide_call *call, tide_pool *pool)
         tide_parallel_for(parts, 2, square_parts, &(squares_job){tide_tensor_data(x), x->numel, next});
         next += parts;
     }
-    *(real *)tide_tensor_data(call->results.tensors[0]) = row_total(totals, NULL, count);
+    *(real *)tide_tensor_data(call->results.tensors[0]) = row_sum(totals, count);
     return TIDE_OK;
 }
 

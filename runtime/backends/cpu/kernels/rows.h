@@ -45,16 +45,16 @@ TIDE_INLINE real row_largest(const real *x, int64_t size)
     return largest;
 }
 
-/* The sum of x[i] * y[i], or of x[i] if `y` is NULL. Runs of a few hundred elements are summed in
- * vectors and then joined in double, so that the error does not grow with the row. */
-TIDE_INLINE real row_total(const real *x, const real *y, int64_t size)
+/* Runs of a few hundred terms are summed in vectors and then joined in double, so that the error does
+ * not grow with the row. */
+TIDE_INLINE real sum_terms(const real *x, const real *y, bool is_product, int64_t size)
 {
     double total = 0;
     int64_t i = 0;
     while (i + LANES <= size) {
         vec run = {0};
         for (int64_t last = tide_min(i + 63 * LANES, size - LANES); i <= last; i += LANES)
-            run += y ? vec_load(x + i) * vec_load(y + i) : vec_load(x + i);
+            run += is_product ? vec_load(x + i) * vec_load(y + i) : vec_load(x + i);
         real joined = 0;
         for (int lane = 0; lane < LANES; lane++)
             joined += run[lane];
@@ -62,8 +62,18 @@ TIDE_INLINE real row_total(const real *x, const real *y, int64_t size)
     }
     real rest = 0;
     for (; i < size; i++)
-        rest += y ? x[i] * y[i] : x[i];
+        rest += is_product ? x[i] * y[i] : x[i];
     return (real)(total + (double)rest);
+}
+
+TIDE_INLINE real row_sum(const real *x, int64_t size)
+{
+    return sum_terms(x, x, false, size);
+}
+
+TIDE_INLINE real row_dot(const real *x, const real *y, int64_t size)
+{
+    return sum_terms(x, y, true, size);
 }
 
 TIDE_INLINE void exponentiate(real *out, const real *x, int64_t count)
@@ -84,5 +94,5 @@ TIDE_INLINE void exponentiate_block(real *restrict powers, row_statistics *stati
     }
     exponentiate(powers, powers, rows * size);
     for (int64_t row = 0; row < rows; row++)
-        statistics[row].total = row_total(powers + row * size, NULL, size);
+        statistics[row].total = row_sum(powers + row * size, size);
 }

@@ -42,11 +42,11 @@ static void backward_rows(const softmax_job *job, int64_t start, int64_t rows)
         exponentiate(out, y, rows * size);
     for (int64_t row = 0; row < rows; row++, out += size, y += size, grad += size) {
         if (job->is_log) {
-            real total = row_total(grad, NULL, size);
+            real total = row_sum(grad, size);
             for (int64_t i = 0; i < size; i++)
                 out[i] = grad[i] - out[i] * total;
         } else {
-            real total = row_total(grad, y, size);
+            real total = row_dot(grad, y, size);
             for (int64_t i = 0; i < size; i++)
                 out[i] = y[i] * (grad[i] - total);
         }
