@@ -29,9 +29,9 @@ static double bytes_in_use(const tide_collector *c)
 
 /* Collecting may take 5% of the time. Beside a large Lua heap that would leave many times the live
  * bytes uncollected, so the share rises with the room: memory and time both give a little. */
-static void adjust_room(tide_collector *c, double now)
+static void adjust_room(tide_collector *c, lua_State *L, double now)
 {
-    double budget = fmin(0.25, 0.05 * sqrt(fmax(1, c->room / fmax(c->live, 4 * least_room))));
+    double budget = fmin(0.5, 0.05 * sqrt(fmax(1, c->room / fmax(c->live, 4 * least_room))));
     double share = c->spent / (now - c->window_start);
     if (share > budget)
         c->room *= fmin(share / budget, 2);
@@ -41,7 +41,10 @@ static void adjust_room(tide_collector *c, double now)
     tide_memory_stats host = {0};
     tide_get_memory_stats(&host, TIDE_CPU);
     double available = (double)host.capacity - c->live;
-    c->room = fmax(least_room, fmin(fmax(c->room, c->live / 5), available / 8));
+    /* With this much, a full collection costs less than writing the garbage did, whatever the clock says. */
+    double enough = least_room + 16.0 * 1024 * lua_gc(L, LUA_GCCOUNT);
+    c->room = fmax(fmin(c->room, enough), c->live / 5);
+    c->room = fmax(fmin(c->room, available / 16), least_room);
     c->window_start = now;
     c->spent = 0;
 }
@@ -70,7 +73,7 @@ static void collect(tide_collector *c, lua_State *L)
     double now = tide_seconds();
     c->spent += now - start;
     if (is_full || c->spent > 0.005)
-        adjust_room(c, now);
+        adjust_room(c, L, now);
 }
 
 /* Small tensors are quickest when their memory is reused while it is still in the cache, which takes a
