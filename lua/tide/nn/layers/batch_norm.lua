@@ -61,6 +61,15 @@ local function forward(self, x)
   return y
 end
 
+---@param self tide.nn.Module
+---@param x any
+local function check_input_dim(self, x)
+  if not (core.is_tensor(x) and self._input[dim_of(x)] and size_of(x, 2) == self.num_features) then
+    errors.raise("%s: cannot normalise %s\n  the input must have %s, where C is %d", self.__name, errors.describe(x),
+      self._input.text, self.num_features)
+  end
+end
+
 local layers = {}
 
 for name, input in pairs({
@@ -81,15 +90,10 @@ for name, input in pairs({
     reset_running_stats = reset_running_stats,
     reset_parameters = reset_parameters,
     forward = forward,
+    _check_input_dim = check_input_dim,
+    _input = input,
     -- Older checkpoints have no counter.
     _optional_state = { num_batches_tracked = true },
-
-    _check_input_dim = function(self, x)
-      if not (core.is_tensor(x) and input[dim_of(x)] and size_of(x, 2) == self.num_features) then
-        errors.raise("%s: cannot normalise %s\n  the input must have %s, where C is %d", name, errors.describe(x),
-          input.text, self.num_features)
-      end
-    end,
   })
 end
 
