@@ -5,7 +5,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL
 
 LUA_CFLAGS = $(shell pkg-config --cflags lua5.4)
 LUA_LIBS = $(shell pkg-config --libs lua5.4)
-RUNTIME_LIBS = -fopenmp -lm
+RUNTIME_LIBS = -fopenmp -lm -ldl
 
 # Integer tensors wrap (-fwrapv). Nothing reads errno or floating-point flags after arithmetic, and
 # saying so lets selects and square roots vectorise; unlike -ffast-math it changes no value.

@@ -2,7 +2,11 @@
  * strips of the left pass by, and each strip stays in the first while it meets every panel. */
 #include "backends/cpu/kernels/contract.h"
 
-enum { BLOCK_ROWS = 128 * TILE_ROWS, BLOCK_DEPTH = 256, BLOCK_COLUMNS = 1024 / sizeof(real) };
+enum {
+    BLOCK_ROWS = 128 * TILE_ROWS,
+    BLOCK_COLUMNS = (256 << 10) / BLOCK_DEPTH / sizeof(real), /* a right operand of 256 KB */
+    ROWS_WORTH_PACKING_FOR = 8 * TILE_ROWS,
+};
 
 static int64_t whole_panels(int64_t columns)
 {
@@ -94,7 +98,7 @@ static void provide_right(tide_block *block, int64_t *offsets, const task *t, in
     }
     tide_matrix source = {t->right + column * t->c->column_step, offsets, block->depth, block->columns,
                           t->c->column_step};
-    if (source.column_step == 1 && source.columns % LANES == 0 && block->rows < 48) {
+    if (source.column_step == 1 && source.columns % LANES == 0 && block->rows < ROWS_WORTH_PACKING_FOR) {
         block->panel_step = PANEL;
         block->right = source.data;
         return;

@@ -1,4 +1,5 @@
 /* Products of floating-point matrices. */
+#include "backends/cpu/blas.h"
 #include "backends/cpu/kernels/contract.h"
 
 typedef struct product_job {
@@ -13,12 +14,24 @@ static void multiply_share(void *context, int64_t begin, int64_t end, int worker
     tide_job_run(&p->job, &p->contraction, worker);
 }
 
+/* The tile matches OpenBLAS on float32 matrices, and starts sooner on small ones. But its float64 build
+ * has only the baseline's vectors, and it has nothing to reuse when one operand is a vector. */
+static bool suits_blas(const tide_contraction *c)
+{
+    bool has_vector = c->rows.count == 1 || c->columns == 1;
+    double work = (double)c->rows.count * (double)c->depth.count * (double)c->columns;
+    return (REAL_DTYPE == TIDE_FLOAT64 || has_vector) && work >= 32768 && tide_blas_can_count(c);
+}
+
 static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_right, tide_tensor *bias)
 {
     tide_tensor *left = call->args[0].tensor, *right = call->args[1].tensor, *out = call->results.tensors[0];
     TIDE_TRY(tide_cpu_require(&bias, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
     product_job p;
     tide_contraction_of_product(&p.contraction, left, right, transposes_right);
+    if (suits_blas(&p.contraction))
+        return tide_blas_multiply(out, pool, left, right, transposes_right, bias);
+
     p.job = (tide_job){.left = tide_tensor_data(left),
                        .right = tide_tensor_data(right),
                        .out = tide_tensor_data(out),

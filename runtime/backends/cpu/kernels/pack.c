@@ -16,14 +16,6 @@ static void copy_rows(real *panels, int64_t panel_step, int64_t pitch, tide_matr
     }
 }
 
-static bool is_contiguous(const int64_t *offsets, int64_t count)
-{
-    int64_t strays = 0;
-    for (int64_t k = 0; k < count; k++)
-        strays |= offsets[k] ^ (offsets[0] + k);
-    return !strays;
-}
-
 /* The first `depth` rows and `columns` columns of `m`, both multiples of 4. */
 static void transpose_squares(real *panel, int64_t pitch, tide_matrix m, int64_t depth, int64_t columns)
 {
@@ -56,7 +48,7 @@ void tide_pack_panels(real *panels, int64_t panel_step, int64_t pitch, tide_matr
         copy_rows(panels, panel_step, pitch, source);
         return;
     }
-    bool has_contiguous_columns = is_contiguous(source.offsets, source.depth);
+    bool has_contiguous_columns = tide_offsets_are_contiguous(source.offsets, source.depth);
     for (int64_t column = 0; column < source.columns; column += PANEL, panels += panel_step) {
         tide_matrix part = source;
         part.data += column * source.column_step;

@@ -2,78 +2,100 @@
 
 #define UNROLLED _Pragma("GCC unroll 8")
 
+enum { LINE = 64 / sizeof(real) }; /* elements in a cache line */
+
 /* Constant wherever a tile is inlined, so that its loops unroll and its sums stay in registers. */
 typedef struct tile_shape {
     int rows, vectors;
     bool is_lanewise;
 } tile_shape;
 
-TIDE_INLINE void store_sums(vec sums[][TILE_VECTORS], tile_shape shape, const tide_block *b, int64_t row,
-                            int64_t column, int64_t last_lanes)
+/* Hides how a pointer was computed. Otherwise the compiler takes the sum apart again, and runs out
+ * of registers for the terms. */
+TIDE_INLINE const real *opaque(const real *pointer)
 {
-    real *const first = b->out + column;
-    const real *const bias = b->bias ? b->bias + column : NULL;
-    const int64_t *const out_rows = b->out_rows + row;
-    const bool accumulates = b->accumulates;
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
+TIDE_INLINE void store_sums(vec sums[][TILE_VECTORS], tile_shape shape, real *out, const int64_t *out_rows,
+                            const real *bias, bool accumulates, int64_t last_lanes)
+{
     UNROLLED
     for (int i = 0; i < shape.rows; i++) {
-        real *out = first + out_rows[i];
-        const real *addend = accumulates ? out : bias;
+        real *row = out + out_rows[i];
         UNROLLED
         for (int v = 0; v < shape.vectors; v++) {
             int64_t lanes = v == shape.vectors - 1 ? last_lanes : LANES;
-            vec sum = addend ? sums[i][v] + vec_load_first(addend + v * LANES, lanes) : sums[i][v];
-            vec_store_first(out + v * LANES, sum, lanes);
+            vec sum = sums[i][v];
+            if (accumulates || bias)
+                sum += vec_load_first((accumulates ? row : bias) + v * LANES, lanes);
+            vec_store_first(row + v * LANES, sum, lanes);
         }
     }
 }
 
 /* Only `last_lanes` of the last vector are columns of the block. */
-TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, int64_t row, int64_t column,
-                               int64_t last_lanes)
+TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real *const *left, int64_t row,
+                               int64_t column, int64_t last_lanes)
 {
-    const real *left[TILE_ROWS];
     vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED
     for (int i = 0; i < shape.rows; i++) {
-        left[i] = b->left + b->left_rows[row + i] + (shape.is_lanewise ? column : 0);
         UNROLLED
         for (int v = 0; v < shape.vectors; v++)
             sums[i][v] = (vec){0};
+        UNROLLED
+        for (int j = 0; j < shape.vectors * LANES; j += LINE)
+            __builtin_prefetch(b->out + b->out_rows[row + i] + column + j, 1);
     }
 
-    const real *panel = b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL;
-    for (int64_t k = 0; k < b->depth; k++) {
-        const int64_t offset = b->left_depth[k];
+    const real *panel =
+        opaque(b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL);
+    const int64_t *left_end = b->left_depth + b->depth, *right_end = b->right_depth + b->depth;
+#pragma GCC unroll 2
+    for (int64_t k = -b->depth; k < 0; k++) {
+        const int64_t offset = left_end[k];
         vec right[TILE_VECTORS];
         UNROLLED
         for (int v = 0; v < shape.vectors; v++)
-            right[v] = vec_load(panel + b->right_depth[k] + v * LANES);
+            right[v] = vec_load(panel + right_end[k] + v * LANES);
         UNROLLED
         for (int i = 0; i < shape.rows; i++) {
-            vec x =
-                shape.is_lanewise ? vec_load_first(left[i] + offset, last_lanes) : vec_splat(left[i][offset]);
+            const real *at = left[i] + offset;
+            vec x = shape.is_lanewise ? vec_load_first(at + column, last_lanes) : vec_splat(*at);
             UNROLLED
             for (int v = 0; v < shape.vectors; v++)
                 sums[i][v] += x * right[v];
         }
     }
-    store_sums(sums, shape, b, row, column, last_lanes);
+
+    if (b->accumulates)
+        store_sums(sums, shape, b->out + column, b->out_rows + row, NULL, true, last_lanes);
+    else if (b->bias)
+        store_sums(sums, shape, b->out + column, b->out_rows + row, b->bias + column, false, last_lanes);
+    else
+        store_sums(sums, shape, b->out + column, b->out_rows + row, NULL, false, last_lanes);
 }
 
 TIDE_INLINE void multiply_strip(int rows, bool is_lanewise, const tide_block *b, int64_t row)
 {
+    const real *left[TILE_ROWS];
+    UNROLLED
+    for (int i = 0; i < rows; i++)
+        left[i] = opaque(b->left + b->left_rows[row + i]);
+
     const tile_shape widest = {rows, is_lanewise ? 1 : TILE_VECTORS, is_lanewise};
     int64_t column = 0;
     for (; column + widest.vectors * LANES <= b->columns; column += widest.vectors * LANES)
-        multiply_tile(widest, b, row, column, LANES);
+        multiply_tile(widest, b, left, row, column, LANES);
 
     const int64_t rest = b->columns - column;
     UNROLLED
     for (int vectors = 1; vectors <= widest.vectors; vectors++) {
         int64_t last_lanes = rest - (vectors - 1) * LANES;
         if (last_lanes > 0 && last_lanes <= LANES)
-            multiply_tile((tile_shape){rows, vectors, is_lanewise}, b, row, column, last_lanes);
+            multiply_tile((tile_shape){rows, vectors, is_lanewise}, b, left, row, column, last_lanes);
     }
 }
 
@@ -93,14 +115,66 @@ STRIP(4)
 STRIP(5)
 STRIP(6)
 
+static void (*const strips[TILE_ROWS])(const tide_block *, int64_t) = {strip_of_1, strip_of_2, strip_of_3,
+                                                                       strip_of_4, strip_of_5, strip_of_6};
+
+/* A low tile has too few sums to hide the latency of adding, so the last two share evenly. */
+static int64_t strip_height(int64_t rows_to_go)
+{
+    return rows_to_go <= TILE_ROWS ? rows_to_go : tide_min(TILE_ROWS, rows_to_go / 2);
+}
+
+static void gather_strip(real *strip, const tide_block *b, int64_t row, int64_t rows)
+{
+    const real *left = b->left;
+    const int64_t *left_rows = b->left_rows + row, *left_depth = b->left_depth, depth = b->depth;
+    if (rows == TILE_ROWS && tide_offsets_are_contiguous(left_rows, TILE_ROWS)) {
+        left += left_rows[0];
+        for (int64_t k = 0; k < depth; k++)
+            memcpy(strip + k * TILE_ROWS, left + left_depth[k], TILE_ROWS * sizeof(real));
+        return;
+    }
+    for (int64_t k = 0; k < depth; k++)
+        for (int64_t i = 0; i < rows; i++)
+            strip[k * TILE_ROWS + i] = left[left_rows[i] + left_depth[k]];
+}
+
+/* Multiplies compact copies of the strips. */
+static void multiply_gathered(const tide_block *block)
+{
+    static const int64_t left_rows[TILE_ROWS] = {0, 1, 2, 3, 4, 5};
+    int64_t left_depth[BLOCK_DEPTH];
+    for (int64_t k = 0; k < block->depth; k++)
+        left_depth[k] = k * TILE_ROWS;
+    real left[BLOCK_DEPTH * TILE_ROWS];
+    tide_block strip = *block;
+    strip.left = left;
+    strip.left_rows = left_rows;
+    strip.left_depth = left_depth;
+    for (int64_t row = 0; row < block->rows; row += strip.rows) {
+        strip.rows = strip_height(block->rows - row);
+        strip.out_rows = block->out_rows + row;
+        gather_strip(left, block, row, strip.rows);
+        strips[strip.rows - 1](&strip, 0);
+    }
+}
+
+/* A transposed left operand takes a cache line for each k, often all from the same few sets, so it
+ * would be fetched again for every panel. */
+static bool gains_by_gathering(const tide_block *b)
+{
+    return !b->is_lanewise && b->depth > 1 && b->columns >= 4 * PANEL &&
+           b->left_depth[1] - b->left_depth[0] >= 4 * LINE;
+}
+
 void tide_multiply_block(const tide_block *block)
 {
-    static void (*const strips[TILE_ROWS])(const tide_block *, int64_t) = {
-        strip_of_1, strip_of_2, strip_of_3, strip_of_4, strip_of_5, strip_of_6};
+    if (gains_by_gathering(block)) {
+        multiply_gathered(block);
+        return;
+    }
     for (int64_t row = 0, rows; row < block->rows; row += rows) {
-        /* A low tile has too few sums to hide the latency of adding, so the last two share evenly. */
-        int64_t rest = block->rows - row;
-        rows = rest <= TILE_ROWS ? rest : tide_min(TILE_ROWS, rest / 2);
+        rows = strip_height(block->rows - row);
         strips[rows - 1](block, row);
     }
 }

@@ -10,6 +10,9 @@
  * columns of one tile are a panel. */
 enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, PANEL = TILE_VECTORS * LANES };
 
+/* The most depth that a block has. A strip of it and a panel then share the first-level cache. */
+enum { BLOCK_DEPTH = 256 };
+
 /* A piece of a contraction that fits in the caches. Tables say where the elements are:
  *
  *     out[out_rows[i] + j] = sum over k of left[left_rows[i] + left_depth[k]] *
@@ -28,6 +31,14 @@ typedef struct tide_block {
 } tide_block;
 
 void tide_multiply_block(const tide_block *block);
+
+static inline bool tide_offsets_are_contiguous(const int64_t *offsets, int64_t count)
+{
+    int64_t strays = 0;
+    for (int64_t k = 0; k < count; k++)
+        strays |= offsets[k] ^ (offsets[0] + k);
+    return !strays;
+}
 
 /* How far apart the rows of a packed panel are. */
 static inline int64_t tide_panel_pitch(int64_t columns)

@@ -1,0 +1,9 @@
+# Where libtide finds OpenBLAS, which it loads on first use.
+
+# Debian's `openblas` is whichever build its alternatives point at, so ask for the OpenMP one by its folder.
+OPENBLAS_PKG_CONFIG = PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:/usr/lib/$$($(CC) -print-multiarch)/openblas-openmp/pkgconfig" \
+  pkg-config openblas
+OPENBLAS_LIBRARY ?= $(abspath $(shell $(OPENBLAS_PKG_CONFIG) --variable=libdir))/libopenblas.so.0
+
+$(BUILD)/runtime/backends/cpu/blas.o $(BUILD)/lint/runtime/backends/cpu/blas.ok: private RUNTIME_FLAGS += \
+  $(patsubst -I%,-isystem %,$(shell $(OPENBLAS_PKG_CONFIG) --cflags)) -DTIDE_OPENBLAS='"$(OPENBLAS_LIBRARY)"'

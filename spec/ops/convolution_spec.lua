@@ -1,0 +1,167 @@
+local checks = require("spec.support.checks")
+local core = require("tide.core")
+local tide = require("tide")
+
+local F = tide.nn.functional
+local CHANNELS_LAST = { memory_format = "channels_last" }
+
+-- Small whole numbers, whose products and sums are exact in any order.
+local function whole(shape)
+  return tide.randint(-2, 3, shape):to("float32"):requires_grad_()
+end
+
+-- conv2d from slices, products and sums: one shifted window of a padded copy for each tap.
+local function by_definition(x, weight, bias, options)
+  local stride, padding, dilation = options.stride or 1, options.padding or 0, options.dilation or 1
+  local batch, channels, height, width = table.unpack(x.shape)
+  local outputs, per_group, kernel_height, kernel_width = table.unpack(weight.shape)
+  local padded = tide.zeros(batch, channels, height + 2 * padding, width + 2 * padding)
+  padded[{ {}, {}, { padding + 1, padding + height }, { padding + 1, padding + width } }] = x
+
+  local function window(tap, taps)
+    return { 1 + (tap - 1) * dilation, -1 - (taps - tap) * dilation, stride }
+  end
+
+  local y = bias:view(-1, 1, 1)
+  for i = 1, kernel_height do
+    for j = 1, kernel_width do
+      local pixels = padded[{ "...", window(i, kernel_height), window(j, kernel_width) }]
+      local taps = weight[{ "...", i, j }]:reshape(channels // per_group, -1, per_group, 1, 1)
+      y = y + (pixels:unflatten(2, { -1, 1, per_group }) * taps):sum(4):flatten(2, 3)
+    end
+  end
+  assert.equal(outputs, y:size(2))
+  return y
+end
+
+local function check(input_shape, weight_shape, options)
+  local operands = { whole(input_shape), whole(weight_shape), whole({ weight_shape[1] }) }
+  local expected = by_definition(operands[1], operands[2], operands[3], options)
+  local upstream = { grad_outputs = { whole(expected.shape):detach() } }
+  local gradients = tide.autograd.grad({ expected }, operands, upstream)
+  local case = ("%s with %s"):format(operands[1].shape, operands[2].shape)
+
+  for _, isa in ipairs({ "baseline", "avx2", "avx512" }) do
+    if pcall(core.set_isa, isa) then
+      local actual = F.conv2d(operands[1], operands[2], operands[3], options)
+      assert.is_true(tide.equal(expected, actual), case)
+      for i, gradient in ipairs(tide.autograd.grad({ actual }, operands, upstream)) do
+        assert.is_true(tide.equal(gradients[i], gradient), ("gradient %d of %s"):format(i, case))
+      end
+    end
+  end
+end
+
+describe("convolution", function()
+  local threads, isa = tide.get_num_threads(), core.get_isa()
+  local signal, kernel = tide.tensor({ { 1.0, 2, 3, 4 } }), tide.tensor({ { { 1.0, 10 } } })
+
+  before_each(function() tide.manual_seed(1) end)
+
+  after_each(function()
+    tide.set_num_threads(threads)
+    core.set_isa(isa)
+  end)
+
+  it("slides the kernel without flipping it", function()
+    assert.same({ { 21, 32, 43 } }, F.conv1d(signal, kernel):tolist())
+    assert.same({ { 10, 32, 4 } }, F.conv1d(signal, kernel, { stride = 2, padding = 1 }):tolist())
+    assert.same({ { 31, 42 } }, F.conv1d(signal, kernel, { dilation = 2, padding = "valid" }):tolist())
+  end)
+
+  it("puts the odd element of 'same' padding at the end", function()
+    assert.same({ { 21, 32, 43, 4 } }, F.conv1d(signal, kernel, { padding = "same" }):tolist())
+  end)
+
+  it("counts the taps that reach each voxel", function()
+    local y = F.conv3d(tide.ones(1, 3, 3, 3), tide.ones(1, 1, 3, 3, 3), { padding = 1 })
+    local face, middle = { { 8, 12, 8 }, { 12, 18, 12 }, { 8, 12, 8 } }, { { 12, 18, 12 }, { 18, 27, 18 }, { 12, 18, 12 } }
+    assert.same({ { face, middle, face } }, y:tolist())
+  end)
+
+  it("spreads each element over the kernel when transposed", function()
+    assert.same({ { 1, 12, 23, 34, 40 } }, F.conv_transpose1d(signal, kernel):tolist())
+    local y = F.conv_transpose1d(signal, kernel, tide.ones(1), { stride = 3, padding = 1, output_padding = 2 })
+    assert.same({ { 11, 1, 3, 21, 1, 4, 31, 1, 5, 41, 1 } }, y:tolist())
+  end)
+
+  it("matches its definition, with its gradients, for every stride, padding and dilation", function()
+    for stride = 1, 4 do
+      for dilation = 1, 3 do
+        for _, padding in ipairs({ 0, 1, 2, 8 }) do
+          check({ 2, 2, 7, 10 }, { 3, 2, 3, 4 }, { stride = stride, dilation = dilation, padding = padding })
+        end
+      end
+    end
+    check({ 1, 2, 1, 2 }, { 3, 2, 5, 5 }, { padding = 3 })
+  end)
+
+  it("matches it for channel counts on either side of a vector, a panel and a block", function()
+    for _, channels in ipairs({ { 1, 32 }, { 3, 17 }, { 70, 1 }, { 33, 65 }, { 64, 275 }, { 275, 64 } }) do
+      check({ 2, channels[1], 4, 5 }, { channels[2], channels[1], 3, 3 }, { padding = 1 })
+      check({ 2, channels[1], 4, 5 }, { channels[2], channels[1], 1, 1 }, { stride = 2 })
+    end
+  end)
+
+  it("matches it in groups, down to one channel each", function()
+    for _, case in ipairs({ { 2, 9, 17 }, { 5, 1, 2 }, { 4, 3, 1 }, { 3, 1, 1 }, { 16, 1, 1 }, { 275, 1, 1 } }) do
+      local groups, inputs, outputs = table.unpack(case)
+      check({ 2, groups * inputs, 6, 5 }, { groups * outputs, inputs, 3, 3 }, { groups = groups, padding = 1 })
+    end
+  end)
+
+  it("matches it however the work is shared", function()
+    for _, count in ipairs({ 1, 2, 6 }) do
+      tide.set_num_threads(count)
+      check({ 3, 8, 33, 31 }, { 24, 8, 3, 3 }, { padding = 1 })
+      check({ 1, 140, 4, 3 }, { 200, 140, 3, 3 }, { padding = 1 })
+      check({ 3, 24, 20, 21 }, { 24, 8, 3, 3 }, { padding = 1, groups = 3 })
+    end
+  end)
+
+  it("gives the bias where there are no channels, and zero gradients for an empty batch", function()
+    assert.same({ { 1, 1 } }, F.conv1d(tide.ones(0, 3), tide.ones(1, 0, 2), tide.ones(1)):tolist())
+    local weight = whole({ 1, 1, 2 })
+    F.conv1d(tide.ones(0, 1, 3), weight):sum():backward()
+    assert.same({ { { 0, 0 } } }, weight.grad:tolist())
+  end)
+
+  it("needs no memory for padding", function()
+    assert.same({ { 0, 21, 0 } }, F.conv1d(signal, kernel, { stride = 1 << 30, padding = 1 << 30 }):tolist())
+  end)
+
+  it("looks row-major unless an argument is channels-last", function()
+    local x, weight = whole({ 2, 3, 4, 4 }), whole({ 5, 3, 2, 2 })
+    local expected = by_definition(x, weight, tide.zeros(5), {}):reshape(2, 45)
+    assert.is_true(tide.equal(expected, F.conv2d(x, weight):view(2, -1)))
+    assert.is_true(tide.equal(expected[1], F.conv2d(x[1], weight):view(-1)))
+    assert.is_true(F.conv2d(F.conv2d(x, weight), whole({ 2, 5, 2, 2 })):is_contiguous())
+    assert.is_true(F.conv2d(x:contiguous(CHANNELS_LAST), weight):is_contiguous(CHANNELS_LAST))
+    assert.is_true(F.conv2d(x, weight:contiguous(CHANNELS_LAST)):is_contiguous(CHANNELS_LAST))
+  end)
+
+  it("says what does not fit", function()
+    local x, weight = tide.ones(1, 3, 4, 5), tide.ones(2, 3, 3, 3)
+    checks.fails(function() F.conv2d(x:permute(1, 3, 4, 2), weight) end,
+      "conv2d: cannot apply the weight f32[2, 3, 3, 3] to f32[1, 4, 5, 3]", "takes 3 channels but the input has 4", "hint")
+    checks.fails(function() F.conv2d(x, weight, { dilation = 2 }) end, "spans 5 positions, but dim 3 has 4")
+    checks.fails(function() F.conv2d(x, weight, tide.ones(3)) end, "the bias f32[3]", "must be f32[2]")
+    checks.fails(function() F.conv2d(x, weight:to("float64")) end, "dtypes must be equal")
+    checks.fails(function() F.conv3d(x, weight) end, "need 5 dims")
+    checks.fails(function() F.conv2d(x, weight, { groups = 3 }) end, "multiple of groups, 3")
+    checks.fails(function() F.conv2d(x, tide.ones(2, 3, 0, 1)) end, "must be positive, not 0")
+    checks.fails(function() F.conv2d(x, weight, { padding = "same", stride = 2 }) end, "stride of 1, not 2")
+    checks.fails(function() F.conv_transpose1d(signal, kernel, { output_padding = 1 }) end, "in 0..0")
+    checks.fails(function() F.conv_transpose1d(signal, kernel, { padding = 3 }) end, "would have size -1")
+  end)
+
+  it("refuses settings that are out of range", function()
+    for _, name in ipairs({ "stride", "padding", "dilation", "groups" }) do
+      for _, value in ipairs({ name == "padding" and -1 or 0, math.mininteger, math.maxinteger }) do
+        checks.fails(function() F.conv1d(signal, kernel, { [name] = value }) end, name .. " must be in", tostring(value))
+      end
+    end
+    local endless = tide.ones(0, 1, 1 << 50)
+    checks.fails(function() F.conv_transpose1d(endless, kernel, { stride = 1 << 30 }) end, "overflow")
+  end)
+end)
