@@ -8,6 +8,7 @@
 ---@field Tensor tide.Tensor the table of methods
 ---@field tensor_getters table<string, fun(x: tide.Tensor): any>
 ---@field tensor_metatable table
+---@field max_nesting integer of the tables in a saved value
 ---@field Shape table the metatable of shapes
 local core = {}
 
@@ -134,6 +135,75 @@ function core.describe(value) end
 ---@return string
 function core.suggest(wrong, known) end
 
+-- Files and records ---------------------------------------------------------------------------------------------------
+
+---@param flat any with each table as an array of its keys and values in turn
+---@param path string
+function core.save(flat, path) end
+
+---@param path string
+---@param device string
+---@return any flat
+function core.load(path, device) end
+
+---@param tensors tide.Tensor[]
+---@return userdata buffer
+function core.tensor_buffer(tensors) end
+
+---@param path string
+---@return fun(): table? file a userdata that can be called for the next record, and closed
+function core.open_records(path) end
+
+---@param folder string
+---@param prefix string
+---@param count integer 0 for all that are there
+---@param digits integer
+---@param batch_size integer
+---@param shuffle_buffer_size integer 0 for none
+---@param shuffle_parts boolean
+---@param seed? integer
+---@return userdata reader
+function core.open_reader(folder, prefix, count, digits, batch_size, shuffle_buffer_size, shuffle_parts, seed) end
+
+---@param reader userdata
+---@return userdata batch
+function core.next_batch(reader) end
+
+---@param reader userdata
+---@return integer
+function core.count_records(reader) end
+
+---@param batch userdata
+---@param name string
+---@return userdata buffer
+function core.decode_bytes(batch, name) end
+
+---@param name string
+---@param shape integer[]
+---@param dtype tide.DType
+---@param pads boolean
+---@param truncates boolean
+---@return fun(batch: userdata): tide.Tensor
+function core.raw_decoder(name, shape, dtype, pads, truncates) end
+
+---@param folder string
+---@param prefix string
+---@param count integer
+---@param digits integer
+---@return userdata writer
+function core.open_writer(folder, prefix, count, digits) end
+
+---@param writer userdata
+---@param fields any[] names and values in turn; a value is a tensor or an array of strings
+---@param string_count integer in all those arrays
+function core.write_record(writer, fields, string_count) end
+
+---@param writer userdata
+function core.commit_writer(writer) end
+
+---@param writer userdata
+function core.discard_writer(writer) end
+
 -- The process ----------------------------------------------------------------------------------------------------------
 
 ---@param seed integer
@@ -166,5 +236,9 @@ function core.reset_peak_memory_stats(device) end
 
 ---@param device? string
 function core.empty_cache(device) end
+
+---@param stream file*
+---@return integer? columns nil unless it is a terminal
+function core.terminal_columns(stream) end
 
 return core

@@ -248,7 +248,7 @@ tide_status tide_safetensors_read(tide_safetensors *content, const tide_input *i
 /* Writing. The data goes from the widest dtypes to the narrowest, which aligns every tensor without
  * gaps; the header keeps the caller's order. ---------------------------------------------------- */
 
-static json_t *describe_tensor(const tide_tensor *tensor, int64_t begin)
+static json_t *describe_tensor(const tide_tensor *tensor, json_int_t begin)
 {
     json_t *sizes = json_array();
     for (int dim = 0; dim < tensor->shape.rank; dim++) {
@@ -258,7 +258,7 @@ static json_t *describe_tensor(const tide_tensor *tensor, int64_t begin)
         }
     }
     return json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_codes[tensor->dtype], "shape", sizes,
-                     "data_offsets", (json_int_t)begin, (json_int_t)(begin + bytes_of(tensor)));
+                     "data_offsets", begin, begin + bytes_of(tensor));
 }
 
 static tide_status describe_content(json_t *header, const tide_safetensors *content)
