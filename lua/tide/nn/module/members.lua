@@ -129,25 +129,20 @@ local function accounted_for(root)
   end
 end
 
----@param value any
----@return boolean
-local function is_plain_table(value)
-  return type(value) == "table" and getmetatable(value) == nil
-end
-
----@param start table
+---Searches the tables in `pending`, and the plain tables inside them that are not yet `seen`.
+---@param pending table[]
 ---@param seen table<table, true>
 ---@param is_accounted_for fun(value: any): boolean
----@return any # a module or parameter anywhere inside `start` that nothing has registered
-local function find_stray(start, seen, is_accounted_for)
-  local pending = { start }
-  while #pending > 0 do
+---@return any # a module or parameter that nothing has registered
+local function find_stray(pending, seen, is_accounted_for)
+  while pending[1] do
     for _, value in next, table.remove(pending) do
-      if type(value) == "userdata" then
+      local kind = type(value)
+      if kind == "userdata" then
         if (native.is_module(value) or core.is_parameter(value)) and not is_accounted_for(value) then
           return value
         end
-      elseif is_plain_table(value) and not seen[value] then
+      elseif kind == "table" and not seen[value] and getmetatable(value) == nil then
         seen[value], pending[#pending + 1] = true, value
       end
     end
@@ -157,16 +152,17 @@ end
 ---@param root tide.nn.Module
 ---@param recurse boolean
 local function check_no_strays(root, recurse)
-  local seen, is_accounted_for = {}, accounted_for(root)
-  local modules = recurse and native.walk(root, "module", true, true) or {}
-  modules[0] = root
-  for i = 0, #modules do
-    for name, value in next, native.fields(modules[i]) do
-      local stray = is_plain_table(value) and find_stray(value, seen, is_accounted_for)
-      if stray then
-        errors.raise('the field "%s" of %s is a plain table that holds %s, which would never be trained or saved\n'
-          .. "  hint: use nn.ModuleList, nn.ModuleDict or nn.ParameterList",
-          name, modules[i].__name, errors.describe(stray))
+  local pending, seen, is_accounted_for = {}, {}, accounted_for(root)
+  for _, module in ipairs(recurse and root:modules() or { root }) do
+    for name, value in next, native.fields(module) do
+      if type(value) == "table" and name ~= "_items" and getmetatable(value) == nil then
+        pending[1] = value
+        local stray = find_stray(pending, seen, is_accounted_for)
+        if stray then
+          errors.raise('the field "%s" of %s is a plain table that holds %s, which would never be trained or saved\n'
+            .. "  hint: use nn.ModuleList, nn.ModuleDict or nn.ParameterList",
+            name, module.__name, errors.describe(stray))
+        end
       end
     end
   end
