@@ -115,6 +115,7 @@ TIDE_INLINE void fold_in(folded *f, const walk *job, fold kind, block b, int64_t
     for (int k = 0; k < b.vectors; k++, offset += LANES) {
         vec v = load_values(job->source + offset, &job->from, b);
         if (kind == MAXIMUM) {
+            /* NOLINTNEXTLINE(misc-redundant-expression): true of NaN */
             int_vec wins = (v > f->values[k]) | (v != v);
             f->values[k] = vec_select(wins, v, f->values[k]);
             f->positions[k] = (wins & splat_position(there)) | (~wins & f->positions[k]);
