@@ -75,7 +75,8 @@ describe("convolution", function()
 
   it("counts the taps that reach each voxel", function()
     local y = F.conv3d(tide.ones(1, 3, 3, 3), tide.ones(1, 1, 3, 3, 3), { padding = 1 })
-    local face, middle = { { 8, 12, 8 }, { 12, 18, 12 }, { 8, 12, 8 } }, { { 12, 18, 12 }, { 18, 27, 18 }, { 12, 18, 12 } }
+    local face = { { 8, 12, 8 }, { 12, 18, 12 }, { 8, 12, 8 } }
+    local middle = { { 12, 18, 12 }, { 18, 27, 18 }, { 12, 18, 12 } }
     assert.same({ { face, middle, face } }, y:tolist())
   end)
 
@@ -143,7 +144,8 @@ describe("convolution", function()
   it("says what does not fit", function()
     local x, weight = tide.ones(1, 3, 4, 5), tide.ones(2, 3, 3, 3)
     checks.fails(function() F.conv2d(x:permute(1, 3, 4, 2), weight) end,
-      "conv2d: cannot apply the weight f32[2, 3, 3, 3] to f32[1, 4, 5, 3]", "takes 3 channels but the input has 4", "hint")
+      "conv2d: cannot apply the weight f32[2, 3, 3, 3] to f32[1, 4, 5, 3]",
+      "takes 3 channels but the input has 4", "hint")
     checks.fails(function() F.conv2d(x, weight, { dilation = 2 }) end, "spans 5 positions, but dim 3 has 4")
     checks.fails(function() F.conv2d(x, weight, tide.ones(3)) end, "the bias f32[3]", "must be f32[2]")
     checks.fails(function() F.conv2d(x, weight:to("float64")) end, "dtypes must be equal")
@@ -158,7 +160,8 @@ describe("convolution", function()
   it("refuses settings that are out of range", function()
     for _, name in ipairs({ "stride", "padding", "dilation", "groups" }) do
       for _, value in ipairs({ name == "padding" and -1 or 0, math.mininteger, math.maxinteger }) do
-        checks.fails(function() F.conv1d(signal, kernel, { [name] = value }) end, name .. " must be in", tostring(value))
+        local options = { [name] = value }
+        checks.fails(function() F.conv1d(signal, kernel, options) end, name .. " must be in", tostring(value))
       end
     end
     local endless = tide.ones(0, 1, 1 << 50)

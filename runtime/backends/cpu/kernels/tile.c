@@ -164,7 +164,7 @@ static void multiply_gathered(const tide_block *block)
 static bool gains_by_gathering(const tide_block *b)
 {
     return !b->is_lanewise && b->depth > 1 && b->columns >= 4 * PANEL &&
-           b->left_depth[1] - b->left_depth[0] >= 4 * LINE;
+           b->left_depth[1] - b->left_depth[0] >= LINE;
 }
 
 void tide_multiply_block(const tide_block *block)
