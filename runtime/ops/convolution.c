@@ -143,6 +143,8 @@ static void derive(tide_builder *b, tide_vjp *v, int index, const tide_op *op, t
                    TIDE_VALUES(first, second, third, size, args[TIDE_CONV_STRIDE], args[TIDE_CONV_PADDING],
                                args[TIDE_CONV_DILATION], args[TIDE_CONV_GROUPS]));
     v->grad_in[index] = results.tensors[0];
+    if (b->status == TIDE_OK && asks_for_channels_last(target))
+        v->grad_in[index]->has_provisional_layout = false;
 }
 
 static void derive_bias(tide_builder *b, tide_vjp *v)

@@ -141,6 +141,17 @@ describe("convolution", function()
     assert.is_true(F.conv2d(x, weight:contiguous(CHANNELS_LAST)):is_contiguous(CHANNELS_LAST))
   end)
 
+  it("gives each argument a gradient in its own layout", function()
+    for _, format in ipairs({ CHANNELS_LAST, { memory_format = "contiguous_format" } }) do
+      for _, which in ipairs({ 1, 2 }) do
+        local operands = { tide.ones(2, 3, 4, 4), tide.ones(5, 3, 2, 2) }
+        operands[which] = operands[which]:contiguous(format):requires_grad_()
+        F.conv2d(operands[1], operands[2]):sum():backward()
+        assert.is_true(operands[which].grad:is_contiguous(format))
+      end
+    end
+  end)
+
   it("says what does not fit", function()
     local x, weight = tide.ones(1, 3, 4, 5), tide.ones(2, 3, 3, 3)
     checks.fails(function() F.conv2d(x:permute(1, 3, 4, 2), weight) end,
