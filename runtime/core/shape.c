@@ -82,7 +82,7 @@ bool tide_shape_broadcasts_to(const tide_shape *from, const tide_shape *to)
 static void pack_in_order(int64_t *strides, const tide_shape *shape, const int *order)
 {
     uint64_t stride = 1;
-    for (int i = shape->rank - 1; i >= 0; i--) {
+    for (int i = shape->rank; i-- > 0;) {
         strides[order[i]] = (int64_t)stride;
         stride *= (uint64_t)tide_max(shape->dims[order[i]], 1);
     }
@@ -90,7 +90,7 @@ static void pack_in_order(int64_t *strides, const tide_shape *shape, const int *
 
 void tide_strides_for(int64_t *strides, const tide_shape *shape, tide_memory_format format)
 {
-    int order[TIDE_MAX_DIMS] = {0};
+    int order[TIDE_MAX_DIMS];
     bool rotate = format == TIDE_CHANNELS_LAST && shape->rank > 2;
     for (int i = 0; i < shape->rank; i++)
         order[i] = !rotate || i == 0 ? i : i % (shape->rank - 1) + 1;
