@@ -4,6 +4,8 @@ local core = require("tide.core")
 ---The paths of the shared libraries in this process, which is the only way to tell which build of each was found.
 ---@return string[]
 local function loaded_libraries()
+  local square = core.functions.ones(128, 128, { dtype = "float64" })
+  square:matmul(square) -- OpenBLAS is loaded on first use
   local paths, seen = {}, {}
   for line in io.lines("/proc/self/maps") do
     local path = line:match("%s(/.*/lib[^/]*%.so[.%d]*)$")

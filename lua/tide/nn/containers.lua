@@ -62,7 +62,7 @@ List.__len = length
 ---@return integer
 local function position_in(list, index, last)
   local position = type(index) == "number" and math.tointeger(index)
-  errors.check(position and position ~= 0 and position >= -#list and position <= last,
+  errors.check(position and position ~= 0 and position >= - #list and position <= last,
     "%s is not a position in a %s of %d\n  positions count from 1, and -1 is the last",
     errors.describe(index), list.__name, #list)
   return position < 0 and position + #list + 1 or position
