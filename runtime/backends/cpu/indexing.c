@@ -132,15 +132,25 @@ static void move_row(void *context, char *const *data, const int64_t *steps, int
     }
 }
 
-static tide_status take(tide_call *call, tide_pool *pool)
+static tide_status take_addressed(tide_call *call, tide_pool *pool, tide_tensors indices, bool from_end)
 {
     const tide_tensor *x = call->args[0].tensor;
     tide_walk walk;
-    TIDE_TRY(walk_addressed(&walk, x, call->args[1].tensors, call->args[2].integer, pool));
+    TIDE_TRY(walk_addressed(&walk, x, indices, from_end, pool));
     tide_walk_add_tensor(&walk, call->results.tensors[0]);
     tide_walk_merge(&walk);
     tide_walk_parallel(&walk, move_row, &(movement){x->dtype, NULL});
     return TIDE_OK;
+}
+
+static tide_status take(tide_call *call, tide_pool *pool)
+{
+    return take_addressed(call, pool, call->args[1].tensors, call->args[2].integer);
+}
+
+static tide_status look_up(tide_call *call, tide_pool *pool)
+{
+    return take_addressed(call, pool, tide_value_tensors(&call->args[1]), false);
 }
 
 /* On one thread, as positions may repeat. */
@@ -158,6 +168,7 @@ static tide_status put(tide_call *call, tide_pool *pool)
 }
 
 TIDE_CPU_KERNEL(take_at, take);
+TIDE_CPU_KERNEL(look_up, look_up);
 TIDE_CPU_KERNEL(put, put);
 
 /* Restriding --------------------------------------------------------------------------------- */
