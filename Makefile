@@ -1,6 +1,7 @@
 # make              builds libtide.so, the Lua module tide.so and the tide command into $(BUILD)
 # make test         installs what is missing, and runs the specs
 # make demo         installs what is missing, and trains a network on Fashion-MNIST
+# make examples     runs the other examples in short forms, with downloaded weights
 # make lint         formatting, static analysis and types
 # make format       formats all C and Lua
 # make sanitize     the specs under AddressSanitizer and UndefinedBehaviorSanitizer

@@ -1,0 +1,20 @@
+---Well-known networks, and the files of their weights. Each is loaded on first use.
+---@class tide.models
+---@field hub tide.models.hub
+local models = {}
+
+---From a name to the module under `tide.models` that is, or has a field of, that name.
+local HOMES = {
+  hub = "hub",
+}
+
+return setmetatable(models, {
+  __index = function(_, name)
+    local home = HOMES[name]
+    if home then
+      local module = require("tide.models." .. home)
+      models[name] = name == home and module or module[name]
+    end
+    return rawget(models, name)
+  end,
+})
