@@ -74,4 +74,14 @@ workload("bn3d", function(bench)
   end
 end)
 
+workload("resnet", function(bench)
+  return trainer(bench, tide.models.resnet18(), { 16, 3, 224, 224 }, 1000)
+end)
+
+workload("infer", function(bench)
+  local model = bench.compiled(tide.models.resnet18():eval():to(bench.device))
+  local x = tide.randn(1, 3, 224, 224, { device = bench.device })
+  return function() return tide.no_grad(model, x) end
+end)
+
 return workloads

@@ -2,7 +2,7 @@
 # It downloads their weights the first time. Each check is a target, listed in EXAMPLES.
 
 EXAMPLES_OUT = $(BUILD)/examples
-EXAMPLES =
+EXAMPLES = pretrained-resnet
 
 .PHONY: examples $(EXAMPLES)
 
@@ -10,3 +10,6 @@ EXAMPLES =
 examples: all
 	@mkdir -p $(EXAMPLES_OUT)
 	$(MAKE) --jobs=1 --keep-going all $(EXAMPLES)
+
+pretrained-resnet: all
+	$(BUILD)/tide spec/run.lua spec/pretrained/resnet.lua

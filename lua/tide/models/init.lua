@@ -1,11 +1,13 @@
 ---Well-known networks, and the files of their weights. Each is loaded on first use.
 ---@class tide.models
 ---@field hub tide.models.hub
+---@field [string] any
 local models = {}
 
 ---From a name to the module under `tide.models` that is, or has a field of, that name.
 local HOMES = {
   hub = "hub",
+  resnet18 = "resnet", resnet34 = "resnet", resnet50 = "resnet",
 }
 
 return setmetatable(models, {
