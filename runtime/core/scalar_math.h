@@ -198,3 +198,6 @@ TIDE_INLINE int64_t tide_same_int(int64_t x)
 /* NaN wins, as in PyTorch. */
 #define s_max(x, y) (s_isnan(x) ? (x) : (x) > (y) ? (x) : (y))
 #define s_min(x, y) (s_isnan(x) ? (x) : (x) < (y) ? (x) : (y))
+
+/* Equal operands are set apart because two infinities have no difference. */
+#define s_logaddexp(x, y) (s_max(x, y) + s_log1p(s_exp((x) == (y) ? 0 : -s_abs((x) - (y)))))

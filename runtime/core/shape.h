@@ -15,6 +15,12 @@ tide_status tide_shape_count(int64_t *out, const tide_shape *shape);
 /* The product of the sizes of dims [first, end). */
 int64_t tide_shape_product(const tide_shape *shape, int first, int end);
 
+/* The size of a dim. A shape without dims has one of size 1, as far as `Dim` arguments go. */
+static inline int64_t tide_shape_length(const tide_shape *shape, int64_t dim)
+{
+    return dim < shape->rank ? shape->dims[dim] : 1;
+}
+
 static inline bool tide_shape_equal(const tide_shape *a, const tide_shape *b)
 {
     if (a->rank != b->rank)

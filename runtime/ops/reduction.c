@@ -42,7 +42,7 @@ static tide_status infer_reduction(tide_call *call, tide_dtype dtype)
 
 /* Sums -------------------------------------------------------------------------------------- */
 
-static tide_status infer_sum(tide_call *call)
+tide_status tide_infer_total(tide_call *call)
 {
     tide_dtype dtype = call->args[0].tensor->dtype;
     dtype = tide_dtype_is_floating(dtype) ? dtype : TIDE_INT64;
@@ -53,7 +53,7 @@ TIDE_GRADIENT(sum, TIDE_CALL(b, expand, tide_keep_dims(b, grad, x, args[1]), &x-
 TIDE_REDUCTION(sum, total + x, 0, 0,
     "sum(Tensor input, Dim[]? dim=nil, bool keepdim=false, *, DType? dtype=nil) -> Tensor",
     .doc = "The sum over some dims, or all. Integers and bools sum to int64.",
-    .infer = infer_sum, .vjp = sum_vjp);
+    .infer = tide_infer_total, .vjp = sum_vjp);
 
 static tide_status sum_to_size(tide_builder *b, tide_call *call)
 {

@@ -35,6 +35,9 @@ int64_t tide_reduced_count(const tide_tensor *input, tide_value dims);
 /* Gives `reduced`, a result or its gradient, a dim of size 1 for each that `input` lost. */
 tide_tensor *tide_keep_dims(tide_builder *b, tide_tensor *reduced, const tide_tensor *input, tide_value dims);
 
+/* The shape rule of a reduction whose next parameter is `DType? dtype`. Integers default to int64. */
+tide_status tide_infer_total(tide_call *call);
+
 /* The machinery --------------------------------------------------------------------------- */
 
 /* Independent totals, so that a fold vectorises, and in the same order on every instruction set. */
