@@ -1,0 +1,285 @@
+/* Sorting, selecting and searching.
+ *
+ * Every dtype becomes unsigned keys with the same order, and one stable radix sort, from the most
+ * significant bit that differs, serves them all. It descends only into the buckets that hold wanted
+ * ranks, so topk and kthvalue take linear time, and no input makes it quadratic. */
+#include <string.h>
+
+#include "backends/cpu/convert.h"
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/walk.h"
+
+enum { FEW_ITEMS = 24, MAX_DIGIT_BITS = 10, SORT_GRAIN = TIDE_GRAIN / 8 };
+
+#define SIGN_BIT (UINT64_C(1) << 63)
+
+/* Keys --------------------------------------------------------------------------------------- */
+
+/* Both zeros share a key, and every NaN has the largest. */
+static inline uint64_t key_of_real(double x)
+{
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    uint64_t size = bits & ~SIGN_BIT, key = bits & SIGN_BIT ? SIGN_BIT - size : SIGN_BIT + size;
+    return __builtin_isnan(x) ? UINT64_MAX : key;
+}
+
+/* At most a tile of them. */
+static void load_keys(uint64_t *keys, const char *source, tide_dtype dtype, int64_t step, int64_t count)
+{
+    tide_tile tile;
+    if (tide_dtype_is_floating(dtype)) {
+        const double *items = tide_load_tile(&tile, TIDE_FLOAT64, source, dtype, step, count);
+        for (int64_t i = 0; i < count; i++)
+            keys[i] = key_of_real(items[i]);
+    } else {
+        const int64_t *items = tide_load_tile(&tile, TIDE_INT64, source, dtype, step, count);
+        for (int64_t i = 0; i < count; i++)
+            keys[i] = (uint64_t)items[i] ^ SIGN_BIT;
+    }
+}
+
+/* The radix sort ----------------------------------------------------------------------------- */
+
+typedef struct item {
+    uint64_t key;
+    int64_t offset;
+} item;
+
+/* `target` may be `source`. */
+static void insert_all(item *target, const item *source, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        item next = source[i];
+        int64_t place = i;
+        for (; place > 0 && target[place - 1].key > next.key; place--)
+            target[place] = target[place - 1];
+        target[place] = next;
+    }
+}
+
+static int bit_width(uint64_t x)
+{
+    return 64 - __builtin_clzll(x | 1);
+}
+
+/* Gives ranks [first, end) of `items` their final places in `home`, which is `items` or `spare`. The
+ * other places are left with anything. Each level takes at least five bits off the keys' range. */
+static void sort_ranks(item *home, item *items, item *spare, int64_t count, int64_t first, int64_t end)
+{
+    uint64_t lowest = UINT64_MAX, highest = 0;
+    for (int64_t i = 0; count > FEW_ITEMS && i < count; i++) {
+        lowest = items[i].key < lowest ? items[i].key : lowest;
+        highest = items[i].key > highest ? items[i].key : highest;
+    }
+    if (lowest >= highest) {
+        insert_all(home, items, count);
+        return;
+    }
+
+    int64_t shift =
+        tide_max(bit_width(highest - lowest) - tide_min(bit_width((uint64_t)count), MAX_DIGIT_BITS), 0);
+    int64_t places[1 << MAX_DIGIT_BITS], buckets = (int64_t)((highest - lowest) >> shift) + 1;
+    memset(places, 0, (size_t)buckets * sizeof *places);
+    for (int64_t i = 0; i < count; i++)
+        places[(items[i].key - lowest) >> shift]++;
+    for (int64_t bucket = 0, start = 0; bucket < buckets; bucket++) {
+        int64_t size = places[bucket];
+        places[bucket] = start;
+        start += size;
+    }
+    for (int64_t i = 0; i < count; i++)
+        spare[places[(items[i].key - lowest) >> shift]++] = items[i];
+
+    /* Neighbouring small buckets are finished by one insertion sort, which moves nothing far. */
+    int64_t done = 0, start = 0;
+    for (int64_t bucket = 0; bucket < buckets && start < end; start = places[bucket++]) {
+        int64_t stop = places[bucket];
+        if (stop <= first) {
+            done = stop;
+        } else if (stop - start > FEW_ITEMS) {
+            insert_all(home + done, spare + done, start - done);
+            sort_ranks(home + start, spare + start, items + start, stop - start, first - start, end - start);
+            done = stop;
+        }
+    }
+    insert_all(home + done, spare + done, start - done);
+}
+
+/* Lines of a tensor -------------------------------------------------------------------------- */
+
+enum { VALUES, POSITIONS, SOURCE, ARRAYS };
+
+typedef struct sorter {
+    tide_walk lines;
+    int64_t steps[ARRAYS]; /* along a line, in bytes */
+    tide_dtype dtype;
+    uint64_t flip; /* all ones to descend */
+    int64_t length, first, end;
+    int64_t capacity; /* a worker has twice as many items */
+    item *items;
+} sorter;
+
+/* When few ranks are wanted, the candidates are thinned whenever they fill the buffer, and after that
+ * most elements lose one comparison to the worst of those kept. */
+static int64_t gather_candidates(const sorter *s, const char *line)
+{
+    uint64_t keys[TIDE_TILE], worst = UINT64_MAX, flip = s->flip;
+    item *items = s->items;
+    int64_t held = 0, capacity = s->capacity;
+    for (int64_t done = 0; done < s->length; done += TIDE_TILE) {
+        int64_t count = tide_min(TIDE_TILE, s->length - done);
+        load_keys(keys, line + done * s->steps[SOURCE], s->dtype, s->steps[SOURCE], count);
+        for (int64_t i = 0; i < count; i++) {
+            if ((keys[i] ^ flip) > worst)
+                continue;
+            if (held == capacity) {
+                sort_ranks(items, items, items + capacity, held, 0, s->end);
+                held = s->end;
+                worst = items[held - 1].key;
+            }
+            items[held++] = (item){keys[i] ^ flip, done + i};
+        }
+    }
+    return held;
+}
+
+static inline void write_ranks(const sorter *s, char *const *line, size_t item_size)
+{
+    for (int64_t i = 0; i < s->end - s->first; i++) {
+        int64_t offset = s->items[s->first + i].offset;
+        *(int64_t *)(line[POSITIONS] + i * s->steps[POSITIONS]) = offset + TIDE_INDEX_BASE;
+        memcpy(line[VALUES] + i * s->steps[VALUES], line[SOURCE] + offset * s->steps[SOURCE], item_size);
+    }
+}
+
+static void sort_lines(void *context, char *const *data, const int64_t *steps, int64_t count)
+{
+    const sorter *s = context;
+    size_t item_size = tide_dtype_size(s->dtype);
+    for (int64_t i = 0; i < count; i++) {
+        char *line[ARRAYS];
+        for (int array = 0; array < ARRAYS; array++)
+            line[array] = data[array] + i * steps[array];
+        int64_t held = gather_candidates(s, line[SOURCE]);
+        sort_ranks(s->items, s->items, s->items + s->capacity, held, s->first, s->end);
+        /* A constant size makes each copy one instruction. */
+        if (item_size == 4)
+            write_ranks(s, line, 4);
+        else if (item_size == 8)
+            write_ranks(s, line, 8);
+        else
+            write_ranks(s, line, item_size);
+    }
+}
+
+static void sort_share(void *context, int64_t begin, int64_t end, int worker)
+{
+    sorter own = *(const sorter *)context;
+    own.items += 2 * own.capacity * worker;
+    tide_walk_range(&own.lines, begin, end, sort_lines, &own);
+}
+
+static tide_status order(tide_call *call, tide_pool *pool)
+{
+    const tide_tensor *x = call->args[0].tensor;
+    const tide_tensor *arrays[ARRAYS] = {call->results.tensors[0], call->results.tensors[1], x};
+    int64_t dim = call->args[1].integer;
+    sorter s = {
+        .dtype = x->dtype,
+        .flip = call->args[2].integer ? UINT64_MAX : 0,
+        .length = x->shape.dims[dim],
+        .first = call->args[3].integer,
+        .end = call->args[3].integer + call->args[4].integer,
+    };
+    s.capacity = tide_min(s.length, 2 * s.end + FEW_ITEMS);
+
+    tide_shape starts = x->shape;
+    starts.dims[dim] = 1;
+    tide_walk_begin(&s.lines, &starts);
+    for (int array = 0; array < ARRAYS; array++) {
+        size_t item_size = tide_dtype_size(arrays[array]->dtype);
+        tide_walk_add(&s.lines, tide_tensor_data(arrays[array]), arrays[array]->strides, item_size);
+        s.steps[array] = arrays[array]->strides[dim] * (int64_t)item_size;
+    }
+    tide_walk_optimise(&s.lines);
+
+    int workers = tide_workers_for(s.lines.numel, tide_ceil_div(SORT_GRAIN, s.length));
+    s.items = tide_pool_scratch(pool, s.capacity * workers, 2 * sizeof(item));
+    if (!s.items)
+        return TIDE_OUT_OF_MEMORY;
+    tide_run_workers(workers, s.lines.numel, sort_share, &s);
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(order, order);
+
+/* Searching ---------------------------------------------------------------------------------- */
+
+typedef struct search {
+    int64_t *out;
+    const char *sorted, *values;
+    tide_dtype dtype;
+    int64_t length, values_per_row;
+    bool right;
+} search;
+
+static inline uint64_t key_at(const char *items, tide_dtype dtype, int64_t i)
+{
+    if (dtype == TIDE_INT64)
+        return ((const uint64_t *)items)[i] ^ SIGN_BIT;
+    return key_of_real(dtype == TIDE_FLOAT32 ? (double)((const float *)items)[i]
+                                             : ((const double *)items)[i]);
+}
+
+/* Several searches halve their ranges in step and without branches, so that their loads overlap. */
+static inline void search_together(const search *s, tide_dtype dtype, int64_t first, int64_t count)
+{
+    uint64_t keys[TIDE_TILE];
+    int64_t *places = s->out + first, row = first / s->values_per_row * s->length;
+    bool right = s->right;
+    for (int64_t i = 0; i < count; i++) {
+        keys[i] = key_at(s->values, dtype, first + i);
+        places[i] = row;
+    }
+    for (int64_t gaps = s->length + 1; gaps > 1; gaps -= gaps / 2) {
+        for (int64_t i = 0; i < count; i++) {
+            uint64_t key = key_at(s->sorted, dtype, places[i] + gaps / 2 - 1);
+            places[i] += gaps / 2 * ((key < keys[i]) | (right & (key == keys[i])));
+        }
+    }
+    for (int64_t i = 0; i < count; i++)
+        places[i] += TIDE_INDEX_BASE - row;
+}
+
+static void search_share(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const search *s = context;
+    for (int64_t count; begin < end; begin += count) {
+        count = tide_min(tide_min(TIDE_TILE, end - begin), s->values_per_row - begin % s->values_per_row);
+        search_together(s, s->dtype, begin, count);
+    }
+}
+
+static tide_status insertion_points(tide_call *call, tide_pool *pool)
+{
+    tide_tensor *sorted = call->args[0].tensor, *values = call->args[1].tensor;
+    tide_dtype dtype = tide_dtype_for_math(sorted->dtype);
+    TIDE_TRY(tide_cpu_require(&sorted, pool, dtype, TIDE_ROW_MAJOR));
+    TIDE_TRY(tide_cpu_require(&values, pool, dtype, TIDE_ROW_MAJOR));
+    int last = sorted->shape.rank - 1;
+    search s = {
+        .out = tide_tensor_data(call->results.tensors[0]),
+        .sorted = tide_tensor_data(sorted),
+        .values = tide_tensor_data(values),
+        .dtype = dtype,
+        .length = sorted->shape.dims[last],
+        .values_per_row = last == 0 ? values->numel : values->shape.dims[last],
+        .right = call->args[2].integer,
+    };
+    tide_parallel_for(values->numel, SORT_GRAIN, search_share, &s);
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(insertion_points, insertion_points);
