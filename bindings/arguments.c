@@ -80,7 +80,7 @@ static tide_status wrong_type(const reader *r, int index)
         [TIDE_PARAM_CHOICE] = "one of ",
         [TIDE_PARAM_DTYPE] = "the name of a dtype",
         [TIDE_PARAM_DEVICE] = "the name of a device",
-        [TIDE_PARAM_GENERATOR] = "nil",
+        [TIDE_PARAM_GENERATOR] = "a tide.Generator",
     };
     const char *choices = r->param->choices ? r->param->choices : "";
     return TIDE_FAIL(TIDE_INVALID, "%s must be %s%.*s, not %s", r->param->name, expected[r->param->type],
@@ -197,6 +197,8 @@ static tide_status read_value(const reader *r, tide_value *out, int index, int l
     case TIDE_PARAM_DEVICE:
         return read_name(r, out, index);
     case TIDE_PARAM_GENERATOR:
+        *out = (tide_value){TIDE_VALUE_GENERATOR, .generator = tide_lua_to_generator(L, index)};
+        is_read = out->generator != NULL;
         break;
     }
     return is_read ? TIDE_OK : wrong_type(r, index);

@@ -43,6 +43,7 @@ void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metameth
 int tide_lua_open_autograd(lua_State *L);
 int tide_lua_open_errors(lua_State *L);
 int tide_lua_open_files(lua_State *L);
+int tide_lua_open_generator(lua_State *L);
 int tide_lua_open_handles(lua_State *L);
 int tide_lua_open_modes(lua_State *L);
 int tide_lua_open_module(lua_State *L);
@@ -116,6 +117,11 @@ tide_results *tide_lua_new_results(lua_State *L);
 void tide_lua_take_tensor(lua_State *L, tide_tensor **slot);
 /* The same for a list, as an array. */
 void tide_lua_take_list(lua_State *L, tide_tensors list);
+
+/* Generators (generator.c) --------------------------------------------------------------------- */
+
+/* Borrows the generator at `index`; NULL for any other value. */
+tide_generator *tide_lua_to_generator(lua_State *L, int index);
 
 /* Modes (modes.c) ------------------------------------------------------------------------------ */
 

@@ -1,4 +1,4 @@
-/* The clock, threads, instruction sets, memory figures, the seed and the terminal. */
+/* The clock, threads, instruction sets, memory figures and the terminal. */
 #include <limits.h>
 #include <sys/ioctl.h>
 
@@ -27,13 +27,6 @@ static int now(lua_State *L)
 {
     lua_pushnumber(L, tide_seconds());
     return 1;
-}
-
-static int manual_seed(lua_State *L)
-{
-    tide_lua_context(L)->generator =
-        (tide_generator){.seed = (uint64_t)check_integer(L, "manual_seed: seed")};
-    return 0;
 }
 
 static int get_num_threads(lua_State *L)
@@ -118,7 +111,6 @@ int tide_lua_open_process(lua_State *L)
         {"empty_cache", empty_cache},
         {"get_isa", get_isa},
         {"get_num_threads", get_num_threads},
-        {"manual_seed", manual_seed},
         {"memory_stats", memory_stats},
         {"reset_peak_memory_stats", reset_peak_memory_stats},
         {"set_isa", set_isa},

@@ -47,7 +47,7 @@ Any parameter may be given by name in one trailing table, and those after `*` mu
 | `Dim`, `Position` | An integer. A `NewDim` is a dim of the result |
 | `{none\|mean}` | One of these strings |
 | `DType`, `Device` | A name, such as `"float32"` or `"cpu"` |
-| `Generator` | `nil`; `tide.manual_seed` seeds the generator |
+| `Generator` | A `tide.Generator`; `nil` is the one that `tide.manual_seed` seeds |
 | `T?` | A `T` or `nil`. Where the default is not `nil`, `false` stands for none |]]
 
 local function put_table(title, description, is_included)
@@ -89,7 +89,7 @@ local LUA_TYPES = {
   Position = "integer",
   DType = "tide.DType",
   Device = "string",
-  Generator = "nil",
+  Generator = "tide.Generator",
 }
 
 local function lua_type(param)

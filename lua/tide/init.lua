@@ -2,6 +2,7 @@
 local core = require("tide.core")
 local autograd = require("tide.autograd")
 local files = require("tide.files")
+local random = require("tide.random")
 local tensor = require("tide.tensor")
 
 ---@class tide: tide.Functions
@@ -25,7 +26,14 @@ local tide = {
   enable_grad = autograd.enable_grad,
   is_grad_enabled = core.is_grad_enabled,
 
-  manual_seed = core.manual_seed,
+  Generator = random.Generator,
+  default_generator = random.default_generator,
+  manual_seed = random.manual_seed,
+  seed = random.seed,
+  initial_seed = random.initial_seed,
+  get_rng_state = random.get_rng_state,
+  set_rng_state = random.set_rng_state,
+
   time = core.time,
   get_num_threads = core.get_num_threads,
   set_num_threads = core.set_num_threads,

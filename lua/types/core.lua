@@ -206,8 +206,27 @@ function core.discard_writer(writer) end
 
 -- The process ----------------------------------------------------------------------------------------------------------
 
+---@type tide.Generator
+core.default_generator = nil
+
+---@type table<string, any>
+core.generator_metatable = {}
+
+---@return tide.Generator
+function core.new_generator() end
+
+---@param generator tide.Generator
+---@return integer seed
+---@return integer stream
+function core.read_generator(generator) end
+
+---@param generator tide.Generator
 ---@param seed integer
-function core.manual_seed(seed) end
+---@param stream integer
+function core.write_generator(generator, seed, stream) end
+
+---@return integer seed from the operating system
+function core.entropy() end
 
 ---Wall-clock seconds.
 ---@return number
