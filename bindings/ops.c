@@ -151,7 +151,7 @@ static int op_by_id(lua_State *L)
 
 /* Where the functions go ----------------------------------------------------------------------- */
 
-enum { CORE = 1, METHODS, FUNCTIONS, FUNCTIONAL };
+enum { CORE = 1, METHODS, FUNCTIONS, FUNCTIONAL, LINALG };
 
 static void set_function(lua_State *L, int table, const char *name, bool in_place)
 {
@@ -167,9 +167,11 @@ static void publish(lua_State *L, size_t first, size_t count, bool in_place)
         !push_function(L, first, count, in_place, 0))
         return;
     tide_param_type receiver = schema->param_count ? schema->params[0].type : TIDE_PARAM_INT;
-    if (schema->scope != TIDE_SCOPE_TENSOR)
+    if (schema->scope == TIDE_SCOPE_LINALG)
+        set_function(L, LINALG, schema->name + strlen("linalg."), in_place);
+    if (schema->scope == TIDE_SCOPE_FUNCTIONAL || schema->scope == TIDE_SCOPE_BOTH)
         set_function(L, FUNCTIONAL, schema->name, in_place);
-    if (schema->scope != TIDE_SCOPE_FUNCTIONAL) {
+    if (schema->scope == TIDE_SCOPE_TENSOR || schema->scope == TIDE_SCOPE_BOTH) {
         set_function(L, FUNCTIONS, schema->name, in_place);
         if (receiver == TIDE_PARAM_TENSOR || receiver == TIDE_PARAM_OPERAND || receiver == TIDE_PARAM_MASK)
             set_function(L, METHODS, schema->name, in_place);
@@ -198,12 +200,14 @@ int tide_lua_open_ops(lua_State *L)
 {
     lua_newtable(L);
     lua_newtable(L);
+    lua_newtable(L);
     for (size_t first = 0, end = 0; first < tide_op_count(); first = end) {
         while (end < tide_op_count() && strcmp(schema_at(end)->name, schema_at(first)->name) == 0)
             end++;
         publish(L, first, end - first, false);
         publish(L, first, end - first, true);
     }
+    lua_setfield(L, CORE, "linalg");
     lua_setfield(L, CORE, "functional");
     lua_setfield(L, CORE, "functions");
     set_operators(L);

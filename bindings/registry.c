@@ -59,7 +59,11 @@ static void push_param(lua_State *L, const tide_param *param)
 static void set_schema(lua_State *L, const tide_schema *schema)
 {
     static const char *const scopes[] = {
-        [TIDE_SCOPE_TENSOR] = "tensor", [TIDE_SCOPE_FUNCTIONAL] = "functional", [TIDE_SCOPE_BOTH] = "both"};
+        [TIDE_SCOPE_TENSOR] = "tensor",
+        [TIDE_SCOPE_FUNCTIONAL] = "functional",
+        [TIDE_SCOPE_BOTH] = "both",
+        [TIDE_SCOPE_LINALG] = "linalg",
+    };
     set_string(L, "id", schema->id);
     set_string(L, "name", schema->name);
     set_string(L, "signature", schema->signature);

@@ -21,9 +21,21 @@ local function public_functions()
   return functions
 end
 
+local function is_function(op)
+  return op.scope == "tensor" or op.scope == "both"
+end
+
+local function is_functional(op)
+  return op.scope == "functional" or op.scope == "both"
+end
+
+local function is_linalg(op)
+  return op.scope == "linalg"
+end
+
 local function is_method(op)
   local receiver = op.params[1] and op.params[1].type
-  return op.scope ~= "functional" and (receiver == "Tensor" or receiver == "Operand" or receiver == "Mask")
+  return is_function(op) and (receiver == "Tensor" or receiver == "Operand" or receiver == "Mask")
 end
 
 -- The reference page -------------------------------------------------------------------------------------------------
@@ -66,8 +78,9 @@ end
 local function put_page()
   put("%s", INTRODUCTION)
   put_table("tide", "Each returns one tensor unless its signature says otherwise. One that takes a tensor first is "
-    .. "also a method.", function(op) return op.scope ~= "functional" end)
-  put_table("tide.nn.functional", "These are not methods.", function(op) return op.scope ~= "tensor" end)
+    .. "also a method.", is_function)
+  put_table("tide.nn.functional", "These are not methods.", is_functional)
+  put_table("tide.linalg", "Matrices are the last two dims, and any others are a batch.", is_linalg)
 end
 
 -- Stubs --------------------------------------------------------------------------------------------------------------
@@ -125,7 +138,7 @@ local function put_class(name, is_included)
     for _, op in ipairs(overloads) do
       for suffix, exists in ipairs({ not op.only_in_place, op.has_in_place }) do
         if exists and is_included(op) then
-          put("---%s\n---@field %s%s %s", op.doc, op.name, suffix == 2 and "_" or "", function_type(op))
+          put("---%s\n---@field %s%s %s", op.doc, op.name:match("[^.]+$"), suffix == 2 and "_" or "", function_type(op))
         end
       end
     end
@@ -139,8 +152,9 @@ local function put_stubs()
       put_options_class(op)
     end
   end
-  put_class("tide.Functions", function(op) return op.scope ~= "functional" end)
-  put_class("tide.Functional", function(op) return op.scope ~= "tensor" end)
+  put_class("tide.Functions", is_function)
+  put_class("tide.Functional", is_functional)
+  put_class("tide.Linalg", is_linalg)
   put_class("tide.TensorOps", is_method)
 end
 

@@ -19,6 +19,7 @@ local tide = {
   tensor_buffer = core.tensor_buffer,
   save = files.save,
   load = files.load,
+  linalg = core.linalg,
 
   autograd = { backward = autograd.backward, grad = autograd.grad },
   grad = autograd.differentiate,

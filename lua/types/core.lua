@@ -5,6 +5,7 @@
 ---@field version string
 ---@field functions tide.Functions the ops that become tide.NAME
 ---@field functional tide.Functional the ops that become tide.nn.functional.NAME
+---@field linalg tide.Linalg the ops that become tide.linalg.NAME
 ---@field Tensor tide.Tensor the table of methods
 ---@field tensor_getters table<string, fun(x: tide.Tensor): any>
 ---@field tensor_metatable table
@@ -37,7 +38,7 @@ function core.op(id, in_place) end
 ---@field name string
 ---@field signature string
 ---@field doc string
----@field scope "tensor"|"functional"|"both"
+---@field scope "tensor"|"functional"|"both"|"linalg"
 ---@field params tide.core.OpParam[]
 ---@field result_count integer
 ---@field returns_list boolean

@@ -153,7 +153,8 @@ void tide_schema_parse(tide_op *op, tide_param *params)
     op->requires_grad_param = -1;
 
     const char *text = op->signature;
-    read_word(schema->name, sizeof schema->name, &text);
+    char *name = stpcpy(schema->name, op->scope == TIDE_SCOPE_LINALG ? "linalg." : "");
+    read_word(name, sizeof schema->name - (size_t)(name - schema->name), &text);
     if (text[-1] == '_') {
         schema->name[strlen(schema->name) - 1] = '\0';
         schema->has_in_place = schema->only_in_place = true;

@@ -90,7 +90,8 @@ typedef struct tide_param {
 typedef enum tide_scope {
     TIDE_SCOPE_TENSOR,     /* tide.NAME, and a method if it takes a tensor first */
     TIDE_SCOPE_FUNCTIONAL, /* tide.nn.functional.NAME */
-    TIDE_SCOPE_BOTH,
+    TIDE_SCOPE_BOTH,       /* those two */
+    TIDE_SCOPE_LINALG,     /* tide.linalg.NAME; the schema's name is "linalg.NAME" */
 } tide_scope;
 
 typedef struct tide_schema {
