@@ -72,6 +72,7 @@ static tide_status wrong_type(const reader *r, int index)
         [TIDE_PARAM_INT] = "an integer",
         [TIDE_PARAM_FLOAT] = "a number",
         [TIDE_PARAM_INTS] = "a list of integers",
+        [TIDE_PARAM_FLOATS] = "a number or a list of numbers",
         [TIDE_PARAM_SIZE] = "a list of integers",
         [TIDE_PARAM_DIM] = "an integer",
         [TIDE_PARAM_NEW_DIM] = "an integer",
@@ -87,7 +88,7 @@ static tide_status wrong_type(const reader *r, int index)
                      (int)strcspn(choices, "}"), choices, tide_lua_describe(r->L, index).text);
 }
 
-/* For `count` integers or pointers. */
+/* For `count` numbers or pointers. */
 static tide_status reserve(void **out, tide_lua_arguments *arguments, size_t count)
 {
     if (count <= sizeof arguments->room / sizeof(int64_t) - arguments->used) {
@@ -102,6 +103,12 @@ static tide_status reserve(void **out, tide_lua_arguments *arguments, size_t cou
 static tide_status read_item(const reader *r, void *items, size_t i, int index)
 {
     const tide_param *param = r->param;
+    if (param->type == TIDE_PARAM_FLOATS) {
+        TIDE_REQUIRE(lua_type(r->L, index) == LUA_TNUMBER, "item %zu of %s must be a number, not %s", i + 1,
+                     param->name, tide_lua_describe(r->L, index).text);
+        ((double *)items)[i] = lua_tonumber(r->L, index);
+        return TIDE_OK;
+    }
     bool is_read = param->type == TIDE_PARAM_TENSORS
                        ? (((tide_tensor **)items)[i] = tide_lua_to_tensor(r->L, index)) != NULL
                        : tide_lua_to_integer((int64_t *)items + i, r->L, index);
@@ -116,7 +123,8 @@ static tide_status read_list(const reader *r, tide_value *out, int index, int la
 {
     const tide_param *param = r->param;
     bool is_table = lua_istable(r->L, index);
-    bool takes_numbers = param->type == TIDE_PARAM_SIZE || param->type == TIDE_PARAM_DIMS || param->length;
+    bool takes_numbers = param->type == TIDE_PARAM_SIZE || param->type == TIDE_PARAM_DIMS ||
+                         param->type == TIDE_PARAM_FLOATS || param->length;
     if (!is_table && !(takes_numbers && lua_type(r->L, index) == LUA_TNUMBER))
         return wrong_type(r, index);
 
@@ -133,6 +141,8 @@ static tide_status read_list(const reader *r, tide_value *out, int index, int la
     }
     if (param->type == TIDE_PARAM_TENSORS)
         *out = (tide_value){TIDE_VALUE_TENSORS, .tensors = {items, count}};
+    else if (param->type == TIDE_PARAM_FLOATS)
+        *out = (tide_value){TIDE_VALUE_FLOATS, .floats = {items, count}};
     else
         *out = (tide_value){TIDE_VALUE_INTS, .ints = {items, count}};
     return TIDE_OK;
@@ -189,6 +199,7 @@ static tide_status read_value(const reader *r, tide_value *out, int index, int l
         break;
     case TIDE_PARAM_TENSORS:
     case TIDE_PARAM_INTS:
+    case TIDE_PARAM_FLOATS:
     case TIDE_PARAM_SIZE:
     case TIDE_PARAM_DIMS:
         return read_list(r, out, index, last);

@@ -31,15 +31,25 @@ static void set_number(lua_State *L, const char *key, double value)
 static void push_param(lua_State *L, const tide_param *param)
 {
     static const char *const types[] = {
-        [TIDE_PARAM_TENSOR] = "Tensor", [TIDE_PARAM_TENSORS] = "Tensor[]",
-        [TIDE_PARAM_MASK] = "Mask",     [TIDE_PARAM_OPERAND] = "Operand",
-        [TIDE_PARAM_SCALAR] = "Scalar", [TIDE_PARAM_BOOL] = "bool",
-        [TIDE_PARAM_INT] = "int",       [TIDE_PARAM_FLOAT] = "float",
-        [TIDE_PARAM_INTS] = "int[]",    [TIDE_PARAM_SIZE] = "Size",
-        [TIDE_PARAM_DIM] = "Dim",       [TIDE_PARAM_NEW_DIM] = "NewDim",
-        [TIDE_PARAM_DIMS] = "Dim[]",    [TIDE_PARAM_POSITION] = "Position",
-        [TIDE_PARAM_CHOICE] = "choice", [TIDE_PARAM_DTYPE] = "DType",
-        [TIDE_PARAM_DEVICE] = "Device", [TIDE_PARAM_GENERATOR] = "Generator",
+        [TIDE_PARAM_TENSOR] = "Tensor",
+        [TIDE_PARAM_TENSORS] = "Tensor[]",
+        [TIDE_PARAM_MASK] = "Mask",
+        [TIDE_PARAM_OPERAND] = "Operand",
+        [TIDE_PARAM_SCALAR] = "Scalar",
+        [TIDE_PARAM_BOOL] = "bool",
+        [TIDE_PARAM_INT] = "int",
+        [TIDE_PARAM_FLOAT] = "float",
+        [TIDE_PARAM_INTS] = "int[]",
+        [TIDE_PARAM_SIZE] = "Size",
+        [TIDE_PARAM_FLOATS] = "float[]",
+        [TIDE_PARAM_DIM] = "Dim",
+        [TIDE_PARAM_NEW_DIM] = "NewDim",
+        [TIDE_PARAM_DIMS] = "Dim[]",
+        [TIDE_PARAM_POSITION] = "Position",
+        [TIDE_PARAM_CHOICE] = "choice",
+        [TIDE_PARAM_DTYPE] = "DType",
+        [TIDE_PARAM_DEVICE] = "Device",
+        [TIDE_PARAM_GENERATOR] = "Generator",
     };
     lua_newtable(L);
     set_string(L, "name", param->name);

@@ -55,6 +55,7 @@ Any parameter may be given by name in one trailing table, and those after `*` mu
 | `Operand` | A tensor, a number or a boolean |
 | `Scalar` | A number or a boolean |
 | `int[2]` | An array of two integers, or one integer for both |
+| `float[]` | An array of numbers, or one |
 | `Size`, `Dim[]` | An array of integers, or one. In the last place they may be spread: `x:view(2, -1)` |
 | `Dim`, `Position` | An integer. A `NewDim` is a dim of the result |
 | `{none\|mean}` | One of these strings |
@@ -95,6 +96,7 @@ local LUA_TYPES = {
   int = "integer",
   float = "number",
   ["int[]"] = "integer|integer[]",
+  ["float[]"] = "number|number[]",
   Size = "integer|integer[]",
   Dim = "integer",
   NewDim = "integer",

@@ -14,6 +14,7 @@ static const unsigned accepted_kinds[] = {
     [TIDE_PARAM_INT] = KIND(INT),
     [TIDE_PARAM_FLOAT] = KIND(INT) | KIND(FLOAT),
     [TIDE_PARAM_INTS] = KIND(INTS),
+    [TIDE_PARAM_FLOATS] = KIND(FLOATS),
     [TIDE_PARAM_SIZE] = KIND(INTS),
     [TIDE_PARAM_DIM] = KIND(INT),
     [TIDE_PARAM_NEW_DIM] = KIND(INT),

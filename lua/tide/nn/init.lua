@@ -9,7 +9,14 @@ local nn = {
   utils = require("tide.nn.utils"),
 }
 
-local GROUPS = { "containers", "layers.batch_norm", "layers.pooling", "layers.stateless", "layers.weighted" }
+local GROUPS = {
+  "containers",
+  "layers.batch_norm",
+  "layers.pooling",
+  "layers.spatial",
+  "layers.stateless",
+  "layers.weighted",
+}
 
 for _, group in ipairs(GROUPS) do
   for name, class in pairs(require("tide.nn." .. group)) do

@@ -188,4 +188,14 @@ function layer.define(name, declaration)
   return class
 end
 
+---@param declarations table<string, tide.nn.Declaration>
+---@return table<string, any> classes
+function layer.define_all(declarations)
+  local classes = {}
+  for name, declaration in pairs(declarations) do
+    classes[name] = layer.define(name, declaration)
+  end
+  return classes
+end
+
 return layer

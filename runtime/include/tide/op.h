@@ -15,6 +15,11 @@ typedef struct tide_ints {
     size_t count;
 } tide_ints;
 
+typedef struct tide_floats {
+    const double *items;
+    size_t count;
+} tide_floats;
+
 typedef struct tide_tensors {
     tide_tensor **items;
     size_t count;
@@ -26,6 +31,7 @@ typedef enum tide_value_kind {
     TIDE_VALUE_INT, /* also dims, positions, dtypes and choices */
     TIDE_VALUE_FLOAT,
     TIDE_VALUE_INTS,
+    TIDE_VALUE_FLOATS,
     TIDE_VALUE_TENSOR,
     TIDE_VALUE_TENSORS,
     TIDE_VALUE_DEVICE,
@@ -37,6 +43,7 @@ typedef struct tide_value {
     tide_value_kind kind;
     union {
         tide_ints ints;
+        tide_floats floats;
         tide_tensors tensors;
         int64_t integer; /* BOOL and INT */
         double real;
@@ -62,6 +69,7 @@ typedef enum tide_param_type {
     TIDE_PARAM_INT,       /* int */
     TIDE_PARAM_FLOAT,     /* float */
     TIDE_PARAM_INTS,      /* int[]; int[2] has two items, or one that stands for both */
+    TIDE_PARAM_FLOATS,    /* float[]; only for composites, as the tape keeps no copy */
     TIDE_PARAM_SIZE,      /* Size: at most TIDE_MAX_DIMS ints */
     TIDE_PARAM_DIM,       /* Dim: a dim of the first tensor; negative counts from the end */
     TIDE_PARAM_NEW_DIM,   /* NewDim: a dim of a result that has one more */

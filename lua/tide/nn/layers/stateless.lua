@@ -106,8 +106,4 @@ local declarations = {
   },
 }
 
-local layers = {}
-for name, declaration in pairs(declarations) do
-  layers[name] = layer.define(name, declaration)
-end
-return layers
+return layer.define_all(declarations)

@@ -1,0 +1,78 @@
+---Layers that pad, resize or rearrange the dims after the channels.
+local layer = require("tide.nn.layer")
+
+local F = layer.functional
+local declarations = {}
+
+---@param rank integer
+---@return tide.nn.Rule
+local function margins_rule(rank)
+  local sizes = layer.sizes(2 * rank, math.mininteger)
+  return { text = ("an integer, or a list of %d"):format(2 * rank), test = sizes.test }
+end
+
+local PAD_MODES = { Zero = "constant", Reflection = "reflect", Replication = "replicate", Circular = "circular" }
+
+for rank = 1, 3 do
+  local function expand_padding(self)
+    self.padding = layer.expand(self.padding, 2 * rank)
+  end
+  for name, mode in pairs(PAD_MODES) do
+    declarations[("%sPad%dd"):format(name, rank)] = {
+      { "padding", "integer|list", rule = margins_rule(rank), show = "bare" },
+      setup = expand_padding,
+      forward = function(self, x) return F.pad(x, self.padding, mode) end,
+    }
+  end
+  declarations[("ConstantPad%dd"):format(rank)] = {
+    { "padding", "integer|list", rule = margins_rule(rank) }, { "value", "number" },
+    setup = expand_padding,
+    forward = function(self, x) return F.pad(x, self.padding, "constant", self.value) end,
+  }
+end
+
+local SIZE = { "size", "integer|list", optional = true }
+local SCALE_FACTOR = { "scale_factor", "number|list", optional = true }
+
+---@param self tide.nn.Module
+---@param x tide.Tensor
+---@return tide.Tensor
+local function upsample(self, x)
+  return F.interpolate(x, self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor)
+end
+
+---@param self tide.nn.Module
+---@return string
+local function describe_upsampling(self)
+  local factor = self.scale_factor
+  local target = factor and "scale_factor=" .. layer.show(type(factor) == "number" and factor + 0.0 or factor)
+  return ("%s, mode='%s'"):format(target or "size=" .. layer.show(self.size), self.mode)
+end
+
+declarations.Upsample = {
+  SIZE, SCALE_FACTOR,
+  {
+    "mode", "string", default = "nearest",
+    rule = layer.one_of("nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic"),
+  },
+  { "align_corners", "boolean", optional = true },
+  { "recompute_scale_factor", "boolean", optional = true },
+  extra_repr = describe_upsampling,
+  forward = upsample,
+}
+
+declarations.UpsamplingNearest2d = {
+  SIZE, SCALE_FACTOR,
+  setup = function(self) self.mode = "nearest" end,
+  extra_repr = describe_upsampling,
+  forward = upsample,
+}
+
+declarations.UpsamplingBilinear2d = {
+  SIZE, SCALE_FACTOR,
+  setup = function(self) self.mode, self.align_corners = "bilinear", true end,
+  extra_repr = describe_upsampling,
+  forward = upsample,
+}
+
+return layer.define_all(declarations)
