@@ -1,0 +1,130 @@
+/* Layer and RMS normalisation. A row is in the first-level cache after one pass, so going backward its
+ * statistics are worked out again instead of being saved. */
+#include "backends/cpu/kernels/rows.h"
+
+/* The gradients of the parameters are summed in `real` over this many rows, and then in double. */
+enum { RUN_ROWS = 64 };
+
+typedef struct norm_job {
+    const real *x, *weight;
+    const real *bias, *grad; /* going forward; going backward */
+    real *out;
+    int64_t size;
+    real eps;
+    bool centres;
+    /* For each worker, a row for the weight's gradient and one for the bias's; `runs` has a spare third. */
+    real *runs;
+    double *totals;
+} norm_job;
+
+/* Fills `centred` with the row less its mean, and returns the factor that standardises that. */
+static real centre(real *restrict centred, const real *restrict x, const norm_job *job)
+{
+    const int64_t size = job->size;
+    real mean = job->centres ? row_sum(x, size) / (real)size : 0;
+    for (int64_t i = 0; i < size; i++)
+        centred[i] = x[i] - mean;
+    return 1 / s_sqrt(row_dot(centred, centred, size) / (real)size + job->eps);
+}
+
+static void forward_rows(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const norm_job *job = context;
+    const int64_t size = job->size;
+    const real *restrict weight = job->weight, *restrict bias = job->bias;
+    for (int64_t row = begin; row < end; row++) {
+        real *out = job->out + row * size, scale = centre(out, job->x + row * size, job);
+        for (int64_t i = 0; i < size; i++) {
+            real y = weight ? out[i] * scale * weight[i] : out[i] * scale;
+            out[i] = bias ? y + bias[i] : y;
+        }
+    }
+}
+
+/* `scratch` is one row, and `sums` are two. */
+static void backward_row(const norm_job *job, int64_t row, real *restrict scratch, real *restrict sums)
+{
+    const int64_t size = job->size;
+    const real *restrict weight = job->weight, *restrict grad = job->grad + row * size;
+    real *restrict out = job->out + row * size, scale = centre(scratch, job->x + row * size, job);
+    for (int64_t i = 0; i < size; i++) {
+        scratch[i] *= scale;
+        sums[i] += grad[i] * scratch[i];
+        sums[size + i] += grad[i];
+        out[i] = weight ? grad[i] * weight[i] : grad[i];
+    }
+    real mean = job->centres ? row_sum(out, size) / (real)size : 0;
+    real slope = row_dot(out, scratch, size) / (real)size;
+    for (int64_t i = 0; i < size; i++)
+        out[i] = (out[i] - mean - scratch[i] * slope) * scale;
+}
+
+static void backward_rows(void *context, int64_t begin, int64_t end, int worker)
+{
+    const norm_job *job = context;
+    const int64_t count = 2 * job->size;
+    real *sums = job->runs + worker * (count + job->size), *scratch = sums + count;
+    double *totals = job->totals + worker * count;
+    memset(totals, 0, (size_t)count * sizeof(double));
+    for (int64_t first = begin; first < end; first += RUN_ROWS) {
+        memset(sums, 0, (size_t)count * sizeof(real));
+        for (int64_t row = first; row < tide_min(first + RUN_ROWS, end); row++)
+            backward_row(job, row, scratch, sums);
+        for (int64_t i = 0; i < count; i++)
+            totals[i] += (double)sums[i];
+    }
+}
+
+/* The third argument is the bias or the gradient, and goes to `*third`. */
+static tide_status describe(norm_job *job, const real **third, const tide_call *call, tide_pool *pool)
+{
+    const real **operands[] = {&job->x, &job->weight, third};
+    for (int i = 0; i < 3; i++) {
+        tide_tensor *operand = call->args[i].tensor;
+        TIDE_TRY(tide_cpu_require(&operand, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
+        *operands[i] = operand ? tide_tensor_data(operand) : NULL;
+    }
+    const tide_tensor *out = call->results.tensors[0];
+    job->out = tide_tensor_data(out);
+    job->size = out->shape.dims[out->shape.rank - 1];
+    job->eps = (real)call->args[3].real;
+    job->centres = call->args[4].integer;
+    return TIDE_OK;
+}
+
+static tide_status forward(tide_call *call, tide_pool *pool)
+{
+    norm_job job = {0};
+    TIDE_TRY(describe(&job, &job.bias, call, pool));
+    int64_t rows = call->results.tensors[0]->numel / job.size;
+    tide_parallel_for(rows, tide_ceil_div(TIDE_GRAIN, job.size), forward_rows, &job);
+    return TIDE_OK;
+}
+
+static tide_status backward(tide_call *call, tide_pool *pool)
+{
+    norm_job job = {0};
+    TIDE_TRY(describe(&job, &job.grad, call, pool));
+    int64_t rows = call->results.tensors[0]->numel / job.size;
+    int workers = tide_workers_for(rows, tide_ceil_div(TIDE_GRAIN, job.size));
+    job.runs = tide_pool_scratch(pool, job.size, 3 * sizeof(real) * (size_t)workers);
+    job.totals = tide_pool_scratch(pool, job.size, 2 * sizeof(double) * (size_t)workers);
+    if (!job.runs || !job.totals)
+        return TIDE_OUT_OF_MEMORY;
+    tide_run_workers(workers, rows, backward_rows, &job);
+
+    for (int parameter = 0; parameter < 2; parameter++) {
+        real *grad = tide_tensor_data(call->results.tensors[1 + parameter]);
+        for (int64_t i = 0; i < job.size; i++) {
+            double total = 0;
+            for (int64_t worker = 0; worker < workers; worker++)
+                total += job.totals[(2 * worker + parameter) * job.size + i];
+            grad[i] = (real)total;
+        }
+    }
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(row_norm, forward);
+TIDE_CPU_KERNEL(row_norm_backward, backward);
