@@ -29,8 +29,31 @@ tide_storage *tide_storage_retain(tide_storage *storage)
 
 void tide_storage_release(tide_storage *storage)
 {
-    if (storage && tide_drop_reference(&storage->references)) {
+    if (!storage || !tide_drop_reference(&storage->references))
+        return;
+    if (storage->backend)
         storage->backend->release(storage->data, storage->bytes, storage->device.index);
-        tide_record_free(TIDE_STORAGE_RECORD, storage);
-    }
+    else
+        tide_deleter_run(storage->deleter, storage->data, storage->bytes);
+    tide_record_free(TIDE_STORAGE_RECORD, storage);
+}
+
+void *tide_storage_data(const tide_storage *storage)
+{
+    return storage->data;
+}
+
+size_t tide_storage_bytes(const tide_storage *storage)
+{
+    return storage->bytes;
+}
+
+tide_device tide_storage_device(const tide_storage *storage)
+{
+    return storage->device;
+}
+
+void tide_storage_mark_changed(tide_storage *storage)
+{
+    storage->version++;
 }

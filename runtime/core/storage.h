@@ -5,21 +5,23 @@
 #include <stdint.h>
 
 #include "core/backend.h"
+#include "tide/storage.h"
 
-typedef struct tide_storage {
+struct tide_storage {
     atomic_int references;
     tide_device device;
-    const tide_backend *backend;
+    const tide_backend *backend; /* NULL if the memory is a caller's, and goes back through `deleter` */
+    tide_deleter deleter;
     void *data;
     size_t bytes;
     uint64_t version; /* counts writes, so that the tape notices when a saved value has changed */
-} tide_storage;
+};
 
-tide_status tide_storage_new(tide_storage **out, size_t bytes, tide_device device);
-
-/* Returns `storage`. Both accept NULL. */
-tide_storage *tide_storage_retain(tide_storage *storage);
-void tide_storage_release(tide_storage *storage);
+static inline void tide_deleter_run(tide_deleter deleter, void *data, size_t bytes)
+{
+    if (deleter.release)
+        deleter.release(deleter.context, data, bytes);
+}
 
 /* Drops one reference and says whether it was the last. */
 static inline bool tide_drop_reference(atomic_int *references)

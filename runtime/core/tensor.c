@@ -211,6 +211,7 @@ bool tide_tensor_repeats_elements(const tide_tensor *tensor)
 
 bool tide_tensor_may_overlap(const tide_tensor *a, const tide_tensor *b)
 {
-    return a->storage == b->storage && a->offset < b->offset + tide_tensor_span(b) &&
-           b->offset < a->offset + tide_tensor_span(a);
+    int64_t a_size = (int64_t)tide_dtype_size(a->dtype), b_size = (int64_t)tide_dtype_size(b->dtype);
+    return a->storage == b->storage && a->offset * a_size < (b->offset + tide_tensor_span(b)) * b_size &&
+           b->offset * b_size < (a->offset + tide_tensor_span(a)) * a_size;
 }

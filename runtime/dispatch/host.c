@@ -16,6 +16,14 @@ tide_status tide_tensor_layout(tide_layout *out, tide_tensor *tensor)
     return TIDE_OK;
 }
 
+tide_status tide_tensor_storage(tide_storage **out, tide_tensor *tensor)
+{
+    tide_layout layout;
+    TIDE_TRY(tide_tensor_layout(&layout, tensor));
+    *out = tide_storage_retain(tensor->storage);
+    return TIDE_OK;
+}
+
 /* Copies to or from row-major host memory, by showing it to the kernel as a tensor. */
 static tide_status exchange(tide_tensor *tensor, void *data, tide_dtype dtype, bool to_host)
 {
