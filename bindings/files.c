@@ -127,5 +127,7 @@ int tide_lua_open_files(lua_State *L)
     tide_lua_set_functions(L, (luaL_Reg[]){{"save", save}, {"load", load}, {0}});
     lua_pushinteger(L, TIDE_MAX_NESTING);
     lua_setfield(L, 1, "max_nesting");
+    lua_pushinteger(L, TIDE_MAX_VALUES);
+    lua_setfield(L, 1, "max_values");
     return 0;
 }

@@ -11,3 +11,7 @@ $(BUILD)/generated/ofrecord.pb-c.o: $(BUILD)/generated/ofrecord.pb-c.c
 
 $(BUILD)/runtime/data/record.o: $(BUILD)/generated/ofrecord.pb-c.h
 $(BUILD)/libtide.so: $(BUILD)/generated/ofrecord.pb-c.o
+
+# libzip brings a cryptography library with it, so it is loaded on first use, by the name that linking would record.
+LIBZIP ?= $(shell LC_ALL=C readelf -d $$($(CC) -print-file-name=libzip.so) | sed -n 's/.*soname: \[\(.*\)\]/\1/p')
+$(BUILD)/runtime/io/archive.o $(BUILD)/lint/runtime/io/archive.ok: private RUNTIME_FLAGS += -DTIDE_LIBZIP='"$(LIBZIP)"'

@@ -7,7 +7,7 @@ local signature = require("tide.signature")
 local files = {}
 
 ---Tables that hold each other many times over can describe far more than any file could.
-local MOST_VALUES = 10000000
+local MOST_VALUES = core.max_values
 local PLAIN = { boolean = true, number = true, string = true }
 
 ---Integers, then strings by their bytes: `<` on strings would depend on the locale.
@@ -139,7 +139,8 @@ end
 
 local load_args = signature("load", { { "path", "string" }, "*", { "device", "string", default = "cpu" } })
 
----Reads what `save` wrote, or any other safetensors file as a table from name to tensor.
+---Reads what `save`, `torch.save`, `numpy.save` or `numpy.savez` wrote, or any other safetensors file as a table
+---from name to tensor.
 ---@param ... any path, and device by name
 ---@return any
 function files.load(...)

@@ -10,6 +10,7 @@
 ---@field tensor_getters table<string, fun(x: tide.Tensor): any>
 ---@field tensor_metatable table
 ---@field max_nesting integer of the tables in a saved value
+---@field max_values integer in a saved value
 ---@field Shape table the metatable of shapes
 local core = {}
 

@@ -2,6 +2,8 @@
 #include <string.h>
 
 #include "core/backend.h"
+#include "io/numpy.h"
+#include "io/pytorch.h"
 #include "io/structure.h"
 
 static tide_status write_file(const tide_safetensors *content, const char *path)
@@ -37,6 +39,22 @@ static tide_status load_safetensors(tide_datum *datum, const tide_input *input, 
     return status;
 }
 
+static tide_status load_npy(tide_datum *datum, const tide_input *input, tide_device device)
+{
+    tide_stream stream = tide_stream_of_file(input, 0);
+    return tide_npy_read(datum, &stream, device);
+}
+
+static tide_status load_zip(tide_datum *datum, const tide_input *input, tide_device device)
+{
+    tide_archive archive;
+    TIDE_TRY(tide_archive_open(&archive, input));
+    tide_status status = tide_pytorch_recognises(&archive) ? tide_pytorch_read(datum, &archive, device)
+                                                           : tide_npz_read(datum, &archive, device);
+    tide_archive_close(&archive);
+    return status;
+}
+
 typedef struct format {
     const char *description;
     const char *mark; /* the bytes that give it away */
@@ -50,11 +68,18 @@ typedef struct format {
 static const format formats[] = {
     /* It has no magic number, but the header's length is below 2^32 and the header is an object. */
     {"safetensors", MARK(4, "\0\0\0\0{"), load_safetensors},
-    {"a NumPy array", MARK(0, "\x93NUMPY"), NULL},
-    {"a zip archive, as PyTorch and NumPy write", MARK(0, "PK\3\4"), NULL},
+    {"a NumPy array", MARK(0, "\x93NUMPY"), load_npy},
+    {"a zip archive", MARK(0, "PK\3\4"), load_zip},
+    {"an empty zip archive", MARK(0, "PK\5\6"), load_zip},
+    {"in the format of PyTorch before 1.6; load it with a newer PyTorch and save it again",
+     MARK(0, "\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"), NULL},
     {"a Python pickle", MARK(0, "\x80\x02"), NULL},
+    {"a Python pickle", MARK(0, "\x80\x04"), NULL},
+    {"a Python pickle", MARK(0, "\x80\x05"), NULL},
     {"a Git LFS pointer, not the data that it stands for", MARK(0, "version https://git-lfs"), NULL},
 };
+
+#define READABLE "\n  tide reads safetensors, .npy, .npz and the zip files of torch.save"
 
 static tide_status load_any(tide_datum *datum, const tide_input *input, tide_device device)
 {
@@ -67,10 +92,10 @@ static tide_status load_any(tide_datum *datum, const tide_input *input, tide_dev
             memcmp(start + f->mark_offset, f->mark, f->mark_length) != 0)
             continue;
         if (!f->load)
-            return TIDE_FAIL(TIDE_UNSUPPORTED, "it is %s\n  tide reads safetensors", f->description);
+            return TIDE_FAIL(TIDE_UNSUPPORTED, "it is %s" READABLE, f->description);
         return f->load(datum, input, device);
     }
-    return TIDE_FAIL(TIDE_BAD_FILE, "its format is unknown\n  tide reads safetensors");
+    return TIDE_FAIL(TIDE_BAD_FILE, "its format is unknown" READABLE);
 }
 
 tide_status tide_load(tide_datum *out, const char *path, tide_device device)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/tensor.h"
+#include "io/stream.h"
 
 enum { LENGTH_BYTES = sizeof(uint64_t), WIDEST_ELEMENT = 8 };
 
@@ -195,27 +196,14 @@ static tide_status parse_extents(extent *extents, json_t *header, int64_t data_b
     return status;
 }
 
-static tide_status read_elements(tide_tensor *host, const tide_input *input, int64_t offset)
-{
-    uint8_t *bytes = tide_tensor_data(host);
-    TIDE_TRY(tide_input_read(bytes, input, offset, bytes_of(host)));
-    for (int64_t i = 0; host->dtype == TIDE_BOOL && i < host->numel; i++)
-        TIDE_EXPECT(bytes[i] <= 1, "element " TIDE_I64 " is %d, but a bool is 0 or 1", i + 1, bytes[i]);
-    return TIDE_OK;
-}
-
 static tide_status read_tensor(tide_safetensors *content, const extent *e, const tide_input *input,
                                int64_t data_start, tide_device device)
 {
-    tide_tensor *host, *moved = NULL;
-    TIDE_TRY(tide_tensor_empty(&host, &e->shape, e->dtype, TIDE_CPU));
-    tide_status status = read_elements(host, input, data_start + e->begin);
-    if (status == TIDE_OK && !tide_device_equal(device, TIDE_CPU))
-        status = tide_tensor_from_host(&moved, tide_tensor_data(host), &e->shape, e->dtype, device);
-    if (status == TIDE_OK)
-        status = tide_safetensors_add(content, e->name, moved ? moved : host);
-    tide_tensor_release(moved);
-    tide_tensor_release(host);
+    tide_stream stream = tide_stream_of_file(input, data_start + e->begin);
+    tide_tensor *tensor;
+    TIDE_TRY(tide_stream_read_tensor(&tensor, &stream, &(tide_block){e->dtype, e->shape, .device = device}));
+    tide_status status = tide_safetensors_add(content, e->name, tensor);
+    tide_tensor_release(tensor);
     return status;
 }
 

@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char version_key[] = "tide.version", value_key[] = "tide.value", version[] = "1";
+#include "io/ties.h"
+
+static const char version_key[] = "tide.version", version[] = "1";
+static const char value_key[] = "tide.value", ties_key[] = "tide.ties";
 static const char hex_digits[] = "0123456789abcdef";
 
 /* Encoding ------------------------------------------------------------------------------------- */
@@ -161,18 +164,28 @@ static tide_status encode_flat(tide_safetensors *content, const tide_datum *tabl
     return TIDE_OK;
 }
 
+/* Takes over `json`, which is NULL if memory ran out. */
+static tide_status add_metadata(tide_safetensors *content, const char *key, json_t *json)
+{
+    char *text = json ? json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
+    json_decref(json);
+    if (!content->metadata)
+        content->metadata = json_pack("{s:s}", version_key, version);
+    bool is_added = text && json_object_set_new(content->metadata, key, json_string(text)) == 0;
+    free(text);
+    return tide_json_check(is_added);
+}
+
 tide_status tide_structure_encode(tide_safetensors *content, const tide_datum *datum)
 {
     TIDE_TRY(check_savable(datum, 0));
-    if (is_flat(datum))
-        return encode_flat(content, datum);
-
-    json_t *description = encode(content, datum, NULL);
-    char *text = description ? json_dumps(description, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
-    json_decref(description);
-    content->metadata = text ? json_pack("{s:s, s:s}", version_key, version, value_key, text) : NULL;
-    free(text);
-    return tide_json_check(content->metadata);
+    TIDE_TRY(is_flat(datum) ? encode_flat(content, datum)
+                            : add_metadata(content, value_key, encode(content, datum, NULL)));
+    json_t *ties = tide_ties_find(content);
+    if (!ties || json_object_size(ties) > 0)
+        return add_metadata(content, ties_key, ties);
+    json_decref(ties);
+    return TIDE_OK;
 }
 
 /* Decoding ------------------------------------------------------------------------------------- */
@@ -283,10 +296,8 @@ static tide_status decode_flat(tide_datum *out, tide_safetensors *content)
     return TIDE_OK;
 }
 
-static tide_status decode_described(tide_datum *out, tide_safetensors *content)
+static tide_status decode_described(tide_datum *out, tide_safetensors *content, const char *text)
 {
-    const char *text = json_string_value(json_object_get(content->metadata, value_key));
-    TIDE_EXPECT(text, "it is missing");
     json_error_t problem;
     json_t *description = json_loads(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
     TIDE_EXPECT(description, "it is not valid JSON: %s", problem.text);
@@ -301,9 +312,20 @@ static tide_status decode_described(tide_datum *out, tide_safetensors *content)
     return TIDE_OK;
 }
 
+static const char *metadata_text(const tide_safetensors *content, const char *key)
+{
+    return json_string_value(json_object_get(content->metadata, key));
+}
+
+static tide_status blame_metadata(tide_status status, const char *key)
+{
+    return status == TIDE_OK ? status
+                             : TIDE_FAIL(status, "in the metadata %s: %s", key, tide_error_message());
+}
+
 tide_status tide_structure_decode(tide_datum *datum, tide_safetensors *content)
 {
-    const char *found = json_string_value(json_object_get(content->metadata, version_key));
+    const char *found = metadata_text(content, version_key);
     if (!found)
         return decode_flat(datum, content);
     if (strcmp(found, version) != 0)
@@ -311,7 +333,10 @@ tide_status tide_structure_decode(tide_datum *datum, tide_safetensors *content)
                          "its %s is %.40s, but tide " TIDE_VERSION " reads only version %s\n"
                          "  hint: load it with a newer tide",
                          version_key, found, version);
-    tide_status status = decode_described(datum, content);
-    return status == TIDE_OK ? status
-                             : TIDE_FAIL(status, "in the metadata %s: %s", value_key, tide_error_message());
+    const char *ties = metadata_text(content, ties_key), *description = metadata_text(content, value_key);
+    if (ties)
+        TIDE_TRY(blame_metadata(tide_ties_restore(content, ties), ties_key));
+    if (!description)
+        return decode_flat(datum, content);
+    return blame_metadata(decode_described(datum, content, description), value_key);
 }

@@ -1,5 +1,5 @@
 /* How a tide_datum lies in a safetensors file. A flat table of tensors is stored as it is; anything
- * else adds a versioned description to the metadata. See docs/formats.md. */
+ * else, and any tie between tensors, adds a versioned description to the metadata. See docs/formats.md. */
 #pragma once
 
 #include "io/safetensors.h"

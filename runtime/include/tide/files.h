@@ -7,6 +7,7 @@ TIDE_BEGIN_API
 
 enum {
     TIDE_MAX_NESTING = 64,            /* tables within tables */
+    TIDE_MAX_VALUES = 10000000,       /* in one file; a tensor is one */
     TIDE_MAX_HEADER_BYTES = 100000000 /* as in the reference implementation of safetensors */
 };
 
