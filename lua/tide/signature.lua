@@ -4,7 +4,7 @@ local core = require("tide.core")
 local errors = require("tide.errors")
 
 ---A name and its types, joined by "|": `{ "kernel_size", "integer|list" }`. The types are any,
----boolean, function, integer, list, number, string, table and tensor.
+---boolean, function, integer, list, module, number, string, table and tensor.
 ---@class tide.Param
 ---@field [1] string
 ---@field [2] string
@@ -43,6 +43,7 @@ local TYPES = {
     text = "an integer",
   },
   list = { test = is_list, text = "a list without holes" },
+  module = { test = core.module.is_module, text = "a module" },
   number = { test = has_type("number"), text = "a number" },
   string = { test = has_type("string"), text = "a string" },
   table = { test = has_type("table"), text = "a table" },

@@ -11,7 +11,7 @@ describe("layers", function()
       ["Conv2d(1, 2, kernel_size=(3, 1), stride=(2, 2))"] = nn.Conv2d(1, 2, { 3, 1 }, 2),
       ["Conv1d(2, 4, kernel_size=(3,), stride=(1,), padding=same, dilation=(2,), groups=2, bias=False)"] =
         nn.Conv1d(2, 4, 3, 1, "same", 2, 2, false),
-      ["BatchNorm2d(3, eps=1e-05, momentum=None, affine=True, track_running_stats=True)"] =
+      ["BatchNorm2d(3, eps=1e-05, momentum=None, affine=True, bias=True, track_running_stats=True)"] =
         nn.BatchNorm2d(3, { momentum = false }),
       ["MaxPool2d(kernel_size=2, stride=2, padding=0, dilation=1, ceil_mode=False)"] = nn.MaxPool2d(2),
       ["AdaptiveAvgPool2d(output_size=(None, 3))"] = nn.AdaptiveAvgPool2d({ false, 3 }),

@@ -12,7 +12,9 @@ local nn = {
 local GROUPS = {
   "containers",
   "layers.batch_norm",
+  "layers.embedding",
   "layers.pooling",
+  "layers.sample_norm",
   "layers.spatial",
   "layers.stateless",
   "layers.weighted",
@@ -30,6 +32,12 @@ local DEFERRED = {}
 
 for _, name in ipairs({ "OFRecordReader", "OFRecordBytesDecoder", "OFRecordRawDecoder" }) do
   DEFERRED[name] = function() return require("tide.data.modules")[name] end
+end
+
+DEFERRED.MultiheadAttention = function() return require("tide.nn.layers.attention") end
+
+for _, part in ipairs({ "", "Encoder", "EncoderLayer", "Decoder", "DecoderLayer" }) do
+  DEFERRED["Transformer" .. part] = function(name) return require("tide.nn.layers.transformer")[name] end
 end
 
 return setmetatable(nn, {

@@ -1,4 +1,4 @@
----Batch normalisation over dim 2.
+---Normalisation of each channel, by the statistics of the batch or of each instance in it.
 local Parameter = require("tide.nn.parameter")
 local core = require("tide.core")
 local errors = require("tide.errors")
@@ -43,10 +43,19 @@ local function reset_parameters(self)
   end
 end
 
+---PyTorch shows `bias` out of its place among the settings.
+---@param self tide.nn.Module
+---@return string
+local function extra_repr(self)
+  local show = layer.show
+  return ("%d, eps=%s, momentum=%s, affine=%s, bias=%s, track_running_stats=%s"):format(self.num_features, self.eps,
+    show(self.momentum), show(self.affine), show(self.bias ~= nil), show(self.track_running_stats))
+end
+
 ---@param self tide.nn.Module
 ---@param x tide.Tensor
 ---@return tide.Tensor
-local function forward(self, x)
+local function normalise_batch(self, x)
   self:_check_input_dim(x)
   local mean, var, counter = self.running_mean, self.running_var, self.num_batches_tracked
   if self.training and not self.track_running_stats then
@@ -63,34 +72,62 @@ end
 
 ---@param self tide.nn.Module
 ---@param x any
-local function check_input_dim(self, x)
+local function check_batch(self, x)
   if not (core.is_tensor(x) and self._input[dim_of(x)] and size_of(x, 2) == self.num_features) then
     errors.raise("%s: cannot normalise %s\n  the input must have %s, where C is %d", self.__name, errors.describe(x),
       self._input.text, self.num_features)
   end
 end
 
+---@param self tide.nn.Module
+---@param x tide.Tensor
+---@return tide.Tensor
+local function normalise_instances(self, x)
+  self:_check_input_dim(x)
+  local is_batched = dim_of(x) == self._input.rank + 2
+  local y = F.instance_norm(is_batched and x or x:unsqueeze(1), self.running_mean, self.running_var, self.weight,
+    self.bias, self.training or not self.track_running_stats, self.momentum or 0, self.eps)
+  return is_batched and y or y:squeeze(1)
+end
+
+---@param self tide.nn.Module
+---@param x any
+local function check_instances(self, x)
+  local sizes, rank = self._input.text, self._input.rank
+  if not (core.is_tensor(x) and (dim_of(x) == rank + 1 or dim_of(x) == rank + 2)) then
+    errors.raise("%s: cannot normalise %s\n  the input must be (N, C, %s) or (C, %s)", self.__name, errors.describe(x),
+      sizes, sizes)
+  end
+end
+
+local BATCH = { forward = normalise_batch, check = check_batch, has_state = true }
+local INSTANCE = { forward = normalise_instances, check = check_instances, has_state = false }
+
 local layers = {}
 
 for name, input in pairs({
-  BatchNorm1d = { [2] = true, [3] = true, text = "2 or 3 dims: (N, C) or (N, C, L)" },
-  BatchNorm2d = { [4] = true, text = "4 dims: (N, C, H, W)" },
-  BatchNorm3d = { [5] = true, text = "5 dims: (N, C, D, H, W)" },
+  BatchNorm1d = { kind = BATCH, [2] = true, [3] = true, text = "2 or 3 dims: (N, C) or (N, C, L)" },
+  BatchNorm2d = { kind = BATCH, [4] = true, text = "4 dims: (N, C, H, W)" },
+  BatchNorm3d = { kind = BATCH, [5] = true, text = "5 dims: (N, C, D, H, W)" },
+  InstanceNorm1d = { kind = INSTANCE, rank = 1, text = "L" },
+  InstanceNorm2d = { kind = INSTANCE, rank = 2, text = "H, W" },
+  InstanceNorm3d = { kind = INSTANCE, rank = 3, text = "D, H, W" },
 }) do
   layers[name] = layer.define(name, {
     { "num_features", "integer", rule = layer.at_least(0), show = "bare" },
     { "eps", "number", default = 1e-5, rule = layer.at_least(0) },
     { "momentum", "number", default = 0.1, optional = true },
-    { "affine", "boolean", default = true },
-    { "track_running_stats", "boolean", default = true },
+    { "affine", "boolean", default = input.kind.has_state },
+    { "track_running_stats", "boolean", default = input.kind.has_state },
     layer.DEVICE, layer.DTYPE, "*",
-    { "bias", "boolean", default = true, is_field = false, show = "never" },
+    { "bias", "boolean", default = true, is_field = false },
 
     setup = setup,
+    extra_repr = extra_repr,
     reset_running_stats = reset_running_stats,
     reset_parameters = reset_parameters,
-    forward = forward,
-    _check_input_dim = check_input_dim,
+    forward = input.kind.forward,
+    _check_input_dim = input.kind.check,
     _input = input,
     -- Older checkpoints have no counter.
     _optional_state = { num_batches_tracked = true },
