@@ -9,19 +9,23 @@ local function workload(name, make)
 end
 
 -- One step: forward, cross-entropy, backward, AdamW, zeroed gradients.
-local function trainer(bench, model, input_shape, classes)
+local function training_step(bench, model, x, y)
   local F = tide.nn.functional
-  local x = tide.randn(input_shape, { device = bench.device })
-  local y = tide.randint(1, classes + 1, { input_shape[1] }, { device = bench.device })
   model:to(bench.device)
   local optimizer = tide.optim.AdamW(model:parameters(), { lr = 1e-4 })
-  local step = bench.compiled(function(images, labels)
-    local loss = F.cross_entropy(model(images), labels)
+  local step = bench.compiled(function(inputs, labels)
+    local loss = F.cross_entropy(model(inputs), labels)
     loss:backward()
     optimizer:step()
     optimizer:zero_grad()
   end)
   return function() step(x, y) end
+end
+
+-- The step of a classifier, on random data.
+local function trainer(bench, model, input_shape, classes)
+  local x = tide.randn(input_shape, { device = bench.device })
+  return training_step(bench, model, x, tide.randint(1, classes + 1, { input_shape[1] }, { device = bench.device }))
 end
 
 -- Stages of convolution, normalisation, ReLU and pooling between the numbers of `channels`, then `head`.
@@ -82,6 +86,49 @@ workload("infer", function(bench)
   local model = bench.compiled(tide.models.resnet18():eval():to(bench.device))
   local x = tide.randn(1, 3, 224, 224, { device = bench.device })
   return function() return tide.no_grad(model, x) end
+end)
+
+workload("gpt", function(bench)
+  local nn, F = tide.nn, tide.nn.functional
+  local vocab, context, width, heads, layers, batch = 256, 128, 256, 4, 4, 16
+
+  local Block = nn.Module:extend("Block")
+  function Block:init()
+    self.ln1, self.ln2 = nn.LayerNorm(width), nn.LayerNorm(width)
+    self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
+    self.mlp = nn.Sequential({ nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width) })
+  end
+
+  function Block:forward(x)
+    local qkv = self.qkv(self.ln1(x)):split(width, 3)
+    for i, part in ipairs(qkv) do
+      qkv[i] = part:view(batch, context, heads, -1):transpose(2, 3)
+    end
+    local mixed = F.scaled_dot_product_attention(qkv[1], qkv[2], qkv[3], { is_causal = true })
+    x = x + self.proj(mixed:transpose(2, 3):reshape(batch, context, width))
+    return x + self.mlp(self.ln2(x))
+  end
+
+  local GPT = nn.Module:extend("GPT")
+  function GPT:init()
+    self.tokens, self.positions = nn.Embedding(vocab, width), nn.Embedding(context, width)
+    self.blocks = nn.Sequential()
+    for _ = 1, layers do
+      self.blocks:append(Block())
+    end
+    self.ln = nn.LayerNorm(width)
+    nn.init.normal_(self.tokens.weight, { std = 0.02 })
+    nn.init.normal_(self.positions.weight, { std = 0.02 })
+  end
+
+  -- A row of logits for each token.
+  function GPT:forward(ids)
+    local x = self.tokens(ids) + self.positions.weight:narrow(1, 1, ids:size(2))
+    return F.linear(self.ln(self.blocks(x)), self.tokens.weight):flatten(1, -2)
+  end
+
+  local ids = tide.randint(1, vocab + 1, { 2, batch, context }, { device = bench.device })
+  return training_step(bench, GPT(), ids[1], ids[2]:flatten())
 end)
 
 return workloads
