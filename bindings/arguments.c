@@ -81,6 +81,7 @@ static tide_status wrong_type(const reader *r, int index)
         [TIDE_PARAM_CHOICE] = "one of ",
         [TIDE_PARAM_DTYPE] = "the name of a dtype",
         [TIDE_PARAM_DEVICE] = "the name of a device",
+        [TIDE_PARAM_STRING] = "a string",
         [TIDE_PARAM_GENERATOR] = "a tide.Generator",
     };
     const char *choices = r->param->choices ? r->param->choices : "";
@@ -118,14 +119,23 @@ static tide_status read_item(const reader *r, void *items, size_t i, int index)
     return param->type == TIDE_PARAM_DIMS ? tide_lua_from_one((int64_t *)items + i, param->name) : TIDE_OK;
 }
 
-/* From a table, or from the numbers in stack slots `index` to `last`. */
+/* Whether stack slot `index` starts a list's items that are given one by one. */
+static bool starts_spread(lua_State *L, int index, const tide_param *param)
+{
+    if (param->variadic)
+        return tide_lua_is_handle(L, index);
+    return (param->type == TIDE_PARAM_SIZE || param->type == TIDE_PARAM_DIMS) &&
+           lua_type(L, index) == LUA_TNUMBER;
+}
+
+/* From a table, or from the items in stack slots `index` to `last`. */
 static tide_status read_list(const reader *r, tide_value *out, int index, int last)
 {
     const tide_param *param = r->param;
     bool is_table = lua_istable(r->L, index);
-    bool takes_numbers = param->type == TIDE_PARAM_SIZE || param->type == TIDE_PARAM_DIMS ||
-                         param->type == TIDE_PARAM_FLOATS || param->length;
-    if (!is_table && !(takes_numbers && lua_type(r->L, index) == LUA_TNUMBER))
+    bool stands_for_all =
+        (param->length || param->type == TIDE_PARAM_FLOATS) && lua_type(r->L, index) == LUA_TNUMBER;
+    if (!is_table && !stands_for_all && !starts_spread(r->L, index, param))
         return wrong_type(r, index);
 
     size_t count = (size_t)(last - index) + 1;
@@ -207,6 +217,11 @@ static tide_status read_value(const reader *r, tide_value *out, int index, int l
     case TIDE_PARAM_DTYPE:
     case TIDE_PARAM_DEVICE:
         return read_name(r, out, index);
+    case TIDE_PARAM_STRING:
+        *out = (tide_value){TIDE_VALUE_STRING,
+                            .string = lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index) : NULL};
+        is_read = out->string && strlen(out->string) == lua_rawlen(L, index);
+        break;
     case TIDE_PARAM_GENERATOR:
         *out = (tide_value){TIDE_VALUE_GENERATOR, .generator = tide_lua_to_generator(L, index)};
         is_read = out->generator != NULL;
@@ -300,10 +315,7 @@ static tide_status read_call(tide_lua_arguments *arguments, lua_State *L, int co
     int slots[TIDE_MAX_ARGS] = {0}, placed = 0;
     for (; placed < count && placed < schema->param_count && !schema->params[placed].keyword_only; placed++)
         slots[placed] = placed + 1;
-    /* A shape or a list of dims in the last place may be spread. */
-    tide_param_type last_type = placed > 0 ? schema->params[placed - 1].type : TIDE_PARAM_INT;
-    bool is_spread = placed < count && lua_type(L, placed) == LUA_TNUMBER &&
-                     (last_type == TIDE_PARAM_SIZE || last_type == TIDE_PARAM_DIMS);
+    bool is_spread = placed > 0 && placed < count && starts_spread(L, placed, &schema->params[placed - 1]);
     TIDE_REQUIRE(placed == count || is_spread, "got %d arguments, but takes at most %d", count, placed);
 
     arguments->progress++;

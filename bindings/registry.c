@@ -50,6 +50,7 @@ static void push_param(lua_State *L, const tide_param *param)
         [TIDE_PARAM_DTYPE] = "DType",
         [TIDE_PARAM_DEVICE] = "Device",
         [TIDE_PARAM_GENERATOR] = "Generator",
+        [TIDE_PARAM_STRING] = "string",
     };
     lua_newtable(L);
     set_string(L, "name", param->name);
@@ -57,6 +58,7 @@ static void push_param(lua_State *L, const tide_param *param)
     set_boolean(L, "optional", param->optional);
     set_boolean(L, "keyword_only", param->keyword_only);
     set_boolean(L, "written", param->written);
+    set_boolean(L, "variadic", param->variadic);
     set_boolean(L, "has_default", param->has_default);
     set_boolean(L, "defaults_to_none", param->default_value.kind == TIDE_VALUE_NONE);
     set_integer(L, "length", param->length);

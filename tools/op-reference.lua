@@ -51,6 +51,7 @@ Any parameter may be given by name in one trailing table, and those after `*` mu
 | Type | In Lua |
 |---|---|
 | `Tensor`, `Tensor[]` | A tensor, or an array of them. `!` marks one that the op writes to |
+| `Tensor...` | An array of tensors, or the tensors one by one |
 | `Mask` | A bool tensor |
 | `Operand` | A tensor, a number or a boolean |
 | `Scalar` | A number or a boolean |
@@ -104,11 +105,13 @@ local LUA_TYPES = {
   Position = "integer",
   DType = "tide.DType",
   Device = "string",
+  string = "string",
   Generator = "tide.Generator",
 }
 
 local function lua_type(param)
   local name = param.choices and param.choices:gsub("[^|]+", '"%0"') or LUA_TYPES[param.type]
+  name = param.variadic and name .. "|tide.Tensor" or name
   return param.optional and not param.defaults_to_none and name .. "|false" or name
 end
 
@@ -128,8 +131,8 @@ local function function_type(op)
       params[i], last = ("%s%s: %s%s"):format(param.name, mark, lua_type(param), i > 1 and "|" .. options or ""), param
     end
   end
-  local may_spread = last and (last.type == "Size" or last.type == "Dim[]")
-  params[#params + 1] = may_spread and "...: integer|" .. options or "options?: " .. options
+  local spread = last and (last.variadic and "tide.Tensor" or (last.type == "Size" or last.type == "Dim[]") and "integer")
+  params[#params + 1] = spread and ("...: %s|%s"):format(spread, options) or "options?: " .. options
   local results = op.returns_list and "tide.Tensor[]" or ("tide.Tensor"):rep(op.result_count, ", ")
   return ("fun(%s)%s"):format(table.concat(params, ", "), results ~= "" and ": " .. results or "")
 end

@@ -30,6 +30,7 @@ function core.op(id, in_place) end
 ---@field optional boolean
 ---@field keyword_only boolean
 ---@field written boolean
+---@field variadic boolean
 ---@field has_default boolean
 ---@field defaults_to_none boolean
 

@@ -74,6 +74,14 @@ static tide_status decompose(tide_call *call)
     return TIDE_OK;
 }
 
+static tide_status record_as_one(tide_call *call)
+{
+    modes.no_grad = true;
+    tide_status status = decompose(call);
+    modes.no_grad = false;
+    return status == TIDE_OK ? tide_tape_record(call) : status;
+}
+
 tide_status tide_call_run(tide_call *call)
 {
     const tide_op *op = call->op;
@@ -99,7 +107,7 @@ tide_status tide_check_writable(const tide_tensor *tensor, bool recording)
 {
     TIDE_REQUIRE(!tide_tensor_repeats_elements(tensor),
                  "cannot write to %s, because several of its elements share memory\n"
-                 "  hint: clone an expanded tensor before writing to it",
+                 "  hint: clone an expanded or unfolded tensor before writing to it",
                  TIDE_SHOW(tensor));
     return recording ? tide_tape_check_writable(tensor) : TIDE_OK;
 }
@@ -128,7 +136,7 @@ static tide_status evaluate(tide_call *call, bool tracked)
     if (op->infer)
         TIDE_TRY(op->infer(call));
     if (tide_call_decomposes(call, recording))
-        return decompose(call);
+        return recording && op->vjp && !op->infer ? record_as_one(call) : decompose(call);
 
     if (op->writes_args)
         TIDE_TRY(claim_written_args(call));
@@ -159,8 +167,9 @@ tide_status tide_dispatch(tide_results *out, const tide_op *op, const tide_value
 tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *args, int count)
 {
     tide_status status = TIDE_OK;
-    if (op->traits & TIDE_VIEW && count > 0 && args[0].kind == TIDE_VALUE_TENSOR && args[0].tensor)
-        status = tide_settle_layout(args[0].tensor);
+    tide_tensors viewed = op->traits & TIDE_VIEW && count > 0 ? tide_value_tensors(args) : (tide_tensors){0};
+    for (size_t i = 0; i < viewed.count && status == TIDE_OK; i++)
+        status = viewed.items[i] ? tide_settle_layout(viewed.items[i]) : TIDE_OK;
     if (status == TIDE_OK)
         status = tide_dispatch(out, op, args, count);
     return tide_blame(status, op->schema.name, "");

@@ -23,6 +23,7 @@ static const unsigned accepted_kinds[] = {
     [TIDE_PARAM_CHOICE] = KIND(INT),
     [TIDE_PARAM_DTYPE] = KIND(INT),
     [TIDE_PARAM_DEVICE] = KIND(DEVICE),
+    [TIDE_PARAM_STRING] = KIND(STRING),
     [TIDE_PARAM_GENERATOR] = KIND(GENERATOR),
 };
 
@@ -137,6 +138,9 @@ static tide_status bind_value(binder *b, const tide_param *param, tide_value *va
                      value->integer);
         return TIDE_OK;
     }
+    case TIDE_PARAM_STRING:
+        TIDE_REQUIRE(value->string, "%s is NULL", param->name);
+        return TIDE_OK;
     case TIDE_PARAM_DEVICE:
         if (!b->first)
             b->call->device = value->device;
@@ -151,6 +155,7 @@ tide_status tide_bind(tide_call *call, bool *tracked, const tide_op *op, const t
     const tide_schema *schema = &op->schema;
     call->op = op;
     call->device = TIDE_CPU;
+    call->may_overwrite = false;
     call->results = (tide_results){0};
     TIDE_REQUIRE(count <= schema->param_count, "takes at most %d arguments, but got %d", schema->param_count,
                  count);

@@ -107,6 +107,11 @@ static inline tide_value tide_value_of_device(tide_device device)
     return (tide_value){TIDE_VALUE_DEVICE, .device = device};
 }
 
+static inline tide_value tide_value_of_string(const char *string)
+{
+    return (tide_value){TIDE_VALUE_STRING, .string = string};
+}
+
 /* clang-format off */
 #define TIDE_VALUE(x) _Generic((x), \
     tide_value: tide_value_same, \
@@ -119,6 +124,7 @@ static inline tide_value tide_value_of_device(tide_device device)
     tide_tensor *: tide_value_of_tensor, \
     tide_tensors: tide_value_of_tensors, \
     tide_device: tide_value_of_device, \
+    char *: tide_value_of_string, \
     default: tide_value_of_int)(x)
 /* clang-format on */
 

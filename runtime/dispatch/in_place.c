@@ -111,6 +111,10 @@ static tide_status write_in_place(tide_builder *b, tide_call *call, bool tracked
     TIDE_TRY(tide_check_writable(self, recording));
     recording &= tide_dtype_is_floating(self->dtype);
 
+    if (op->traits & TIDE_OVERWRITES && !op->infer && !recording) {
+        call->may_overwrite = true;
+        return op->compose(b, call);
+    }
     /* Without a gradient function, the copy's is what tells the tape that the old value is gone. */
     bool can_overwrite = op->pointwise || op->traits & TIDE_OVERWRITES;
     if (!can_overwrite || (recording && !op->vjp) || tide_call_decomposes(call, recording))

@@ -13,6 +13,7 @@ struct tide_call {
     const tide_op *op;
     tide_device device;
     tide_dtype promoted; /* the common dtype of a pointwise op's operands */
+    bool may_overwrite;  /* see TIDE_OVERWRITES */
     tide_results results;
     tide_value args[TIDE_MAX_ARGS];
     int64_t dim_lists[2][TIDE_MAX_DIMS]; /* what Dim[] arguments point to */
@@ -40,7 +41,8 @@ typedef enum tide_trait {
      * users get only the twin. */
     TIDE_IN_PLACE = 1 << 0,
     /* The kernel may be given the first argument's elements as its result, which the other
-     * arguments then do not overlap. It changes nothing if it fails. True of all pointwise ops. */
+     * arguments then do not overlap. It changes nothing if it fails. True of all pointwise ops.
+     * A composite may instead, if the call has `may_overwrite`, update that argument and return it. */
     TIDE_OVERWRITES = 1 << 1,
     TIDE_VIEW = 1 << 2,        /* users may rely on the result sharing the first argument's memory */
     TIDE_CONSTANT = 1 << 3,    /* no gradient flows through it, although it may give floats */
@@ -67,7 +69,8 @@ struct tide_op {
 
     /* The op in terms of others, ending in tide_return. If the op also has a kernel, this is the
      * kernel's oracle; it runs on devices without one, and when a gradient is needed but there is
-     * no `vjp`, which is how a fused backward kernel gets its own derivative. */
+     * no `vjp`, which is how a fused backward kernel gets its own derivative. With a `vjp` and no
+     * `infer`, it goes on the tape as one op, and must return tensors of its own making. */
     tide_status (*compose)(tide_builder *b, tide_call *call);
 
     /* Written in ops, so that it can be differentiated again. */

@@ -10,13 +10,29 @@ static const struct {
     const char *spelling;
     tide_param_type type;
 } types[] = {
-    {"Tensor![]", TIDE_PARAM_TENSORS}, {"Tensor[]", TIDE_PARAM_TENSORS},  {"Tensor!", TIDE_PARAM_TENSOR},
-    {"Tensor", TIDE_PARAM_TENSOR},     {"Mask", TIDE_PARAM_MASK},         {"Operand", TIDE_PARAM_OPERAND},
-    {"Scalar", TIDE_PARAM_SCALAR},     {"bool", TIDE_PARAM_BOOL},         {"int[", TIDE_PARAM_INTS},
-    {"int", TIDE_PARAM_INT},           {"float[]", TIDE_PARAM_FLOATS},    {"float", TIDE_PARAM_FLOAT},
-    {"Size", TIDE_PARAM_SIZE},         {"Dim[]", TIDE_PARAM_DIMS},        {"Dim", TIDE_PARAM_DIM},
-    {"NewDim", TIDE_PARAM_NEW_DIM},    {"Position", TIDE_PARAM_POSITION}, {"{", TIDE_PARAM_CHOICE},
-    {"DType", TIDE_PARAM_DTYPE},       {"Device", TIDE_PARAM_DEVICE},     {"Generator", TIDE_PARAM_GENERATOR},
+    {"Tensor...", TIDE_PARAM_TENSORS},
+    {"string", TIDE_PARAM_STRING},
+    {"Tensor![]", TIDE_PARAM_TENSORS},
+    {"Tensor[]", TIDE_PARAM_TENSORS},
+    {"Tensor!", TIDE_PARAM_TENSOR},
+    {"Tensor", TIDE_PARAM_TENSOR},
+    {"Mask", TIDE_PARAM_MASK},
+    {"Operand", TIDE_PARAM_OPERAND},
+    {"Scalar", TIDE_PARAM_SCALAR},
+    {"bool", TIDE_PARAM_BOOL},
+    {"int[", TIDE_PARAM_INTS},
+    {"int", TIDE_PARAM_INT},
+    {"float[]", TIDE_PARAM_FLOATS},
+    {"float", TIDE_PARAM_FLOAT},
+    {"Size", TIDE_PARAM_SIZE},
+    {"Dim[]", TIDE_PARAM_DIMS},
+    {"Dim", TIDE_PARAM_DIM},
+    {"NewDim", TIDE_PARAM_NEW_DIM},
+    {"Position", TIDE_PARAM_POSITION},
+    {"{", TIDE_PARAM_CHOICE},
+    {"DType", TIDE_PARAM_DTYPE},
+    {"Device", TIDE_PARAM_DEVICE},
+    {"Generator", TIDE_PARAM_GENERATOR},
 };
 
 static bool accept(const char **text, const char *token)
@@ -66,6 +82,7 @@ static void read_type(tide_param *param, const char **text)
     }
     param->type = types[i].type;
     param->written = strchr(types[i].spelling, '!') != NULL;
+    param->variadic = strchr(types[i].spelling, '.') != NULL;
     if (param->type == TIDE_PARAM_INTS) {
         param->length = (int)strtol(*text, NULL, 10);
         *text = strchr(*text, ']') + 1;

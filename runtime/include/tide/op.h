@@ -35,6 +35,7 @@ typedef enum tide_value_kind {
     TIDE_VALUE_TENSOR,
     TIDE_VALUE_TENSORS,
     TIDE_VALUE_DEVICE,
+    TIDE_VALUE_STRING,
     TIDE_VALUE_GENERATOR,
 } tide_value_kind;
 
@@ -49,6 +50,7 @@ typedef struct tide_value {
         double real;
         tide_tensor *tensor;
         tide_device device;
+        const char *string;
         tide_generator *generator;
     };
 } tide_value;
@@ -61,7 +63,7 @@ tide_status tide_check_scalar_fits(tide_value scalar, tide_dtype dtype);
 /* Each comment starts with the type's spelling in a signature. */
 typedef enum tide_param_type {
     TIDE_PARAM_TENSOR,    /* Tensor; Tensor! if the op writes to it */
-    TIDE_PARAM_TENSORS,   /* Tensor[]; Tensor![] likewise */
+    TIDE_PARAM_TENSORS,   /* Tensor[]; Tensor![] likewise; Tensor... if callers may spread it */
     TIDE_PARAM_MASK,      /* Mask: a bool tensor */
     TIDE_PARAM_OPERAND,   /* Operand: a tensor, a number or a bool */
     TIDE_PARAM_SCALAR,    /* Scalar: a number or a bool, kept as it is */
@@ -78,6 +80,7 @@ typedef enum tide_param_type {
     TIDE_PARAM_CHOICE,    /* {none|mean|sum}: the number of a name, from 0 */
     TIDE_PARAM_DTYPE,     /* DType */
     TIDE_PARAM_DEVICE,    /* Device */
+    TIDE_PARAM_STRING,    /* string: only for composites, as the tape does not keep one */
     TIDE_PARAM_GENERATOR, /* Generator */
 } tide_param_type;
 
@@ -87,6 +90,7 @@ typedef struct tide_param {
     bool optional;     /* `Type?`: None is allowed */
     bool keyword_only; /* follows `*` */
     bool written;      /* `Tensor!` */
+    bool variadic;     /* `Tensor...` */
     bool has_default;
     int length;          /* the N of int[N], or 0 */
     const char *choices; /* "none|mean|sum}...", inside the signature */
