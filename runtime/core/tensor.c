@@ -201,11 +201,31 @@ int64_t tide_tensor_span(const tide_tensor *tensor)
     return span;
 }
 
+/* Whether some steps along one dim lead where some along another do, as in windows that overlap. */
+static bool dims_meet(const tide_tensor *tensor, int fine, int coarse)
+{
+    int64_t size = tensor->shape.dims[fine], step = tensor->strides[fine], leap = tensor->strides[coarse];
+    if (fine == coarse || step == 0 || leap < step || leap > step * (size - 1))
+        return false;
+    int64_t divisor = step;
+    for (int64_t rest = leap % step, previous; rest > 0; rest = previous % rest) {
+        previous = divisor;
+        divisor = rest;
+    }
+    return leap / divisor < size && step / divisor < tensor->shape.dims[coarse];
+}
+
 bool tide_tensor_repeats_elements(const tide_tensor *tensor)
 {
-    for (int dim = 0; dim < tensor->shape.rank; dim++)
+    if (tide_tensor_is_row_major(tensor))
+        return false;
+    for (int dim = 0; dim < tensor->shape.rank; dim++) {
         if (tensor->shape.dims[dim] > 1 && tensor->strides[dim] == 0)
-            return tensor->numel > 0;
+            return true;
+        for (int other = 0; other < tensor->shape.rank; other++)
+            if (dims_meet(tensor, dim, other))
+                return true;
+    }
     return false;
 }
 
