@@ -47,7 +47,7 @@ TIDE_OP(copy, "copy_(Tensor input, Operand src, bool non_blocking=false) -> Tens
     .traits = TIDE_OVERWRITES, .infer = infer_copy, .vjp = copy_vjp,
     .samples = "f[n,K], f[n,K]; f[n,k], f[k]; f[n], 1.5");
 
-static tide_status require_one_value(tide_value value)
+tide_status tide_require_one_value(tide_value value)
 {
     TIDE_REQUIRE(value.kind != TIDE_VALUE_TENSOR || value.tensor->shape.rank == 0,
                  "value must be a number or a tensor with no dims, not %s", TIDE_SHOW(value.tensor));
@@ -56,7 +56,7 @@ static tide_status require_one_value(tide_value value)
 
 static tide_status infer_fill(tide_call *call)
 {
-    TIDE_TRY(require_one_value(call->args[1]));
+    TIDE_TRY(tide_require_one_value(call->args[1]));
     return infer_copy(call);
 }
 
@@ -72,7 +72,7 @@ TIDE_OP(zero, "zero_(Tensor input) -> Tensor",
 static tide_status masked_fill(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
-    TIDE_TRY(require_one_value(call->args[2]));
+    TIDE_TRY(tide_require_one_value(call->args[2]));
     return tide_return(call, TIDE_CALL(b, where, call->args[1], tide_operand_for(b, call->args[2], x), x));
 }
 

@@ -6,6 +6,9 @@
 /* An Operand as a tensor with the dtype and device of `target`. */
 tide_tensor *tide_operand_for(tide_builder *b, tide_value operand, const tide_tensor *target);
 
+/* Fails unless an Operand is a number or a tensor with no dims. */
+tide_status tide_require_one_value(tide_value value);
+
 /* `x` in the dtype that arithmetic on it is done in, so that a composite rounds only once. */
 static inline tide_tensor *tide_widened(tide_builder *b, tide_tensor *x)
 {

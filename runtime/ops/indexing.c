@@ -2,7 +2,7 @@
  *
  * Two kernels do it all. Their k index tensors broadcast to one shape and address the first k dims;
  * the remaining dims come along whole. */
-#include "ops/copies.h"
+#include "ops/indexing.h"
 
 /* The shape of the addressed part. */
 static tide_status addressed_shape(tide_shape *out, const tide_tensor *x, tide_tensors indices)
@@ -43,7 +43,7 @@ TIDE_OP(take_at, "_take(Tensor input, Tensor[] indices, bool from_end) -> Tensor
     .infer = infer_take, .vjp = take_vjp, .reads = {TIDE_ARG(1)},
     .samples = "f[n,K], {i(n)[m]}, false; f[n,k,2], {i(n)[m,1], i(k)[j]}, true");
 
-static tide_status infer_put(tide_call *call)
+tide_status tide_infer_put(tide_call *call)
 {
     const tide_tensor *x = call->args[0].tensor, *values = call->args[2].tensor;
     tide_shape shape;
@@ -76,21 +76,17 @@ static void put_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(put,
     "_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate, bool from_end) -> Tensor",
     .doc = "input, with the addressed elements replaced or added to. The last of duplicates wins.",
-    .traits = TIDE_IN_PLACE | TIDE_OVERWRITES, .infer = infer_put, .vjp = put_vjp,
+    .traits = TIDE_IN_PLACE | TIDE_OVERWRITES, .infer = tide_infer_put, .vjp = put_vjp,
     .reads = {TIDE_ARG(1), 0, TIDE_ARG(1)},
     .samples = "f[n,K], {i(n)[m]}, f[m,K], true, false; f[n,k], {i(n)[1], i(k)[1]}, f[], false, true");
-
-static tide_tensor *with_a_dim(tide_builder *b, tide_tensor *x)
-{
-    return x->shape.rank > 0 ? x : TIDE_CALL(b, unsqueeze, x, 0);
-}
 
 static tide_status nonzero_columns(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
     if (!call->args[1].integer)
         return tide_return(call, TIDE_CALL(b, nonzero, x));
-    return tide_return_list(call, TIDE_CALL_ALL(b, unbind, TIDE_CALL(b, nonzero, with_a_dim(b, x)), 1).list);
+    return tide_return_list(call,
+                            TIDE_CALL_ALL(b, unbind, TIDE_CALL(b, nonzero, tide_with_a_dim(b, x)), 1).list);
 }
 
 TIDE_OP(nonzero_columns, "nonzero(Tensor input, *, bool as_tuple) -> Tensor[]",
@@ -103,13 +99,22 @@ TIDE_OP(nonzero, "nonzero(Tensor input) -> Tensor",
 
 /* Along one dim ----------------------------------------------------------------------------- */
 
+tide_tensors tide_address_slices(tide_builder *b, tide_tensor *index)
+{
+    if (index->shape.rank > 1 && b->status == TIDE_OK)
+        tide_builder_fail(b, TIDE_FAIL(TIDE_INVALID, "index must have one dim, not %s", TIDE_SHOW(index)));
+    tide_tensors indices = tide_builder_list(b, 1);
+    if (indices.count > 0)
+        indices.items[0] = tide_with_a_dim(b, index);
+    return indices;
+}
+
 static tide_status index_select(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor, *index = call->args[2].tensor;
     tide_value dim = call->args[1];
-    TIDE_REQUIRE(index->shape.rank <= 1, "index must have one dim, not %s", TIDE_SHOW(index));
-    tide_tensor *front = TIDE_CALL(b, transpose, with_a_dim(b, x), 0, dim);
-    tide_tensor *taken = TIDE_CALL(b, take_at, front, TIDE_TENSORS(with_a_dim(b, index)), false);
+    tide_tensor *front = TIDE_CALL(b, transpose, tide_with_a_dim(b, x), 0, dim);
+    tide_tensor *taken = TIDE_CALL(b, take_at, front, tide_address_slices(b, index), false);
     if (x->shape.rank == 0)
         return tide_return(call, TIDE_CALL(b, view, taken, &x->shape));
     return tide_return(call, TIDE_CALL(b, contiguous, TIDE_CALL(b, transpose, taken, 0, dim)));
@@ -119,8 +124,7 @@ TIDE_OP(index_select, "index_select(Tensor input, Dim dim, Tensor index) -> Tens
     .doc = "The slices of a dim at the positions in index.",
     .compose = index_select, .samples = "f[n,k,m], 2, i(k)[j]");
 
-/* Addresses `x` by `index` along `dim`, and along every other dim by the position in `index`. */
-static tide_tensors address_along(tide_builder *b, tide_tensor *x, int64_t dim, tide_tensor *index)
+tide_tensors tide_address_along(tide_builder *b, tide_tensor *x, int64_t dim, tide_tensor *index)
 {
     bool fits = index->shape.rank == x->shape.rank;
     for (int d = 0; fits && d < x->shape.rank; d++)
@@ -149,48 +153,11 @@ static tide_tensors address_along(tide_builder *b, tide_tensor *x, int64_t dim, 
 
 static tide_status gather(tide_builder *b, tide_call *call)
 {
-    tide_tensor *x = with_a_dim(b, call->args[0].tensor), *index = call->args[2].tensor;
-    tide_tensors indices = address_along(b, x, call->args[1].integer, with_a_dim(b, index));
+    tide_tensor *x = tide_with_a_dim(b, call->args[0].tensor), *index = call->args[2].tensor;
+    tide_tensors indices = tide_address_along(b, x, call->args[1].integer, tide_with_a_dim(b, index));
     return tide_return(call, TIDE_CALL(b, view, TIDE_CALL(b, take_at, x, indices, false), &index->shape));
 }
 
 TIDE_OP(gather, "gather(Tensor input, Dim dim, Tensor index) -> Tensor",
     .doc = "For each element of index, the element of input with that position along dim.",
     .compose = gather, .samples = "f[n,k,m], 2, i(k)[n,j,m]; f[n+1,k], 2, i(k)[n,1]");
-
-static tide_status scatter_values(tide_builder *b, tide_call *call, bool accumulate)
-{
-    tide_tensor *input = call->args[0].tensor, *x = with_a_dim(b, input);
-    tide_tensor *index = with_a_dim(b, call->args[2].tensor), *values;
-    if (call->args[3].kind == TIDE_VALUE_TENSOR) {
-        values = with_a_dim(b, call->args[3].tensor);
-        TIDE_REQUIRE(values->shape.rank == index->shape.rank,
-                     "src %s and the index %s must have as many dims", TIDE_SHOW(values), TIDE_SHOW(index));
-        for (int dim = 0; dim < index->shape.rank; dim++)
-            values = TIDE_CALL(b, slice, values, dim, 0, index->shape.dims[dim]);
-    } else {
-        values = tide_operand_for(b, call->args[3], x);
-    }
-    tide_tensors indices = address_along(b, x, call->args[1].integer, index);
-    tide_tensor *result = TIDE_CALL(b, put, x, indices, values, accumulate, false);
-    return tide_return(call, TIDE_CALL(b, view, result, &input->shape));
-}
-
-static tide_status scatter(tide_builder *b, tide_call *call)
-{
-    return scatter_values(b, call, false);
-}
-
-TIDE_OP(scatter, "scatter(Tensor input, Dim dim, Tensor index, Operand src) -> Tensor",
-    .doc = "The reverse of gather: input, with src at the positions in index along dim.",
-    .traits = TIDE_IN_PLACE, .compose = scatter,
-    .samples = "f[n,k], 2, i(k)[n,1], f[n,2]; f[n,k], 1, i(n)[m,k], 1.5");
-
-static tide_status scatter_add(tide_builder *b, tide_call *call)
-{
-    return scatter_values(b, call, true);
-}
-
-TIDE_OP(scatter_add, "scatter_add(Tensor input, Dim dim, Tensor index, Tensor src) -> Tensor",
-    .doc = "Like scatter, but adds.",
-    .traits = TIDE_IN_PLACE, .compose = scatter_add, .samples = "f[n,k], 2, i(k)[n,m], f[n,m]");

@@ -244,7 +244,7 @@ static tide_status index_put(tide_builder *b, tide_call *call)
     for (size_t i = 0; i < indices.count; i++)
         subscripts[i] = (tide_subscript){TIDE_SUBSCRIPT_TENSOR, .tensor = indices.items[i]};
 
-    tide_tensor *result = TIDE_CALL(b, clone, call->args[0]);
+    tide_tensor *result = call->may_overwrite ? call->args[0].tensor : TIDE_CALL(b, clone, call->args[0]);
     selection s;
     TIDE_TRY(b->status);
     TIDE_TRY(select_part(b, &s, result, subscripts, (int)indices.count));
@@ -255,5 +255,5 @@ static tide_status index_put(tide_builder *b, tide_call *call)
 TIDE_OP(index_put,
     "index_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate=false) -> Tensor",
     .doc = "input after input[indices] = values, or with values added there.",
-    .traits = TIDE_IN_PLACE, .compose = index_put,
+    .traits = TIDE_IN_PLACE | TIDE_OVERWRITES, .compose = index_put,
     .samples = "f[n,k], {i(n)[m]}, f[m,k], true; f[n,k], {b[n,k]}, f[]");

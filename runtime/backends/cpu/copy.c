@@ -166,6 +166,30 @@ static tide_status join(tide_call *call, tide_pool *pool)
     return TIDE_OK;
 }
 
+/* Copies from the far end of the flipped dims, with strides that lead back. */
+static tide_status flip(tide_call *call, tide_pool *pool)
+{
+    (void)pool;
+    const tide_tensor *x = call->args[0].tensor;
+    tide_ints dims = call->args[1].ints;
+    int64_t strides[TIDE_MAX_DIMS], far_end = 0;
+    memcpy(strides, x->strides, (size_t)x->shape.rank * sizeof *strides);
+    for (size_t i = 0; x->shape.rank > 0 && i < dims.count; i++) {
+        int64_t dim = dims.items[i];
+        far_end += (x->shape.dims[dim] - 1) * x->strides[dim];
+        strides[dim] = -x->strides[dim];
+    }
+    size_t item_size = tide_dtype_size(x->dtype);
+    tide_walk walk;
+    tide_walk_begin(&walk, &x->shape);
+    tide_walk_add_tensor(&walk, call->results.tensors[0]);
+    tide_walk_add(&walk, (char *)tide_tensor_data(x) + far_end * (int64_t)item_size, strides, item_size);
+    tide_walk_optimise(&walk);
+    tide_walk_parallel(&walk, copy_row, &(dtypes){x->dtype, x->dtype});
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(flip, flip);
 TIDE_CPU_KERNEL(cast, store_first);
 TIDE_CPU_KERNEL(copy, store_second);
 TIDE_CPU_KERNEL(fill, store_second);

@@ -1,9 +1,11 @@
 /* Reading and writing elements at computed places. */
+#include <math.h>
 #include <string.h>
 
-#include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/walk.h"
+#include "core/half.h"
+#include "ops/indexing.h"
 
 /* From positions to byte offsets ------------------------------------------------------------- */
 
@@ -76,61 +78,75 @@ static tide_status walk_addressed(tide_walk *walk, const tide_tensor *x, tide_te
 
 /* Moving elements ---------------------------------------------------------------------------- */
 
-/* Applies to `count` elements with steps in bytes; the target's step may be 0. */
-typedef void transfer(tide_dtype dtype, char *target, int64_t target_step, const char *source,
-                      int64_t source_step, int64_t count);
-
-static void assign(tide_dtype dtype, char *target, int64_t target_step, const char *source,
-                   int64_t source_step, int64_t count)
-{
-    if (count == 1 && tide_dtype_size(dtype) == 4)
-        memcpy(target, source, 4);
-    else
-        tide_convert(target, dtype, target_step, source, dtype, source_step, count);
-}
-
-static void add(tide_dtype dtype, char *target, int64_t target_step, const char *source, int64_t source_step,
-                int64_t count)
-{
-    tide_dtype wide = tide_dtype_is_floating(dtype) ? TIDE_FLOAT64 : TIDE_INT64;
-    for (int64_t i = 0; i < count; i++, target += target_step, source += source_step) {
-        if (dtype == TIDE_FLOAT32) {
-            *(float *)target += *(const float *)source;
-            continue;
-        }
-        union {
-            double real;
-            int64_t integer;
-        } sum, term;
-        tide_convert(&sum, wide, 0, target, dtype, 0, 1);
-        tide_convert(&term, wide, 0, source, dtype, 0, 1);
-        if (wide == TIDE_FLOAT64)
-            sum.real += term.real;
-        else
-            sum.integer += term.integer;
-        tide_convert(target, dtype, 0, &sum, wide, 0, 1);
+/* Row tasks for walk_addressed's two arrays and a third, the other side. Most rows either have one
+ * offset, and move a slice, or step only through offsets; the contiguous slice gets a loop that
+ * can be vectorised. `statement` combines `*addressed` and `*other`. */
+#define MOVER(name, T, statement) \
+    static void name(void *context, char *const *data, const int64_t *steps, int64_t count) \
+    { \
+        (void)context; \
+        typedef T item; \
+        char *const first = data[0], *const offsets = data[1], *const side = data[2]; \
+        const int64_t step = steps[0], offset_step = steps[1], side_step = steps[2]; \
+        if (offset_step == 0 && step == sizeof(item) && side_step == sizeof(item)) { \
+            item *addressed = (item *)(first + *(const int64_t *)offsets), *other = (item *)side; \
+            for (int64_t i = 0; i < count; i++, addressed++, other++) \
+                statement; \
+            return; \
+        } \
+        for (int64_t i = 0; i < count; i++) { \
+            item *addressed = (item *)(first + i * step + *(const int64_t *)(offsets + i * offset_step)); \
+            item *other = (item *)(side + i * side_step); \
+            statement; \
+        } \
     }
-}
 
-typedef struct movement {
-    tide_dtype dtype;
-    transfer *write; /* NULL to read the addressed part */
-} movement;
-
-/* The arrays are walk_addressed's two, and the other side. A row with one offset moves at once. */
-static void move_row(void *context, char *const *data, const int64_t *steps, int64_t length)
-{
-    const movement *m = context;
-    int64_t run = steps[1] == 0 ? length : 1;
-    for (int64_t i = 0; i < length; i += run) {
-        char *addressed = data[0] + i * steps[0] + *(const int64_t *)(data[1] + i * steps[1]);
-        char *other = data[2] + i * steps[2];
-        if (m->write)
-            m->write(m->dtype, addressed, steps[0], other, steps[2], run);
-        else
-            assign(m->dtype, other, steps[2], addressed, steps[0], run);
+/* Integers wrap the same with or without a sign, and a copy needs only the size. */
+#define MOVERS_BY_SIZE(name, statement) \
+    MOVER(name##_8, uint8_t, statement) \
+    MOVER(name##_16, uint16_t, statement) \
+    MOVER(name##_32, uint32_t, statement) \
+    MOVER(name##_64, uint64_t, statement) \
+    static tide_row_task *name(tide_dtype dtype) \
+    { \
+        static tide_row_task *const tasks[] = { \
+            [1] = name##_8, [2] = name##_16, [4] = name##_32, [8] = name##_64}; \
+        return tasks[tide_dtype_size(dtype)]; \
     }
+
+MOVERS_BY_SIZE(reader, *other = *addressed)
+MOVERS_BY_SIZE(writer, *addressed = *other)
+MOVERS_BY_SIZE(integer_adder, *addressed += *other)
+MOVER(add_bool, uint8_t, *addressed |= *other)
+MOVER(add_float16, uint16_t,
+      *addressed = tide_float_to_float16(tide_float16_to_float(*addressed) + tide_float16_to_float(*other)))
+MOVER(add_bfloat16, uint16_t,
+      *addressed = tide_float_to_bfloat16(tide_bfloat16_to_float(*addressed) +
+                                          tide_bfloat16_to_float(*other)))
+MOVER(add_float32, float, *addressed += *other)
+MOVER(add_float64, double, *addressed += *other)
+
+static tide_row_task *adder(tide_dtype dtype)
+{
+    static tide_row_task *const tasks[TIDE_DTYPE_COUNT] = {
+        [TIDE_BOOL] = add_bool,       [TIDE_FLOAT16] = add_float16, [TIDE_BFLOAT16] = add_bfloat16,
+        [TIDE_FLOAT32] = add_float32, [TIDE_FLOAT64] = add_float64,
+    };
+    return tasks[dtype] ? tasks[dtype] : integer_adder(dtype);
 }
+
+/* A NaN wins, and stays. */
+#define MERGERS(name, T, Factor, is_nan) \
+    MOVER(multiply_##name, Factor, *addressed *= *other) \
+    MOVER(raise_##name, T, *addressed = *other > *addressed || (is_nan) ? *other : *addressed) \
+    MOVER(lower_##name, T, *addressed = *other < *addressed || (is_nan) ? *other : *addressed) \
+    static tide_row_task *const name##_mergers[] = {[TIDE_MERGE_PROD] = multiply_##name, \
+                                                    [TIDE_MERGE_AMAX] = raise_##name, \
+                                                    [TIDE_MERGE_AMIN] = lower_##name}
+
+MERGERS(float32, float, float, isnan(*other));
+MERGERS(float64, double, double, isnan(*other));
+MERGERS(int64, int64_t, uint64_t, false);
 
 static tide_status take_addressed(tide_call *call, tide_pool *pool, tide_tensors indices, bool from_end)
 {
@@ -139,7 +155,7 @@ static tide_status take_addressed(tide_call *call, tide_pool *pool, tide_tensors
     TIDE_TRY(walk_addressed(&walk, x, indices, from_end, pool));
     tide_walk_add_tensor(&walk, call->results.tensors[0]);
     tide_walk_merge(&walk);
-    tide_walk_parallel(&walk, move_row, &(movement){x->dtype, NULL});
+    tide_walk_parallel(&walk, reader(x->dtype), NULL);
     return TIDE_OK;
 }
 
@@ -154,29 +170,37 @@ static tide_status look_up(tide_call *call, tide_pool *pool)
 }
 
 /* On one thread, as positions may repeat. */
-static tide_status put(tide_call *call, tide_pool *pool)
+static tide_status put_with(tide_call *call, tide_pool *pool, tide_row_task *mover, bool from_end)
 {
     tide_tensor *result = call->results.tensors[0];
     tide_walk walk;
-    TIDE_TRY(walk_addressed(&walk, result, call->args[1].tensors, call->args[4].integer, pool));
+    TIDE_TRY(walk_addressed(&walk, result, call->args[1].tensors, from_end, pool));
     tide_walk_add_tensor(&walk, call->args[2].tensor);
     tide_walk_merge(&walk);
     tide_cpu_copy(result, call->args[0].tensor);
-    tide_walk_range(&walk, 0, walk.numel, move_row,
-                    &(movement){result->dtype, call->args[3].integer ? add : assign});
+    tide_walk_range(&walk, 0, walk.numel, mover, NULL);
     return TIDE_OK;
+}
+
+static tide_status put(tide_call *call, tide_pool *pool)
+{
+    tide_dtype dtype = call->args[0].tensor->dtype;
+    return put_with(call, pool, call->args[3].integer ? adder(dtype) : writer(dtype), call->args[4].integer);
+}
+
+static tide_status put_reduce(tide_call *call, tide_pool *pool)
+{
+    static tide_row_task *const *const mergers[TIDE_DTYPE_COUNT] = {
+        [TIDE_INT64] = int64_mergers, [TIDE_FLOAT32] = float32_mergers, [TIDE_FLOAT64] = float64_mergers};
+    return put_with(call, pool, mergers[call->args[0].tensor->dtype][call->args[3].integer], false);
 }
 
 TIDE_CPU_KERNEL(take_at, take);
 TIDE_CPU_KERNEL(look_up, look_up);
 TIDE_CPU_KERNEL(put, put);
+TIDE_CPU_KERNEL(put_reduce, put_reduce);
 
 /* Restriding --------------------------------------------------------------------------------- */
-
-static void add_row(void *context, char *const *data, const int64_t *steps, int64_t count)
-{
-    add(*(const tide_dtype *)context, data[0], steps[0], data[1], steps[1], count);
-}
 
 static tide_tensor placed(const tide_tensor *like, const tide_value *strides_and_offset)
 {
@@ -199,12 +223,14 @@ static tide_status restride(tide_call *call, tide_pool *pool)
     memset(tide_tensor_data(memory), 0, memory->storage->bytes);
     from.storage = to.storage = memory->storage;
 
+    static const int64_t no_offset, repeated[TIDE_MAX_DIMS];
     tide_walk walk;
     tide_walk_begin(&walk, &x->shape);
     tide_walk_add_tensor(&walk, &from);
+    tide_walk_add(&walk, &no_offset, repeated, 0);
     tide_walk_add_tensor(&walk, x);
     tide_walk_optimise(&walk);
-    tide_walk_range(&walk, 0, walk.numel, add_row, &x->dtype);
+    tide_walk_range(&walk, 0, walk.numel, adder(x->dtype), NULL);
     tide_cpu_copy(result, &to);
     return TIDE_OK;
 }

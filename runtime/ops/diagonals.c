@@ -1,0 +1,162 @@
+/* The diagonals and triangles of matrices. An offset above 0 is above the main diagonal. */
+#include <stdlib.h>
+
+#include "ops/factories.h"
+#include "ops/pointwise.h"
+
+/* Diagonals --------------------------------------------------------------------------------- */
+
+static tide_status require_distinct(int64_t first, int64_t second)
+{
+    TIDE_REQUIRE(first != second, "dim1 and dim2 are both " TIDE_I64 "; they must differ", first + 1);
+    return TIDE_OK;
+}
+
+/* Far enough out, all offsets mean the same, and these cannot overflow. */
+static int64_t bounded(int64_t offset, int64_t rows, int64_t columns)
+{
+    return tide_max(-rows, tide_min(offset, columns));
+}
+
+static tide_status infer_diagonal(tide_call *call)
+{
+    const tide_tensor *x = call->args[0].tensor;
+    int64_t down = call->args[2].integer, across = call->args[3].integer;
+    TIDE_TRY(require_distinct(down, across));
+    int64_t offset = bounded(call->args[1].integer, x->shape.dims[down], x->shape.dims[across]);
+    int64_t row = tide_max(-offset, 0), column = tide_max(offset, 0);
+
+    tide_shape shape = {0};
+    int64_t strides[TIDE_MAX_DIMS];
+    for (int dim = 0; dim < x->shape.rank; dim++) {
+        if (dim != down && dim != across) {
+            strides[shape.rank] = x->strides[dim];
+            shape.dims[shape.rank++] = x->shape.dims[dim];
+        }
+    }
+    strides[shape.rank] = x->strides[down] + x->strides[across];
+    shape.dims[shape.rank++] = tide_min(x->shape.dims[down] - row, x->shape.dims[across] - column);
+    return tide_infer_view(call, &shape, strides, row * x->strides[down] + column * x->strides[across]);
+}
+
+TIDE_GRADIENT(diagonal, TIDE_CALL(b, on_diagonal, grad, &x->shape, args[1], args[2], args[3]))
+TIDE_OP(diagonal, "diagonal(Tensor input, int offset=0, Dim dim1=1, Dim dim2=2) -> Tensor",
+    .doc = "A diagonal of the matrices in dim1 and dim2, which give way to a new last dim.",
+    .traits = TIDE_VIEW, .infer = infer_diagonal, .vjp = diagonal_vjp,
+    .samples = "f[n,k]; f[n,k,m], j-3, 3, 1");
+
+static tide_status on_diagonal(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_tensor *whole = TIDE_CALL(b, new_zeros, args[0], args[1]);
+    TIDE_UPDATE(b, copy, TIDE_CALL(b, diagonal, whole, args[2], args[3], args[4]), args[0]);
+    return tide_return(call, whole);
+}
+
+TIDE_GRADIENT(on_diagonal, TIDE_CALL(b, diagonal, grad, args[2], args[3], args[4]))
+TIDE_OP(on_diagonal, "_on_diagonal(Tensor input, Size size, int offset, Position dim1, Position dim2) -> Tensor",
+    .doc = "Zeros, with input as their diagonal.",
+    .compose = on_diagonal, .vjp = on_diagonal_vjp, .samples = "f[k,n], {n,k,n+1}, 1, 1, 3");
+
+static tide_status diag_embed(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    int64_t offset = call->args[1].integer, down = call->args[2].integer, across = call->args[3].integer;
+    TIDE_REQUIRE(x->shape.rank > 0, "%s has no dim to lay along a diagonal", TIDE_SHOW(x));
+    TIDE_REQUIRE(offset > -INT32_MAX && offset < INT32_MAX, "the offset " TIDE_I64 " is too large", offset);
+    TIDE_TRY(require_distinct(down, across));
+    tide_shape shape = x->shape;
+    int64_t size = shape.dims[--shape.rank] + llabs(offset);
+    TIDE_TRY(tide_shape_insert(&shape, (int)tide_min(down, across), size));
+    TIDE_TRY(tide_shape_insert(&shape, (int)tide_max(down, across), size));
+    return tide_return(call, TIDE_CALL(b, on_diagonal, x, &shape, offset, down, across));
+}
+
+TIDE_OP(diag_embed, "diag_embed(Tensor input, int offset=0, NewDim dim1=-2, NewDim dim2=-1) -> Tensor",
+    .doc = "Square matrices in dim1 and dim2, with the last dim of input as a diagonal.",
+    .compose = diag_embed, .samples = "f[n,k]; f[n,k], j-3, 3, 1");
+
+static tide_status diag(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    TIDE_REQUIRE(x->shape.rank == 1 || x->shape.rank == 2, "takes a vector or a matrix, not %s",
+                 TIDE_SHOW(x));
+    if (x->shape.rank == 1)
+        return tide_return(call, TIDE_CALL(b, diag_embed, x, call->args[1]));
+    return tide_return(call, TIDE_CALL(b, clone, TIDE_CALL(b, diagonal, x, call->args[1])));
+}
+
+TIDE_OP(diag, "diag(Tensor input, int diagonal=0) -> Tensor",
+    .doc = "A matrix with a vector as its diagonal, or a copy of a matrix's diagonal.",
+    .compose = diag, .samples = "f[n], 1; f[n,k], -1");
+
+static tide_status diagflat(tide_builder *b, tide_call *call)
+{
+    return tide_return(call, TIDE_CALL(b, diag_embed, TIDE_CALL(b, flatten, call->args[0]), call->args[1]));
+}
+
+TIDE_OP(diagflat, "diagflat(Tensor input, int offset=0) -> Tensor",
+    .doc = "A matrix with all the elements of input as its diagonal.",
+    .compose = diagflat, .samples = "f[n,2]");
+
+static tide_status trace(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    TIDE_REQUIRE(x->shape.rank == 2, "takes a matrix, not %s", TIDE_SHOW(x));
+    return tide_return(call, TIDE_CALL(b, sum, TIDE_CALL(b, diagonal, x)));
+}
+
+TIDE_OP(trace, "trace(Tensor input) -> Tensor",
+    .doc = "The sum of a matrix's diagonal.", .compose = trace, .samples = "f[n,k]");
+
+/* Triangles --------------------------------------------------------------------------------- */
+
+static tide_tensor *triangle_mask(tide_builder *b, int64_t rows, int64_t columns, int64_t offset,
+                                  bool is_upper, tide_value device)
+{
+    tide_tensor *row = TIDE_CALL(b, unsqueeze, TIDE_CALL(b, count_up, rows, device), 1);
+    tide_tensor *column = TIDE_CALL(b, count_up, columns, device);
+    tide_tensor *edge = TIDE_CALL(b, add, row, bounded(offset, row->numel, column->numel));
+    return is_upper ? TIDE_CALL(b, ge, column, edge) : TIDE_CALL(b, le, column, edge);
+}
+
+static tide_status keep_triangle(tide_builder *b, tide_call *call, bool is_upper)
+{
+    tide_tensor *x = call->args[0].tensor;
+    TIDE_REQUIRE(x->shape.rank >= 2, "%s needs at least 2 dims", TIDE_SHOW(x));
+    const int64_t *sizes = &x->shape.dims[x->shape.rank - 2];
+    tide_tensor *is_kept =
+        triangle_mask(b, sizes[0], sizes[1], call->args[1].integer, is_upper, TIDE_VALUE(x->device));
+    return tide_return(call, TIDE_CALL(b, where, is_kept, x, (bool)false));
+}
+
+static tide_status list_triangle(tide_builder *b, tide_call *call, bool is_upper)
+{
+    const tide_value *args = call->args;
+    tide_dtype dtype = tide_dtype_or(args[3], TIDE_INT64);
+    TIDE_TRY(tide_dtype_require(dtype, TIDE_ONLY(TIDE_INT32) | TIDE_ONLY(TIDE_INT64)));
+    tide_tensor *mask =
+        triangle_mask(b, args[0].integer, args[1].integer, args[2].integer, is_upper, args[4]);
+    tide_tensor *positions = TIDE_CALL(b, t, TIDE_CALL(b, nonzero, mask));
+    return tide_return(call, TIDE_CALL(b, to_dtype, TIDE_CALL(b, contiguous, positions), dtype));
+}
+
+#define TRIANGLE(name, is_upper, side) \
+    static tide_status name(tide_builder *b, tide_call *call) \
+    { \
+        return keep_triangle(b, call, is_upper); \
+    } \
+    TIDE_OP(name, #name "(Tensor input, int diagonal=0) -> Tensor", \
+        .doc = "Keeps what is on and " side " a diagonal of the last two dims, and zeroes the rest.", \
+        .traits = TIDE_IN_PLACE, .compose = name, .samples = "f[n,k]; f[m,n,k], j-3"); \
+\
+    static tide_status name##_indices(tide_builder *b, tide_call *call) \
+    { \
+        return list_triangle(b, call, is_upper); \
+    } \
+    TIDE_OP(name##_indices, #name "_indices(int row, int col, int offset=0, " TIDE_FACTORY_PARAMS, \
+        .doc = "The rows, and under them the columns, of what " #name " keeps of a row by col matrix.", \
+        .compose = name##_indices, .samples = "n, k, j-3")
+
+TRIANGLE(tril, false, "below");
+TRIANGLE(triu, true, "above");

@@ -1,0 +1,147 @@
+/* Copies that hold a tensor's elements in another order, or several times over. */
+#include "ops/pointwise.h"
+
+TIDE_GRADIENT(flip, TIDE_CALL(b, flip, grad, args[1]))
+TIDE_OP(flip, "flip(Tensor input, Dim[] dims) -> Tensor",
+    .doc = "A copy with the order along each of dims reversed.",
+    .infer = tide_infer_like_input, .vjp = flip_vjp, .samples = "f[n,k,M], {1,-1}; f[n,k], 1; f[], 1");
+
+static tide_status fliplr(tide_builder *b, tide_call *call)
+{
+    return tide_return(call, TIDE_CALL(b, flip, call->args[0], TIDE_INTS(1)));
+}
+
+TIDE_OP(fliplr, "fliplr(Tensor input) -> Tensor",
+    .doc = "Flips the second dim.", .compose = fliplr, .samples = "f[n,k]");
+
+static tide_status flipud(tide_builder *b, tide_call *call)
+{
+    return tide_return(call, TIDE_CALL(b, flip, call->args[0], TIDE_INTS(0)));
+}
+
+TIDE_OP(flipud, "flipud(Tensor input) -> Tensor",
+    .doc = "Flips the first dim.", .compose = flipud, .samples = "f[n,k]");
+
+static tide_status rot90(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    int64_t turns = call->args[1].integer & 3;
+    tide_ints plane = tide_is_none(call->args[2]) ? TIDE_INTS(0, 1) : call->args[2].ints;
+    TIDE_REQUIRE(plane.count == 2 && x->shape.rank >= 2, "needs two dims of %s to turn in", TIDE_SHOW(x));
+    if (turns % 2 == 0)
+        return tide_return(call, TIDE_CALL(b, flip, x, ((tide_ints){plane.items, (size_t)turns})));
+    tide_tensor *flipped = TIDE_CALL(b, flip, x, TIDE_INTS(plane.items[turns == 1]));
+    return tide_return(call, TIDE_CALL(b, transpose, flipped, plane.items[0], plane.items[1]));
+}
+
+TIDE_OP(rot90, "rot90(Tensor input, int k=1, Dim[]? dims=nil) -> Tensor",
+    .doc = "Makes k quarter turns from the first of dims, which default to {1, 2}, towards the second.",
+    .compose = rot90, .samples = "f[n,m], k; f[n,m,j], -1, {3,1}");
+
+static tide_tensor *roll_along(tide_builder *b, tide_tensor *x, int64_t dim, int64_t shift)
+{
+    int64_t size = x->shape.dims[dim], moved = size > 0 ? (shift % size + size) % size : 0;
+    tide_tensor *tail = TIDE_CALL(b, slice, x, dim, size - moved, moved);
+    tide_tensor *head = TIDE_CALL(b, slice, x, dim, 0, size - moved);
+    return TIDE_CALL(b, join, TIDE_TENSORS(tail, head), dim);
+}
+
+static tide_status roll(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    tide_ints shifts = call->args[1].ints, dims = call->args[2].ints;
+    TIDE_REQUIRE(shifts.count == (dims.count ? dims.count : 1),
+                 "got %zu shifts for %zu dims\n  give one for each dim, or one and no dims", shifts.count,
+                 dims.count);
+    if (dims.count == 0 || x->shape.rank == 0) {
+        tide_tensor *rolled = roll_along(b, TIDE_CALL(b, flatten, x), 0, shifts.items[0]);
+        return tide_return(call, TIDE_CALL(b, view, rolled, &x->shape));
+    }
+    for (size_t i = 0; i < dims.count; i++)
+        x = roll_along(b, x, dims.items[i], shifts.items[i]);
+    return tide_return(call, x);
+}
+
+TIDE_OP(roll, "roll(Tensor input, Size shifts, Dim[]? dims=nil) -> Tensor",
+    .doc = "Moves elements on by shifts along dims, wrapping round. Without dims, as if flattened.",
+    .compose = roll, .samples = "f[n,k], m; f[n,k,m], {j,-2}, {3,1}");
+
+/* Repeating --------------------------------------------------------------------------------- */
+
+/* A new vector in which each `block` consecutive elements of `x` come `times` over. */
+static tide_tensor *repeat_blocks(tide_builder *b, tide_tensor *x, int64_t block, int64_t times)
+{
+    int64_t blocks = block > 0 ? x->numel / block : 0;
+    tide_tensor *once = TIDE_CALL(b, reshape, x, TIDE_INTS(blocks, 1, block));
+    tide_tensor *repeated = TIDE_CALL(b, expand, once, TIDE_INTS(blocks, times, block));
+    return TIDE_CALL(b, flatten, times == 1 ? TIDE_CALL(b, clone, once) : TIDE_CALL(b, contiguous, repeated));
+}
+
+static tide_status multiply_size(tide_shape *shape, int dim, int64_t times)
+{
+    int64_t count;
+    TIDE_REQUIRE(times >= 0, "cannot repeat " TIDE_I64 " times", times);
+    TIDE_REQUIRE(!__builtin_mul_overflow(shape->dims[dim], times, &shape->dims[dim]),
+                 "repeating " TIDE_I64 " times overflows the size", times);
+    return tide_shape_count(&count, shape);
+}
+
+/* A dim at a time from the last, so each pass at least doubles the data and copies whole blocks. */
+static tide_status tile(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor, *result = x;
+    tide_ints times = call->args[1].ints;
+    tide_shape shape = x->shape;
+    while ((size_t)shape.rank < times.count)
+        TIDE_TRY(tide_shape_insert(&shape, 0, 1));
+    for (int dim = shape.rank - 1, i = (int)times.count - 1; i >= 0; dim--, i--) {
+        int64_t block = tide_shape_product(&shape, dim, shape.rank);
+        TIDE_TRY(multiply_size(&shape, dim, times.items[i]));
+        if (times.items[i] != 1)
+            result = repeat_blocks(b, result, block, times.items[i]);
+    }
+    return tide_return(call,
+                       TIDE_CALL(b, view, result == x ? repeat_blocks(b, x, x->numel, 1) : result, &shape));
+}
+
+TIDE_OP(tile, "tile(Tensor input, Size dims) -> Tensor",
+    .doc = "Lays copies of input side by side: dims says how many along each of the last dims.",
+    .compose = tile, .samples = "f[n,k], {2}; f[n,k], {m,1,j}; f[n,k], {1,1}");
+
+static tide_status repeat(tide_builder *b, tide_call *call)
+{
+    const tide_tensor *x = call->args[0].tensor;
+    TIDE_REQUIRE(call->args[1].ints.count >= (size_t)x->shape.rank,
+                 "got %zu repeats for %s\n  it needs one for each dim", call->args[1].ints.count,
+                 TIDE_SHOW(x));
+    return tile(b, call);
+}
+
+TIDE_OP(repeat, "repeat(Tensor input, Size repeats) -> Tensor",
+    .doc = "tile, with a count for every dim. Its name is a keyword, so Lua writes x[\"repeat\"](x, 2).",
+    .compose = repeat, .samples = "f[n,k], {m,j}");
+
+static tide_status check_output_size(tide_value promised, int64_t size)
+{
+    TIDE_REQUIRE(tide_is_none(promised) || promised.integer == size,
+                 "output_size is " TIDE_I64 ", but the repeats make " TIDE_I64, promised.integer, size);
+    return TIDE_OK;
+}
+
+static tide_status repeat_interleave(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_tensor *x = args[0].tensor;
+    int dim = (int)args[2].integer;
+    tide_shape shape = tide_is_none(args[2]) || x->shape.rank == 0 ? *TIDE_SHAPE(x->numel) : x->shape;
+    TIDE_TRY(multiply_size(&shape, dim, args[1].integer));
+    TIDE_TRY(check_output_size(args[3], shape.dims[dim]));
+    tide_tensor *repeated =
+        repeat_blocks(b, x, tide_shape_product(&shape, dim + 1, shape.rank), args[1].integer);
+    return tide_return(call, TIDE_CALL(b, view, repeated, &shape));
+}
+
+TIDE_OP(repeat_interleave,
+    "repeat_interleave(Tensor input, int repeats, Dim? dim=nil, *, int? output_size=nil) -> Tensor",
+    .doc = "Repeats each slice of a dim in turn. Without dim, each element, into a vector.",
+    .compose = repeat_interleave, .samples = "f[n,k], m; f[n,k,j], m, 2");
