@@ -27,6 +27,9 @@ typedef struct tide_image_size {
     int64_t height, width;
 } tide_image_size;
 
+/* Whether it has pixels, and keeps to the limits. */
+tide_status tide_image_size_check(tide_image_size size);
+
 typedef struct tide_image_window {
     int64_t top, left, height, width;
 } tide_image_window;
@@ -34,7 +37,7 @@ typedef struct tide_image_window {
 /* The part of `image` in `window`, which must lie within it. */
 tide_image tide_image_crop(const tide_image *image, tide_image_window window);
 
-/* Decoding -------------------------------------------------------------------------------- */
+/* Files ----------------------------------------------------------------------------------- */
 
 typedef enum tide_color_space { TIDE_RGB, TIDE_BGR, TIDE_GRAY } tide_color_space;
 
@@ -53,11 +56,18 @@ typedef struct tide_image_decoding {
  * damaged, of another format or over the limits is TIDE_BAD_FILE. */
 tide_status tide_image_probe(tide_image_size *out, tide_bytes encoded, tide_image_decoding decoding);
 
-/* Fills `out`, which is uint8 and has the size of `crop`, or of the whole image if that is NULL. */
+/* Fills `out`, which has the size of `crop`, or of the whole image if that is NULL. 16-bit samples are
+ * scaled to fit uint8, and keep their values in float32. */
 tide_status tide_image_decode(const tide_image *out, tide_bytes encoded, tide_image_decoding decoding,
                               const tide_image_window *crop);
 
-/* Cropping at random ---------------------------------------------------------------------- */
+typedef enum tide_image_format { TIDE_JPEG, TIDE_PNG, TIDE_WEBP } tide_image_format;
+
+/* A file's bytes for a uint8 image, grey or RGB; release them with free(). `quality` is from 1 to 100.
+ * PNG ignores it, and at 100 WebP loses nothing. */
+tide_status tide_image_encode(tide_bytes *out, const tide_image *image, tide_image_format format, int quality);
+
+/* Random choices -------------------------------------------------------------------------- */
 
 typedef struct tide_random_crop {
     double area[2];         /* the least and the greatest share of the image's */
@@ -70,6 +80,9 @@ tide_status tide_random_crop_check(const tide_random_crop *crop);
 /* A function of its arguments alone. `crop` has passed the check. */
 tide_image_window tide_random_crop_draw(const tide_random_crop *crop, tide_image_size size,
                                         tide_generator key);
+
+/* True with that probability, and independent of a crop with the same key. */
+bool tide_random_mirror_draw(double probability, tide_generator key);
 
 /* Resizing -------------------------------------------------------------------------------- */
 

@@ -1,0 +1,92 @@
+/* Limits and windows, and the way to the codecs. */
+#include "image/image.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "codecs/codecs.h"
+
+tide_status tide_image_size_check(tide_image_size size)
+{
+    TIDE_REQUIRE(size.height > 0 && size.width > 0, "an image of " TIDE_I64 " by " TIDE_I64 " has no pixels",
+                 size.width, size.height);
+    TIDE_REQUIRE(tide_max(size.height, size.width) <= TIDE_MAX_IMAGE_SIDE &&
+                     size.height * size.width <= TIDE_MAX_IMAGE_PIXELS,
+                 "an image of " TIDE_I64 " by " TIDE_I64 " is over the limit of %d pixels, or of %d a side",
+                 size.width, size.height, TIDE_MAX_IMAGE_PIXELS, TIDE_MAX_IMAGE_SIDE);
+    return TIDE_OK;
+}
+
+tide_status tide_image_check(const tide_image *image)
+{
+    TIDE_REQUIRE(image->dtype == TIDE_UINT8 || image->dtype == TIDE_FLOAT32,
+                 "an image must be uint8 or float32, not %s", tide_dtype_name(image->dtype));
+    TIDE_REQUIRE(image->channels == 1 || image->channels == 3,
+                 "an image must have 1 or 3 channels, in its last dim, not " TIDE_I64, image->channels);
+    return tide_image_size_check((tide_image_size){image->height, image->width});
+}
+
+tide_image tide_image_crop(const tide_image *image, tide_image_window window)
+{
+    tide_image part = *image;
+    part.data = (char *)tide_image_row(image, window.top) +
+                window.left * image->channels * (int64_t)tide_dtype_size(image->dtype);
+    part.height = window.height;
+    part.width = window.width;
+    return part;
+}
+
+/* Codecs ------------------------------------------------------------------------------------ */
+
+static const tide_codecs *codecs;
+static tide_text load_failure;
+
+static void load_once(void)
+{
+    Dl_info libtide;
+    const char *own_path = dladdr(&codecs, &libtide) ? libtide.dli_fname : "";
+    const char *slash = strrchr(own_path, '/');
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*slibtide-codecs.so", slash ? (int)(slash + 1 - own_path) : 0, own_path);
+    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    codecs = library ? dlsym(library, "tide_codec_table") : NULL;
+    if (!codecs)
+        snprintf(load_failure.text, sizeof load_failure.text, "%s", dlerror());
+}
+
+static tide_status load_codecs(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_once);
+    if (!codecs)
+        return TIDE_FAIL(TIDE_UNSUPPORTED, "cannot load the image codecs\n  %s", load_failure.text);
+    return TIDE_OK;
+}
+
+tide_status tide_image_probe(tide_image_size *out, tide_bytes encoded, tide_image_decoding decoding)
+{
+    TIDE_TRY(load_codecs());
+    return codecs->probe(out, encoded, decoding);
+}
+
+tide_status tide_image_decode(const tide_image *out, tide_bytes encoded, tide_image_decoding decoding,
+                              const tide_image_window *crop)
+{
+    TIDE_TRY(tide_image_check(out));
+    TIDE_REQUIRE((unsigned)decoding.color_space <= TIDE_GRAY, "there is no colour space %d", decoding.color_space);
+    TIDE_TRY(load_codecs());
+    return codecs->decode(out, encoded, decoding, crop);
+}
+
+tide_status tide_image_encode(tide_bytes *out, const tide_image *image, tide_image_format format, int quality)
+{
+    TIDE_TRY(tide_image_check(image));
+    TIDE_REQUIRE(image->dtype == TIDE_UINT8, "only a uint8 image can be encoded");
+    TIDE_REQUIRE((unsigned)format <= TIDE_WEBP, "there is no image format %d", format);
+    TIDE_REQUIRE(quality >= 1 && quality <= 100, "quality must be from 1 to 100, not %d", quality);
+    TIDE_TRY(load_codecs());
+    return codecs->encode(out, image, format, quality);
+}
