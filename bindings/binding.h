@@ -45,6 +45,7 @@ int tide_lua_open_errors(lua_State *L);
 int tide_lua_open_files(lua_State *L);
 int tide_lua_open_generator(lua_State *L);
 int tide_lua_open_handles(lua_State *L);
+int tide_lua_open_images(lua_State *L);
 int tide_lua_open_modes(lua_State *L);
 int tide_lua_open_module(lua_State *L);
 int tide_lua_open_ops(lua_State *L);

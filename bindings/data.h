@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "arguments.h"
+#include "tide/records.h"
 
 /* Pushes a zeroed userdata of a class, to own what the runtime is about to make. */
 static inline void *tide_lua_new_owner(lua_State *L, const char *class_name, size_t size)
@@ -32,3 +33,8 @@ static inline tide_status tide_lua_blame(const char *name, tide_status status)
 
 /* Pushes an empty tensor buffer, whose tensors are to go in the returned `list` (tensor_buffer.c). */
 tide_results *tide_lua_new_buffer(lua_State *L);
+/* Borrows the tensors of the buffer at `index`. */
+tide_tensors tide_lua_check_buffer(lua_State *L, int index);
+
+/* Borrows the batch of records at `index`, for the decoder of that name (records.c). */
+tide_records tide_lua_check_batch(lua_State *L, int index, const char *decoder);

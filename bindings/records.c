@@ -152,13 +152,12 @@ static int show_batch(lua_State *L)
 
 /* Decoders ------------------------------------------------------------------------------------- */
 
-/* Borrows argument 1. */
-static tide_records check_batch(lua_State *L, const char *decoder)
+tide_records tide_lua_check_batch(lua_State *L, int index, const char *decoder)
 {
-    const tide_records *batch = luaL_testudata(L, 1, batch_class);
+    const tide_records *batch = luaL_testudata(L, index, batch_class);
     if (!batch || batch->count == 0)
         tide_lua_raise(L, "%s: the input must be a batch from an OFRecordReader, not %s", decoder,
-                       batch ? "one that has been closed" : tide_lua_describe(L, 1).text);
+                       batch ? "one that has been closed" : tide_lua_describe(L, index).text);
     return *batch;
 }
 
@@ -169,8 +168,9 @@ static int decode_bytes(lua_State *L)
     const char *name = tide_lua_check_text(L, 2, "the feature's name");
     tide_results *buffer = tide_lua_new_buffer(L);
     bool collected = false;
-    while (tide_lua_retry(L, tide_lua_blame(self, tide_decode_bytes(buffer, check_batch(L, self), name)),
-                          &collected))
+    while (tide_lua_retry(
+        L, tide_lua_blame(self, tide_decode_bytes(buffer, tide_lua_check_batch(L, 1, self), name)),
+        &collected))
         continue;
     return 1;
 }
@@ -185,7 +185,8 @@ static int decode_raw(lua_State *L)
     tide_tensor **rows = tide_lua_new_tensor(L);
     bool collected = false;
     while (tide_lua_retry(
-        L, tide_lua_blame(raw_name, tide_decode_raw(rows, check_batch(L, raw_name), decoder)), &collected))
+        L, tide_lua_blame(raw_name, tide_decode_raw(rows, tide_lua_check_batch(L, 1, raw_name), decoder)),
+        &collected))
         continue;
     return 1;
 }

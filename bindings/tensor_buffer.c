@@ -10,6 +10,11 @@ tide_results *tide_lua_new_buffer(lua_State *L)
     return tide_lua_new_owner(L, buffer_class, sizeof(tide_results));
 }
 
+tide_tensors tide_lua_check_buffer(lua_State *L, int index)
+{
+    return ((tide_results *)luaL_checkudata(L, index, buffer_class))->list;
+}
+
 static tide_results *check_buffer(lua_State *L)
 {
     return luaL_checkudata(L, 1, buffer_class);

@@ -21,7 +21,7 @@ typedef struct canvas {
     tide_image_window window;
     tide_color_space color_space;
     tide_dtype dtype;
-    void *origin;        /* of the window's first pixel */
+    void *origin;         /* of the window's first pixel */
     int64_t across, down; /* to the next stored column and row, in elements */
 } canvas;
 

@@ -155,7 +155,8 @@ static tide_status decode_step(j_common_ptr codec, void *context)
     if (window.top > 0)
         jpeg_skip_scanlines(jpeg, (JDIMENSION)window.top);
 
-    JSAMPARRAY line = jpeg->mem->alloc_sarray(codec, JPOOL_IMAGE, width * (JDIMENSION)jpeg->output_components, 1);
+    JSAMPARRAY line =
+        jpeg->mem->alloc_sarray(codec, JPOOL_IMAGE, width * (JDIMENSION)jpeg->output_components, 1);
     stored_row row = {line[0], window.top, left, has_inks ? TIDE_RGB : target->color_space,
                       .step = jpeg->output_components};
     for (; row.top < window.top + window.height; row.top++) {

@@ -24,7 +24,8 @@ static tide_status read_header(image_header *out, tide_bytes file)
     tide_status status = TIDE_OK;
     WebPChunkIterator exif;
     if (WebPDemuxGetChunk(chunks, "EXIF", 1, &exif))
-        status = read_orientation(&out->orientation, (tide_bytes){(const char *)exif.chunk.bytes, exif.chunk.size});
+        status = read_orientation(&out->orientation,
+                                  (tide_bytes){(const char *)exif.chunk.bytes, exif.chunk.size});
     WebPDemuxReleaseChunkIterator(&exif);
     WebPDemuxDelete(chunks);
     return status;
@@ -41,7 +42,8 @@ static tide_status decode(const canvas *target, tide_bytes file)
     bool is_sound = frames && WebPAnimDecoderGetInfo(frames, &info) &&
                     WebPAnimDecoderGetNext(frames, &pixels, &timestamp);
     for (int64_t y = 0; is_sound && y < info.canvas_height; y++)
-        canvas_take_row(target, (stored_row){pixels + y * info.canvas_width * RGBA, y, 0, TIDE_RGB, .step = RGBA});
+        canvas_take_row(target,
+                        (stored_row){pixels + y * info.canvas_width * RGBA, y, 0, TIDE_RGB, .step = RGBA});
     WebPAnimDecoderDelete(frames);
     TIDE_EXPECT(is_sound, damaged);
     return TIDE_OK;
@@ -73,7 +75,8 @@ static tide_status encode(FILE *stream, const tide_image *image, int quality)
         return fail_for_memory();
     canvas target = {{0, 0, rgb.height, rgb.width}, TIDE_RGB, TIDE_UINT8, rgb.data, rgb.channels, rgb.pitch};
     for (int64_t y = 0; y < image->height; y++)
-        canvas_take_row(&target, (stored_row){(uint8_t *)image->data + y * image->pitch, y, 0, TIDE_GRAY, .step = 1});
+        canvas_take_row(&target,
+                        (stored_row){(uint8_t *)image->data + y * image->pitch, y, 0, TIDE_GRAY, .step = 1});
     tide_status status = encode_rgb(stream, &rgb, quality);
     free(rgb.data);
     return status;

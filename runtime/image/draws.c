@@ -35,7 +35,8 @@ static tide_image_size whole_pixels(double height, double width)
     return (tide_image_size){tide_max((int64_t)height, 1), tide_max((int64_t)width, 1)};
 }
 
-static tide_image_size draw_size(const tide_random_crop *crop, double height, double width, tide_generator key)
+static tide_image_size draw_size(const tide_random_crop *crop, double height, double width,
+                                 tide_generator key)
 {
     const double *share = crop->area, *ratio = crop->aspect_ratio;
     double area = height * width;
@@ -62,7 +63,8 @@ static int64_t draw_place(tide_generator key, uint64_t draw, int64_t slack)
     return (int64_t)tide_random_below(tide_philox_bits(key, draw), (uint64_t)slack + 1);
 }
 
-tide_image_window tide_random_crop_draw(const tide_random_crop *crop, tide_image_size size, tide_generator key)
+tide_image_window tide_random_crop_draw(const tide_random_crop *crop, tide_image_size size,
+                                        tide_generator key)
 {
     tide_image_size part = draw_size(crop, (double)size.height, (double)size.width, key);
     return (tide_image_window){draw_place(key, TOP_DRAW, size.height - part.height),

@@ -130,7 +130,7 @@ static void sample_catmull_rom(axis *a, double x)
 
 typedef struct method {
     sampler *sample;
-    double width;     /* of its kernel, in source pixels */
+    double width;      /* of its kernel, in source pixels */
     bool is_stretched; /* the kernel widens as the axis shrinks */
 } method;
 
@@ -153,7 +153,8 @@ static method method_for(tide_image_size from, tide_image_size to, tide_resampli
     if (resampling.antialias)
         return pillow[kind];
     if (kind == TIDE_INTERPOLATE_AUTO)
-        kind = to.height * to.width >= from.height * from.width ? TIDE_INTERPOLATE_BILINEAR : TIDE_INTERPOLATE_AREA;
+        kind = to.height * to.width >= from.height * from.width ? TIDE_INTERPOLATE_BILINEAR
+                                                                : TIDE_INTERPOLATE_AREA;
     if (kind == TIDE_INTERPOLATE_AREA && (to.height > from.height || to.width > from.width))
         return (method){sample_growing_area, 2, false};
     return opencv[kind];

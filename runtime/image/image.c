@@ -76,7 +76,8 @@ tide_status tide_image_decode(const tide_image *out, tide_bytes encoded, tide_im
                               const tide_image_window *crop)
 {
     TIDE_TRY(tide_image_check(out));
-    TIDE_REQUIRE((unsigned)decoding.color_space <= TIDE_GRAY, "there is no colour space %d", decoding.color_space);
+    TIDE_REQUIRE((unsigned)decoding.color_space <= TIDE_GRAY, "there is no colour space %d",
+                 decoding.color_space);
     TIDE_TRY(load_codecs());
     return codecs->decode(out, encoded, decoding, crop);
 }

@@ -41,7 +41,8 @@ TIDE_INLINE void reverse(void *row, tide_dtype dtype, int64_t start, int64_t cou
     }
 }
 
-TIDE_INLINE void write_rows(const writing job, tide_dtype from, tide_dtype to, int channels, bool channels_last)
+TIDE_INLINE void write_rows(const writing job, tide_dtype from, tide_dtype to, int channels,
+                            bool channels_last)
 {
     const int64_t width = job.source.width, plane = job.source.height * width;
     for (int64_t y = 0; y < job.source.height; y++) {
@@ -84,15 +85,16 @@ TIDE_DEFINE_BUILDS(write_image, writing)
 tide_status tide_normalization_check(const tide_normalization *normalization, int64_t channels)
 {
     for (int64_t c = 0; c < channels; c++) {
-        TIDE_REQUIRE(isfinite(normalization->mean[c]), "mean must be finite, not %g", (double)normalization->mean[c]);
+        TIDE_REQUIRE(isfinite(normalization->mean[c]), "mean must be finite, not %g",
+                     (double)normalization->mean[c]);
         TIDE_REQUIRE(isnormal(normalization->std[c]), "std must be finite and not 0, not %g",
                      (double)normalization->std[c]);
     }
     return TIDE_OK;
 }
 
-tide_status tide_image_normalize(float *out, const tide_image *source, const tide_normalization *normalization,
-                                 bool mirrors)
+tide_status tide_image_normalize(float *out, const tide_image *source,
+                                 const tide_normalization *normalization, bool mirrors)
 {
     TIDE_TRY(tide_image_check(source));
     TIDE_TRY(tide_normalization_check(normalization, source->channels));

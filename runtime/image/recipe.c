@@ -15,7 +15,8 @@ tide_status tide_image_recipe_check(const tide_image_recipe *recipe)
     TIDE_REQUIRE(recipe->crop == TIDE_CROP_NONE || has_size(recipe), "a crop needs a size to be resized to");
     if (recipe->crop == TIDE_CROP_RANDOM)
         TIDE_TRY(tide_random_crop_check(&recipe->random_crop));
-    TIDE_REQUIRE(recipe->crop != TIDE_CROP_CENTER || (recipe->center_fraction > 0 && recipe->center_fraction <= 1),
+    TIDE_REQUIRE(recipe->crop != TIDE_CROP_CENTER ||
+                     (recipe->center_fraction > 0 && recipe->center_fraction <= 1),
                  "crop_fraction must be in (0, 1], not %g", recipe->center_fraction);
     TIDE_REQUIRE(recipe->mirror_probability >= 0 && recipe->mirror_probability <= 1,
                  "the probability of a mirror must be in [0, 1], not %g", recipe->mirror_probability);
@@ -23,7 +24,8 @@ tide_status tide_image_recipe_check(const tide_image_recipe *recipe)
         return TIDE_OK;
     TIDE_REQUIRE(recipe->dtype == TIDE_FLOAT32, "dtype must be uint8 or float32, not %s",
                  tide_dtype_name(recipe->dtype));
-    return tide_normalization_check(&recipe->normalization, tide_color_channels(recipe->decoding.color_space));
+    return tide_normalization_check(&recipe->normalization,
+                                    tide_color_channels(recipe->decoding.color_space));
 }
 
 static tide_shape shape_for(const tide_image_recipe *recipe, tide_image_size size)
@@ -42,7 +44,8 @@ tide_status tide_image_recipe_shape(tide_shape *out, const tide_image_recipe *re
     return TIDE_OK;
 }
 
-static tide_image_window window_for(const tide_image_recipe *recipe, tide_image_size whole, tide_generator key)
+static tide_image_window window_for(const tide_image_recipe *recipe, tide_image_size whole,
+                                    tide_generator key)
 {
     if (recipe->crop == TIDE_CROP_RANDOM)
         return tide_random_crop_draw(&recipe->random_crop, whole, key);
@@ -61,16 +64,17 @@ static tide_status scratch_image(tide_image *out, tide_pool *pool, tide_image_si
     return pixels ? TIDE_OK : TIDE_OUT_OF_MEMORY;
 }
 
-static tide_status run_in(tide_pool *pool, void *out, const tide_shape *shape, const tide_image_recipe *recipe,
-                          tide_bytes encoded, tide_generator key)
+static tide_status run_in(tide_pool *pool, void *out, const tide_shape *shape,
+                          const tide_image_recipe *recipe, tide_bytes encoded, tide_generator key)
 {
     tide_image_size whole;
     TIDE_TRY(tide_image_probe(&whole, encoded, recipe->decoding));
     tide_image_size size = has_size(recipe) ? recipe->size : whole;
     tide_shape own = shape_for(recipe, size);
-    TIDE_REQUIRE(tide_shape_equal(&own, shape),
-                 "the image has the shape %s, but its batch takes %s\n  hint: give a size, to resize them all",
-                 TIDE_SHOW_SHAPE(&own), TIDE_SHOW_SHAPE(shape));
+    TIDE_REQUIRE(
+        tide_shape_equal(&own, shape),
+        "the image has the shape %s, but its batch takes %s\n  hint: give a size, to resize them all",
+        TIDE_SHOW_SHAPE(&own), TIDE_SHOW_SHAPE(shape));
 
     int64_t channels = tide_color_channels(recipe->decoding.color_space);
     tide_image_window window = window_for(recipe, whole, key);

@@ -64,12 +64,23 @@ TIDE_INLINE void resize_across(float *restrict out, const resizing *job, int64_t
     for (int64_t i = 0; i < length; i++)
         line[i] = levels[i];
     switch (job->across.taps) {
-    case 1: filter_line(out, job, 1); break;
-    case 2: filter_line(out, job, 2); break;
-    case 3: filter_line(out, job, 3); break;
-    case 4: filter_line(out, job, 4); break;
-    case 5: filter_line(out, job, 5); break;
-    default: filter_line(out, job, 0);
+    case 1:
+        filter_line(out, job, 1);
+        break;
+    case 2:
+        filter_line(out, job, 2);
+        break;
+    case 3:
+        filter_line(out, job, 3);
+        break;
+    case 4:
+        filter_line(out, job, 4);
+        break;
+    case 5:
+        filter_line(out, job, 5);
+        break;
+    default:
+        filter_line(out, job, 0);
     }
     for (int64_t i = 0, count = job->rounds_between ? job->ring_pitch : 0; i < count; i++)
         out[i] = (float)level(out[i]);
@@ -120,7 +131,8 @@ static tide_status resize_in(tide_pool *pool, resizing *job, tide_resampling res
 {
     enum { WIDEST_VECTOR = 16 };
     const tide_image *out = &job->out, *source = &job->source;
-    TIDE_TRY(tide_filters_make(&job->across, &job->down, pool, (tide_image_size){source->height, source->width},
+    TIDE_TRY(tide_filters_make(&job->across, &job->down, pool,
+                               (tide_image_size){source->height, source->width},
                                (tide_image_size){out->height, out->width}, resampling));
     TIDE_REQUIRE(tide_min(source->height, job->down.taps * out->height) * out->width <= TIDE_MAX_IMAGE_PIXELS,
                  "resizing " TIDE_I64 " by " TIDE_I64 " to " TIDE_I64 " by " TIDE_I64

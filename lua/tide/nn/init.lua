@@ -40,6 +40,12 @@ for _, part in ipairs({ "", "Encoder", "EncoderLayer", "Decoder", "DecoderLayer"
   DEFERRED["Transformer" .. part] = function(name) return require("tide.nn.layers.transformer")[name] end
 end
 
+for _, name in ipairs({
+  "OFRecordImageDecoder", "OFRecordImageDecoderRandomCrop", "CoinFlip", "CropMirrorNormalize", "image",
+}) do
+  DEFERRED[name] = function() return require("tide.image.modules")[name] end
+end
+
 return setmetatable(nn, {
   __index = function(_, name)
     if DEFERRED[name] then

@@ -131,6 +131,23 @@ local function check_rule(owner, setting, args)
   end
 end
 
+---A `signature` that also checks each setting's rule.
+---@param owner string
+---@param settings (tide.nn.Setting|"*")[]
+---@return fun(...: any): table<string, any>
+function layer.parser(owner, settings)
+  local parse = signature(owner, settings)
+  return function(...)
+    local args = parse(...)
+    for _, setting in ipairs(settings) do
+      if setting ~= "*" then
+        check_rule(owner, setting, args)
+      end
+    end
+    return args
+  end
+end
+
 ---For the `forward` of each layer, the other methods that see its input.
 ---@type table<function, table<string, function>>
 local seals = {}
@@ -156,7 +173,7 @@ end
 ---@return any class
 function layer.define(name, declaration)
   local class, settings = Module:extend(name), {}
-  local parse = signature(name, declaration)
+  local parse = layer.parser(name, declaration)
   for _, setting in ipairs(declaration) do
     settings[#settings + 1] = setting ~= "*" and setting or nil
   end
@@ -164,7 +181,6 @@ function layer.define(name, declaration)
   function class:init(...)
     local args = parse(...)
     for _, setting in ipairs(settings) do
-      check_rule(name, setting, args)
       local value = args[setting[1]]
       if setting.is_field ~= false then
         self[setting[1]] = type(value) == "table" and table.move(value, 1, #value, 1, {}) or value

@@ -65,7 +65,8 @@ typedef enum tide_image_format { TIDE_JPEG, TIDE_PNG, TIDE_WEBP } tide_image_for
 
 /* A file's bytes for a uint8 image, grey or RGB; release them with free(). `quality` is from 1 to 100.
  * PNG ignores it, and at 100 WebP loses nothing. */
-tide_status tide_image_encode(tide_bytes *out, const tide_image *image, tide_image_format format, int quality);
+tide_status tide_image_encode(tide_bytes *out, const tide_image *image, tide_image_format format,
+                              int quality);
 
 /* Random choices -------------------------------------------------------------------------- */
 
