@@ -14,6 +14,7 @@ local GROUPS = {
   "layers.batch_norm",
   "layers.embedding",
   "layers.pooling",
+  "layers.recurrent",
   "layers.sample_norm",
   "layers.spatial",
   "layers.stateless",

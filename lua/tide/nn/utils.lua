@@ -6,7 +6,7 @@ local signature = require("tide.signature")
 local ops = core.functions
 
 ---@class tide.nn.utils
-local utils = {}
+local utils = { rnn = require("tide.nn.sequences") }
 
 local PARAMETERS, FOREACH = { "parameters", "tensor|list" }, { "foreach", "boolean", optional = true }
 
