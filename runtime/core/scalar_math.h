@@ -35,43 +35,135 @@ TIDE_INLINE float tide_polynomial(float x, const float *c, int count)
     return sum;
 }
 
-/* e^x = 2^n e^r with |r| <= ln(2)/2. */
-TIDE_INLINE float tide_expf(float x)
+/* Adding it leaves the nearest integer in the low bits. */
+#define TIDE_ROUNDER 0x1.8p23f
+
+/* 2^n e^r, for |r| <= ln(2)/2 and n + TIDE_ROUNDER in `shifted`. */
+TIDE_INLINE float tide_scaled_expf(float r, float shifted)
 {
     static const float exp_tail[] = {5.000000000e-01f, 1.666651815e-01f, 4.166620597e-02f, 8.368908428e-03f,
                                      1.395052182e-03f};
-    const float rounder = 0x1.8p23f; /* adding it leaves the nearest integer in the low bits */
-    float clamped = x < -104.0f ? -104.0f : x;
-    clamped = clamped > 89.0f ? 89.0f : clamped;
-    float shifted = clamped * 1.44269504f + rounder;
-    float n = shifted - rounder;
-    float r = (clamped - n * 0.693359375f) + n * 2.12194440e-4f; /* ln 2, in two exact parts */
-
     float tail = tide_polynomial(r, exp_tail, 5);
     float power = 1.0f + (r + r * r * tail);
 
     /* 2^n in two factors, as n reaches past both ends of the exponent's range. */
-    int32_t whole = (int32_t)(tide_float_bits(shifted) - tide_float_bits(rounder));
+    int32_t whole = (int32_t)(tide_float_bits(shifted) - tide_float_bits(TIDE_ROUNDER));
     int32_t half = whole >> 1;
     return power * tide_bits_float((uint32_t)(half + 127) << 23) *
            tide_bits_float((uint32_t)(whole - half + 127) << 23);
 }
 
-/* x = 2^n m with m in [sqrt(1/2), sqrt(2)), and log m = 2 atanh((m - 1) / (m + 1)). */
-TIDE_INLINE float tide_logf(float x)
+TIDE_INLINE float tide_expf(float x)
+{
+    float clamped = x < -104.0f ? -104.0f : x;
+    clamped = clamped > 89.0f ? 89.0f : clamped;
+    float shifted = clamped * 1.44269504f + TIDE_ROUNDER;
+    float n = shifted - TIDE_ROUNDER;
+    float r = (clamped - n * 0.693359375f) + n * 2.12194440e-4f; /* ln 2, in two exact parts */
+    return tide_scaled_expf(r, shifted);
+}
+
+/* The exponent is a double for tide_powf, whose logarithm needs more bits than a float has. */
+TIDE_INLINE float tide_exp2f(double x)
+{
+    float clamped = (float)x < -152.0f ? -152.0f : (float)x;
+    clamped = clamped > 129.0f ? 129.0f : clamped;
+    float shifted = clamped + TIDE_ROUNDER;
+    float r = (float)((x - (double)(shifted - TIDE_ROUNDER)) * M_LN2);
+    return tide_scaled_expf(fabsf(r) > 0.5f ? 0.0f : r, shifted);
+}
+
+TIDE_INLINE float tide_expm1f(float x)
+{
+    static const float taylor[] = {1 / 2.0f,   1 / 6.0f,    1 / 24.0f,   1 / 120.0f,
+                                   1 / 720.0f, 1 / 5040.0f, 1 / 40320.0f};
+    float near_zero = copysignf(x + x * x * tide_polynomial(x, taylor, 7), x);
+    return fabsf(x) < 0.5f ? near_zero : tide_expf(x) - 1.0f;
+}
+
+/* A positive number as 2^exponent (1 + fraction), with 1 + fraction in [sqrt(1/2), sqrt(2)). */
+typedef struct tide_split {
+    float exponent, fraction;
+} tide_split;
+
+TIDE_INLINE tide_split tide_splitf(float x)
 {
     const uint32_t sqrt_half = 0x3F3504F3u;
     uint32_t bits = tide_float_bits(x < 0x1p-126f ? x * 0x1p23f : x) - sqrt_half;
-    float n = (float)((int32_t)bits >> 23) - (x < 0x1p-126f ? 23.0f : 0.0f);
-    float f = tide_bits_float((bits & 0x7FFFFFu) + sqrt_half) - 1.0f;
+    return (tide_split){(float)((int32_t)bits >> 23) - (x < 0x1p-126f ? 23.0f : 0.0f),
+                        tide_bits_float((bits & 0x7FFFFFu) + sqrt_half) - 1.0f};
+}
 
+/* `logarithm` if x is positive and finite, and otherwise what every logarithm of x is. */
+TIDE_INLINE float tide_log_or_limit(float x, float logarithm)
+{
+    logarithm = x < INFINITY ? logarithm : x;
+    logarithm = x == 0.0f ? -INFINITY : logarithm;
+    return x < 0.0f ? NAN : logarithm;
+}
+
+/* log(1 + f) = 2 atanh(f / (2 + f)). */
+TIDE_INLINE float tide_logf(float x)
+{
+    float n = tide_splitf(x).exponent, f = tide_splitf(x).fraction;
     float s = f / (2.0f + f), z = s * s;
     float series = z * (2.0f / 3 + z * (2.0f / 5 + z * (2.0f / 7 + z * (2.0f / 9))));
-    float result = n * 0.693359375f + ((f - s * (f - series)) - n * 2.12194440e-4f);
+    return tide_log_or_limit(x, n * 0.693359375f + ((f - s * (f - series)) - n * 2.12194440e-4f));
+}
 
-    result = x < INFINITY ? result : x;
-    result = x == 0.0f ? -INFINITY : result;
-    return x < 0.0f ? NAN : result;
+/* The same series in base 2, to about 34 bits, so that exact powers round to whole logarithms. */
+TIDE_INLINE double tide_wide_log2f(float x)
+{
+    double f = (double)tide_splitf(x).fraction, s = f / (2 + f), z = s * s;
+    double series = 2 + z * (2.0 / 3 + z * (2.0 / 5 + z * (2.0 / 7 + z * (2.0 / 9 + z * (2.0 / 11)))));
+    return (double)tide_log_or_limit(x, tide_splitf(x).exponent) + s * series * M_LOG2E;
+}
+
+TIDE_INLINE float tide_powf(float x, float y)
+{
+    float power = tide_exp2f((double)y * tide_wide_log2f(fabsf(x)));
+    float from_even = fabsf(y - 2.0f * rintf(y / 2));
+    power = ((fabsf(x) == 1.0f) & (fabsf(y) == INFINITY)) ? 1.0f : power;
+    power = from_even == 1.0f ? copysignf(power, x) : power;
+    power = ((x < 0.0f) & (x > -INFINITY) & (rintf(y) != y)) ? NAN : power;
+    return ((x == 1.0f) | (y == 0.0f)) ? 1.0f : power;
+}
+
+/* An angle as turns in [-1/2, 1/2], however large it is. 1 / 2pi is in parts of 28 bits, so that each
+ * product is exact and so is dropping its whole turns. */
+TIDE_INLINE double tide_turns(float angle)
+{
+    static const double parts[] = {0x1.45f306cp-3,   0x1.c9c882ap-31, 0x1.4fe13a8p-61, 0x1.f47d4dp-88,
+                                   0x1.bb81b6cp-115, 0x1.4acc9ep-145, 0x1.0e4107cp-172};
+    double turns = 0;
+#pragma GCC unroll 7
+    for (int i = 0; i < 7; i++) {
+        turns += (double)angle * parts[i];
+        turns -= rint(turns);
+    }
+    return turns;
+}
+
+/* For at most a quarter turn. */
+TIDE_INLINE float tide_sine_of_turns(double turns)
+{
+    static const float taylor[] = {-1 / 6.0f,     1 / 120.0f,       -1 / 5040.0f,
+                                   1 / 362880.0f, -1 / 39916800.0f, 1 / 6227020800.0f};
+    double angle = 2 * M_PI * turns;
+    float z = (float)(angle * angle);
+    return (float)(angle + angle * (double)(z * tide_polynomial(z, taylor, 6)));
+}
+
+TIDE_INLINE float tide_sinf(float x)
+{
+    double turns = tide_turns(x), size = fabs(turns), mirrored = 0.5 - size;
+    float sine = tide_sine_of_turns(copysign(mirrored < size ? mirrored : size, turns));
+    return x == 0.0f ? x : sine;
+}
+
+TIDE_INLINE float tide_cosf(float x)
+{
+    return tide_sine_of_turns(0.25 - fabs(tide_turns(x)));
 }
 
 /* The quotient cancels the rounding of 1 + x. */
@@ -163,6 +255,11 @@ TIDE_INLINE int64_t tide_same_int(int64_t x)
 #define s_exp(x) TIDE_BY_REAL(x, tide_expf, exp)(x)
 #define s_log(x) TIDE_BY_REAL(x, tide_logf, log)(x)
 #define s_log1p(x) TIDE_BY_REAL(x, tide_log1pf, log1p)(x)
+#define s_expm1(x) TIDE_BY_REAL(x, tide_expm1f, expm1)(x)
+#define s_pow(x, y) TIDE_BY_TYPE(x, tide_powf, pow, tide_pow_int)(x, y)
+#define s_sin(x) TIDE_BY_REAL(x, tide_sinf, sin)(x)
+#define s_cos(x) TIDE_BY_REAL(x, tide_cosf, cos)(x)
+#define s_copysign(x, y) TIDE_BY_REAL(x, copysignf, copysign)(x, y)
 #define s_tanh(x) TIDE_BY_REAL(x, tide_tanhf, tanh)(x)
 #define s_erf(x) TIDE_BY_REAL(x, tide_erff, erf)(x)
 #define s_sqrt(x) TIDE_BY_REAL(x, sqrtf, sqrt)(x)
@@ -182,10 +279,6 @@ TIDE_INLINE int64_t tide_same_int(int64_t x)
 #define s_normal_cdf_tanh(x) s_sigmoid((x) * ((T)S_CDF_LINEAR + (T)S_CDF_CUBIC * (x) * (x)))
 
 /* These call libm for each element. */
-#define s_expm1(x) TIDE_BY_REAL(x, expm1f, expm1)(x)
-#define s_sin(x) TIDE_BY_REAL(x, sinf, sin)(x)
-#define s_cos(x) TIDE_BY_REAL(x, cosf, cos)(x)
-#define s_pow(x, y) TIDE_BY_TYPE(x, powf, pow, tide_pow_int)(x, y)
 #define s_fmod(x, y) TIDE_BY_TYPE(x, fmodf, fmod, tide_fmod_int)(x, y)
 #define s_floor_divide(x, y) \
     TIDE_BY_TYPE(x, tide_floor_divide, tide_floor_divide, tide_floor_divide_int)(x, y)
