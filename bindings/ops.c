@@ -185,10 +185,20 @@ static void set_operators(lua_State *L)
         const char *metamethod, *id;
         int arity;
     } operators[] = {
-        {"__add", "add", 2},          {"__sub", "sub", 2},        {"__mul", "mul", 2},
-        {"__div", "div", 2},          {"__mod", "remainder", 2},  {"__idiv", "floor_divide", 2},
-        {"__pow", "pow", 2},          {"__unm", "neg", 1},        {"__bnot", "bitwise_not", 1},
-        {"__band", "bitwise_and", 2}, {"__bor", "bitwise_or", 2}, {"__bxor", "bitwise_xor", 2},
+        {"__add", "add", 2},
+        {"__sub", "sub", 2},
+        {"__mul", "mul", 2},
+        {"__div", "div", 2},
+        {"__mod", "remainder", 2},
+        {"__idiv", "floor_divide", 2},
+        {"__pow", "pow", 2},
+        {"__unm", "neg", 1},
+        {"__bnot", "bitwise_not", 1},
+        {"__band", "bitwise_and", 2},
+        {"__bor", "bitwise_or", 2},
+        {"__bxor", "bitwise_xor", 2},
+        {"__shl", "bitwise_left_shift", 2},
+        {"__shr", "bitwise_right_shift", 2},
     };
     for (size_t i = 0; i < sizeof operators / sizeof *operators; i++) {
         push_function(L, index_of(L, operators[i].id), 1, false, operators[i].arity);

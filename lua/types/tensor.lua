@@ -42,6 +42,8 @@
 ---@operator band(tide.Operand): tide.Tensor
 ---@operator bor(tide.Operand): tide.Tensor
 ---@operator bxor(tide.Operand): tide.Tensor
+---@operator shl(tide.Operand): tide.Tensor
+---@operator shr(tide.Operand): tide.Tensor
 ---@operator unm: tide.Tensor
 ---@operator bnot: tide.Tensor
 ---@operator len: integer

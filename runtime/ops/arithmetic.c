@@ -3,7 +3,6 @@
 
 /* Each gradient reads the other operand. */
 #define ON_THE_OTHER .reads = {TIDE_ARG(1), TIDE_ARG(0)}
-#define ON_BOTH .reads = {TIDE_ARG(0) | TIDE_ARG(1), TIDE_ARG(0) | TIDE_ARG(1)}
 
 static void pass_on_sum(tide_builder *b, tide_vjp *v, double other_factor)
 {
@@ -153,7 +152,7 @@ static void power_vjp(tide_builder *b, tide_vjp *v)
 TIDE_POINTWISE(power, NUMBERS, (x, y), s_pow(x, y),
     "_power(Operand input, Operand exponent) -> Tensor",
     .doc = "Each element to any power.",
-    .vjp = power_vjp, ON_BOTH, .domain = {0.3, 3});
+    .vjp = power_vjp, TIDE_ON_BOTH, .domain = {0.3, 3});
 
 static tide_status pow_compose(tide_builder *b, tide_call *call)
 {
@@ -204,7 +203,7 @@ static void maximum_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_BINARY(maximum, ANY_DTYPE, s_max(x, y),
     .doc = "The larger of each pair of elements; NaN wins.",
-    .vjp = maximum_vjp, ON_BOTH);
+    .vjp = maximum_vjp, TIDE_ON_BOTH);
 
 static void minimum_vjp(tide_builder *b, tide_vjp *v)
 {
@@ -213,7 +212,7 @@ static void minimum_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_BINARY(minimum, ANY_DTYPE, s_min(x, y),
     .doc = "The smaller of each pair of elements; NaN wins.",
-    .vjp = minimum_vjp, ON_BOTH);
+    .vjp = minimum_vjp, TIDE_ON_BOTH);
 
 /* Unlike maximum and minimum, a clamp gives the whole gradient to an input that is on a bound. */
 static void pass_on_bound(tide_builder *b, tide_vjp *v, const tide_op *within, const tide_op *beyond)
@@ -233,7 +232,7 @@ static void clamp_min_vjp(tide_builder *b, tide_vjp *v)
 TIDE_POINTWISE(clamp_min, ANY_DTYPE, (x, low), s_max(x, low),
     "clamp_min(Tensor input, Operand min) -> Tensor",
     .doc = "Raises each element to at least min.",
-    .traits = TIDE_IN_PLACE, .vjp = clamp_min_vjp, ON_BOTH);
+    .traits = TIDE_IN_PLACE, .vjp = clamp_min_vjp, TIDE_ON_BOTH);
 
 static void clamp_max_vjp(tide_builder *b, tide_vjp *v)
 {
@@ -243,7 +242,7 @@ static void clamp_max_vjp(tide_builder *b, tide_vjp *v)
 TIDE_POINTWISE(clamp_max, ANY_DTYPE, (x, high), s_min(x, high),
     "clamp_max(Tensor input, Operand max) -> Tensor",
     .doc = "Lowers each element to at most max.",
-    .traits = TIDE_IN_PLACE, .vjp = clamp_max_vjp, ON_BOTH);
+    .traits = TIDE_IN_PLACE, .vjp = clamp_max_vjp, TIDE_ON_BOTH);
 
 static tide_status clamp(tide_builder *b, tide_call *call)
 {

@@ -16,6 +16,11 @@ TIDE_UNARY(isinf, ANY_DTYPE, s_isinf(x), .doc = "Where input is infinite.", TEST
 TIDE_UNARY(isfinite, ANY_DTYPE, !(s_isnan(x) | s_isinf(x)),
     .doc = "Where input is neither infinite nor NaN.", TEST);
 
+TIDE_UNARY(isposinf, ANY_DTYPE, s_isinf(x) & (x > 0), .doc = "Where input is plus infinity.", TEST);
+TIDE_UNARY(isneginf, ANY_DTYPE, s_isinf(x) & (x < 0), .doc = "Where input is minus infinity.", TEST);
+TIDE_UNARY(signbit, FLOATS, s_copysign((T)1, x) < 0,
+    .doc = "Where input is negative, or -0.", .traits = TIDE_PREDICATE | TIDE_TO_FLOAT);
+
 TIDE_POINTWISE(isclose, FLOATS, (x, y, rtol, atol, equal_nan),
     (x == y) | (!s_isinf(x - y) & (s_abs(x - y) <= atol + rtol * s_abs(y))) |
         ((equal_nan != 0) & s_isnan(x) & s_isnan(y)),
@@ -36,6 +41,13 @@ TIDE_BINARY(bitwise_and, BITS, x & y, .doc = "The bits set in both.", .traits = 
 TIDE_BINARY(bitwise_or, BITS, x | y, .doc = "The bits set in either.", .traits = TIDE_IN_PLACE);
 TIDE_BINARY(bitwise_xor, BITS, x ^ y,
     .doc = "The bits set in exactly one.", .traits = TIDE_IN_PLACE);
+
+TIDE_BINARY(bitwise_left_shift, INTEGERS, (y < 0) | (y > 63) ? 0 : x * ((T)1 << (y & 63)),
+    .doc = "input times 2^other, wrapping. A negative shift moves every bit out.",
+    .traits = TIDE_IN_PLACE);
+TIDE_BINARY(bitwise_right_shift, INTEGERS, x >> ((y < 0) | (y > 63) ? 63 : y),
+    .doc = "input over 2^other, rounded down: unlike Lua's >> on numbers, it keeps the sign.",
+    .traits = TIDE_IN_PLACE);
 
 static tide_status bitwise_not(tide_builder *b, tide_call *call)
 {

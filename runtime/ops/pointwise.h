@@ -2,8 +2,8 @@
  *
  * The expression is compiled into a vector loop for every instruction set and kept as text for
  * back ends that compile their own. It computes in T (float, double or int64_t), may call the s_
- * functions of core/scalar_math.h, and should write constants as (T)0.5. The operands are the
- * signature's leading parameters; those of type Tensor or Operand decide the dtype. */
+ * functions of core/scalar_math.h and core/special_math.h, and should write constants as (T)0.5. The
+ * operands are the signature's leading parameters; those of type Tensor or Operand decide the dtype. */
 #pragma once
 
 #include "core/isa.h"
@@ -36,7 +36,7 @@ tide_status tide_infer_pointwise(tide_call *call);
 /* The dtype that tensors and scalars promote to together, by PyTorch's rules. Skips None. */
 tide_dtype tide_promote_values(const tide_value *values, int count);
 
-/* `set` is FLOATS, NUMBERS, BITS or ANY_DTYPE; `operands` is a parenthesised list of names. Then
+/* `set` is FLOATS, NUMBERS, INTEGERS, BITS or ANY_DTYPE; `operands` is a parenthesised list of names. Then
  * come the signature and fields of tide_op. */
 #define TIDE_POINTWISE(name, set, operands, expression, ...) \
     TIDE_DEFINE_POINTWISE(name, set, operands, expression, #expression, __VA_ARGS__)
@@ -60,6 +60,12 @@ tide_dtype tide_promote_values(const tide_value *values, int count);
         v->grad_in[0] = (expression); \
     }
 
+/* Fields that many pointwise ops share. */
+#define TIDE_REAL_FUNCTION .traits = TIDE_IN_PLACE | TIDE_TO_FLOAT
+#define TIDE_ON_INPUT .reads = {TIDE_ARG(0)}
+#define TIDE_ON_RESULT .reads = {TIDE_RESULT(0)}
+#define TIDE_ON_BOTH .reads = {TIDE_ARG(0) | TIDE_ARG(1), TIDE_ARG(0) | TIDE_ARG(1)}
+
 /* The machinery --------------------------------------------------------------------------- */
 
 #define TIDE_DEFINE_POINTWISE(name, set, operands, expression, text, signature, ...) \
@@ -76,6 +82,7 @@ tide_dtype tide_promote_values(const tide_value *values, int count);
 #define TIDE_TYPES_OF_FLOATS(isa, target, M, ...) \
     M(isa, target, float, __VA_ARGS__) M(isa, target, double, __VA_ARGS__)
 #define TIDE_TYPES_OF_NUMBERS(...) TIDE_TYPES_OF_BITS(__VA_ARGS__) TIDE_TYPES_OF_FLOATS(__VA_ARGS__)
+#define TIDE_TYPES_OF_INTEGERS TIDE_TYPES_OF_BITS
 #define TIDE_TYPES_OF_ANY_DTYPE TIDE_TYPES_OF_NUMBERS
 
 #define TIDE_OPERAND_ARRAY(name) *name##_array = *in++

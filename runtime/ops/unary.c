@@ -1,10 +1,6 @@
 /* Functions of one number. */
 #include "ops/pointwise.h"
 
-#define ON_INPUT .reads = {TIDE_ARG(0)}
-#define ON_RESULT .reads = {TIDE_RESULT(0)}
-#define REAL_FUNCTION .traits = TIDE_IN_PLACE | TIDE_TO_FLOAT
-
 TIDE_GRADIENT(neg, TIDE_CALL(b, neg, grad))
 TIDE_UNARY(neg, NUMBERS, -x,
     .doc = "Negates each element.",
@@ -13,57 +9,57 @@ TIDE_UNARY(neg, NUMBERS, -x,
 TIDE_GRADIENT(abs, TIDE_CALL(b, mul, grad, TIDE_CALL(b, sign, x)))
 TIDE_UNARY(abs, NUMBERS, s_abs(x),
     .doc = "The absolute value of each element.",
-    .traits = TIDE_IN_PLACE, .vjp = abs_vjp, ON_INPUT);
+    .traits = TIDE_IN_PLACE, .vjp = abs_vjp, TIDE_ON_INPUT);
 
 TIDE_GRADIENT(square, TIDE_CALL(b, mul, grad, TIDE_CALL(b, mul, x, 2)))
 TIDE_UNARY(square, NUMBERS, x * x,
     .doc = "The square of each element.",
-    .traits = TIDE_IN_PLACE | TIDE_TO_NUMBER, .vjp = square_vjp, ON_INPUT);
+    .traits = TIDE_IN_PLACE | TIDE_TO_NUMBER, .vjp = square_vjp, TIDE_ON_INPUT);
 
 TIDE_GRADIENT(sqrt, TIDE_CALL(b, div, grad, TIDE_CALL(b, mul, y, 2)))
 TIDE_UNARY(sqrt, FLOATS, s_sqrt(x),
     .doc = "The square root of each element.",
-    REAL_FUNCTION, .vjp = sqrt_vjp, ON_RESULT, .domain = {0.1, 4});
+    TIDE_REAL_FUNCTION, .vjp = sqrt_vjp, TIDE_ON_RESULT, .domain = {0.1, 4});
 
 TIDE_GRADIENT(rsqrt, TIDE_CALL(b, mul, TIDE_CALL(b, mul, grad, -0.5), TIDE_CALL(b, pow, y, 3)))
 TIDE_UNARY(rsqrt, FLOATS, 1 / s_sqrt(x),
     .doc = "The reciprocal of each element's square root.",
-    REAL_FUNCTION, .vjp = rsqrt_vjp, ON_RESULT, .domain = {0.2, 4});
+    TIDE_REAL_FUNCTION, .vjp = rsqrt_vjp, TIDE_ON_RESULT, .domain = {0.2, 4});
 
 TIDE_GRADIENT(reciprocal, TIDE_CALL(b, mul, TIDE_CALL(b, neg, grad), TIDE_CALL(b, square, y)))
 TIDE_UNARY(reciprocal, FLOATS, 1 / x,
     .doc = "One over each element.",
-    REAL_FUNCTION, .vjp = reciprocal_vjp, ON_RESULT, .domain = {0.3, 4});
+    TIDE_REAL_FUNCTION, .vjp = reciprocal_vjp, TIDE_ON_RESULT, .domain = {0.3, 4});
 
 TIDE_GRADIENT(exp, TIDE_CALL(b, mul, grad, y))
 TIDE_UNARY(exp, FLOATS, s_exp(x),
     .doc = "e to the power of each element.",
-    REAL_FUNCTION, .vjp = exp_vjp, ON_RESULT);
+    TIDE_REAL_FUNCTION, .vjp = exp_vjp, TIDE_ON_RESULT);
 
 TIDE_GRADIENT(expm1, TIDE_CALL(b, mul, grad, TIDE_CALL(b, add, y, 1)))
 TIDE_UNARY(expm1, FLOATS, s_expm1(x),
     .doc = "exp(x) - 1, accurate near 0.",
-    REAL_FUNCTION, .vjp = expm1_vjp, ON_RESULT);
+    TIDE_REAL_FUNCTION, .vjp = expm1_vjp, TIDE_ON_RESULT);
 
 TIDE_GRADIENT(log, TIDE_CALL(b, div, grad, x))
 TIDE_UNARY(log, FLOATS, s_log(x),
     .doc = "The natural logarithm of each element.",
-    REAL_FUNCTION, .vjp = log_vjp, ON_INPUT, .domain = {0.2, 8});
+    TIDE_REAL_FUNCTION, .vjp = log_vjp, TIDE_ON_INPUT, .domain = {0.2, 8});
 
 TIDE_GRADIENT(log1p, TIDE_CALL(b, div, grad, TIDE_CALL(b, add, x, 1)))
 TIDE_UNARY(log1p, FLOATS, s_log1p(x),
     .doc = "log(1 + x), accurate near 0.",
-    REAL_FUNCTION, .vjp = log1p_vjp, ON_INPUT, .domain = {-0.8, 8});
+    TIDE_REAL_FUNCTION, .vjp = log1p_vjp, TIDE_ON_INPUT, .domain = {-0.8, 8});
 
 TIDE_GRADIENT(sin, TIDE_CALL(b, mul, grad, TIDE_CALL(b, cos, x)))
 TIDE_UNARY(sin, FLOATS, s_sin(x),
     .doc = "The sine of each element.",
-    REAL_FUNCTION, .vjp = sin_vjp, ON_INPUT);
+    TIDE_REAL_FUNCTION, .vjp = sin_vjp, TIDE_ON_INPUT);
 
 TIDE_GRADIENT(cos, TIDE_CALL(b, mul, TIDE_CALL(b, neg, grad), TIDE_CALL(b, sin, x)))
 TIDE_UNARY(cos, FLOATS, s_cos(x),
     .doc = "The cosine of each element.",
-    REAL_FUNCTION, .vjp = cos_vjp, ON_INPUT);
+    TIDE_REAL_FUNCTION, .vjp = cos_vjp, TIDE_ON_INPUT);
 
 static void erf_vjp(tide_builder *b, tide_vjp *v)
 {
@@ -74,7 +70,7 @@ static void erf_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_UNARY(erf, FLOATS, s_erf(x),
     .doc = "The error function of each element.",
-    REAL_FUNCTION, .vjp = erf_vjp, ON_INPUT, .domain = {-4, 4});
+    TIDE_REAL_FUNCTION, .vjp = erf_vjp, TIDE_ON_INPUT, .domain = {-4, 4});
 
 /* Step functions ---------------------------------------------------------------------------- */
 
@@ -92,6 +88,11 @@ TIDE_UNARY(ceil, NUMBERS, s_ceil(x),
 
 TIDE_UNARY(trunc, NUMBERS, s_trunc(x),
     .doc = "Rounds each element towards zero.", STEP_FUNCTION);
+
+TIDE_GRADIENT(frac, grad)
+TIDE_UNARY(frac, FLOATS, x - s_trunc(x),
+    .doc = "What is left of each element without its whole part.",
+    .traits = TIDE_IN_PLACE, .vjp = frac_vjp);
 
 TIDE_UNARY(round, NUMBERS, s_round(x),
     .doc = "Rounds each element to the nearest whole number, and halves to the even one.",
