@@ -1,6 +1,6 @@
 /* Sorting, and finding elements by their rank. Every sort is stable, and NaN is the largest value. */
 #include "ops/copies.h"
-#include "ops/pointwise.h"
+#include "ops/reduction.h"
 
 static tide_status infer_order(tide_call *call)
 {
@@ -42,6 +42,13 @@ static tide_status return_both(tide_builder *b, tide_call *call, tide_results fo
         tide_return_at(call, i,
                        keepdim ? found.tensors[i] : TIDE_CALL(b, squeeze, found.tensors[i], TIDE_INTS(dim)));
     return TIDE_OK;
+}
+
+tide_status tide_return_chosen(tide_builder *b, tide_call *call, int64_t dim, tide_tensor *position,
+                               bool keepdim)
+{
+    tide_results found = {.tensors = {TIDE_CALL(b, gather, call->args[0], dim, position), position}};
+    return return_both(b, call, found, dim, keepdim);
 }
 
 /* Sorting ----------------------------------------------------------------------------------- */
@@ -134,9 +141,7 @@ static tide_status median_along(tide_builder *b, tide_call *call, bool skips_nan
     int64_t dim = call->args[1].integer;
     TIDE_REQUIRE(tide_shape_length(&x->shape, dim) > 0,
                  "%s has no elements to choose from along dim " TIDE_I64, TIDE_SHOW(x), dim + 1);
-    tide_tensor *position = find_median(b, x, dim, skips_nan);
-    tide_results found = {.tensors = {TIDE_CALL(b, gather, x, dim, position), position}};
-    return return_both(b, call, found, dim, call->args[2].integer);
+    return tide_return_chosen(b, call, dim, find_median(b, x, dim, skips_nan), call->args[2].integer);
 }
 
 static tide_status median_of_all(tide_builder *b, tide_call *call, bool skips_nan)

@@ -38,6 +38,11 @@ tide_tensor *tide_keep_dims(tide_builder *b, tide_tensor *reduced, const tide_te
 /* The shape rule of a reduction whose next parameter is `DType? dtype`. Integers default to int64. */
 tide_status tide_infer_total(tide_call *call);
 
+/* Ends a composite that chose one `position` along a dim of its first argument, which `position` keeps:
+ * returns the element there, and the position. */
+tide_status tide_return_chosen(tide_builder *b, tide_call *call, int64_t dim, tide_tensor *position,
+                               bool keepdim);
+
 /* The machinery --------------------------------------------------------------------------- */
 
 /* Independent totals, so that a fold vectorises, and in the same order on every instruction set. */
