@@ -4,8 +4,10 @@
  *     output, input         pixel           tap, channel    the result's channels
  *     weight                tap, channel    pixel           the output's channels
  *
- * Groups are the batch. Where each has a single channel in and out, they are the columns instead. */
+ * Groups are the batch. Where each has a single channel in and out, they are the columns instead.
+ * Most 3x3 kernels take a shorter way: see winograd.h. */
 #include "backends/cpu/kernels/contract.h"
+#include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/regions.h"
 
 typedef struct convolution_job {
@@ -78,14 +80,13 @@ static int64_t pixel_count(const tide_tensor *x)
     return x->numel / x->shape.dims[1];
 }
 
-/* `target` must be channels-last. */
-static tide_status begin_job(convolution_job *j, const tide_call *call, tide_pool *pool, tide_tensor *source,
-                             const tide_tensor *weight, const tide_tensor *target)
+/* `source` and `target` must be channels-last. */
+static tide_status begin_job(convolution_job *j, const tide_call *call, tide_pool *pool,
+                             const tide_tensor *source, const tide_tensor *weight, const tide_tensor *target)
 {
     tide_convolution c = tide_convolution_of(call->args);
     bool is_depthwise =
         c.groups > 1 && source->shape.dims[1] == c.groups && target->shape.dims[1] == c.groups;
-    TIDE_TRY(tide_cpu_require(&source, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
     *j = (convolution_job){
         .job = {.left = tide_tensor_data(source), .is_lanewise = is_depthwise},
         .source = source,
@@ -140,6 +141,15 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
     if (source->numel == 0) {
         fill_with_bias(target, biases);
         return TIDE_OK;
+    }
+
+    TIDE_TRY(tide_cpu_require(&source, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
+    tide_winograd w;
+    if (tide_winograd_suits(&w, call, source, weight, target)) {
+        bool is_finite;
+        TIDE_TRY(tide_winograd_convolve(&is_finite, &w, biases, pool));
+        if (is_finite)
+            return TIDE_OK;
     }
 
     convolution_job j;
@@ -211,8 +221,17 @@ static tide_status convolution_weight(tide_call *call, tide_pool *pool)
         return TIDE_OK;
     }
 
-    convolution_job j;
+    TIDE_TRY(tide_cpu_require(&input, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
     TIDE_TRY(tide_cpu_require(&output, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
+    tide_winograd w;
+    if (tide_winograd_suits(&w, call, input, weight, output)) {
+        bool is_finite;
+        TIDE_TRY(tide_winograd_derive_weight(&is_finite, &w, pool));
+        if (is_finite)
+            return TIDE_OK;
+    }
+
+    convolution_job j;
     TIDE_TRY(begin_job(&j, call, pool, input, weight, output));
     j.makes_weight = true;
     j.group_step = weight->numel / j.groups;

@@ -1,6 +1,5 @@
 /* Rearranging a right operand so that the tile reads it from front to back. */
 #include "backends/cpu/kernels/tile.h"
-#include "backends/cpu/quads.h"
 
 static void copy_rows(real *panels, int64_t panel_step, int64_t pitch, tide_matrix m)
 {
@@ -16,30 +15,88 @@ static void copy_rows(real *panels, int64_t panel_step, int64_t pitch, tide_matr
     }
 }
 
-/* The first `depth` rows and `columns` columns of `m`, both multiples of 4. */
-static void transpose_squares(real *panel, int64_t pitch, tide_matrix m, int64_t depth, int64_t columns)
+/* Transposing ------------------------------------------------------------------------------- */
+
+/* The lanes of two vectors in turn, from lane `at` of each. */
+#define ZIP_2(at) (at), (at) + LANES
+#define ZIP_4(at) ZIP_2(at), ZIP_2((at) + 1)
+#define ZIP_8(at) ZIP_4(at), ZIP_4((at) + 2)
+#define ZIP_16(at) ZIP_8(at), ZIP_8((at) + 4)
+#if VECTOR_BYTES == 64
+#define ZIP ZIP_16
+#elif VECTOR_BYTES == 32
+#define ZIP ZIP_8
+#elif !defined(TIDE_REAL_IS_DOUBLE)
+#define ZIP ZIP_4
+#else
+#define ZIP ZIP_2
+#endif
+
+#define EVERY_LANE _Pragma("GCC unroll 16")
+
+/* Each round rotates the bits of an element's row and lane by one place. */
+TIDE_INLINE void transpose_square(vec *square)
 {
-    const int64_t size = sizeof(real);
-    for (int64_t j = 0; j < columns; j += 4) {
-        const real *source = m.data + m.offsets[0] + j * m.column_step;
-        for (int64_t k = 0; k < depth; k += 4)
-            tide_transpose_quads((char *)(panel + k * pitch + j), pitch * size, (const char *)(source + k),
-                                 m.column_step * size);
+    EVERY_LANE
+    for (int round = 0; round < __builtin_ctz(LANES); round++) {
+        vec zipped[LANES];
+        EVERY_LANE
+        for (int i = 0; i < LANES / 2; i++) {
+            vec upper = square[i], lower = square[i + LANES / 2];
+            zipped[2 * i] = __builtin_shufflevector(upper, lower, ZIP(0));
+            zipped[2 * i + 1] = __builtin_shufflevector(upper, lower, ZIP(LANES / 2));
+        }
+        EVERY_LANE
+        for (int i = 0; i < LANES; i++)
+            square[i] = zipped[i];
     }
 }
 
-static void gather_panel(real *panel, int64_t pitch, tide_matrix m, bool has_contiguous_columns)
+/* Reads `rows` by `columns` elements, and writes `columns` rows of `lanes` elements, any past `rows`
+ * being 0. None of the three is over LANES. */
+TIDE_INLINE void transpose(real *target, int64_t target_step, const real *source, int64_t source_step,
+                           int64_t rows, int64_t columns, int64_t lanes)
 {
-    if (m.columns % LANES != 0)
-        for (int64_t k = 0; k < m.depth; k++)
-            vec_store(panel + k * pitch + m.columns / LANES * LANES, (vec){0});
+    vec square[LANES];
+    EVERY_LANE
+    for (int i = 0; i < LANES; i++, source += source_step)
+        square[i] = i < rows ? vec_load_first(source, columns) : (vec){0};
+    transpose_square(square);
+    EVERY_LANE
+    for (int i = 0; i < LANES; i++, target += target_step)
+        if (i < columns)
+            vec_store_first(target, square[i], lanes);
+}
 
-    bool by_squares = has_contiguous_columns && sizeof(real) == 4;
-    int64_t depth = by_squares ? m.depth & ~3 : 0, columns = m.columns & ~3;
-    transpose_squares(panel, pitch, m, depth, columns);
-    for (int64_t j = depth == m.depth ? columns : 0; j < m.columns; j++)
-        for (int64_t k = j < columns ? depth : 0; k < m.depth; k++)
-            panel[k * pitch + j] = m.data[m.offsets[k] + j * m.column_step];
+/* How many of the matrix's rows from `k`, up to LANES, are neighbours in memory. */
+static int64_t run_length(const tide_matrix *m, int64_t k)
+{
+    const int64_t *offsets = m->offsets + k, most = tide_min(LANES, m->depth - k);
+    if (most == LANES && tide_offsets_are_contiguous(offsets, LANES))
+        return LANES;
+    int64_t length = 1;
+    while (length < most && offsets[length] == offsets[0] + length)
+        length++;
+    return length;
+}
+
+/* Fills one vector of each row from the first `lanes` columns of `m`. */
+static void gather_vectors(real *panel, int64_t pitch, tide_matrix m, int64_t lanes)
+{
+    for (int64_t k = 0, run; k < m.depth; k += run) {
+        const real *source = m.data + m.offsets[k];
+        real *target = panel + k * pitch;
+        run = run_length(&m, k);
+        if (run == LANES && lanes == LANES) {
+            transpose(target, pitch, source, m.column_step, LANES, LANES, LANES);
+        } else if (run > 1) {
+            transpose(target, pitch, source, m.column_step, lanes, run, LANES);
+        } else {
+            vec_store(target, (vec){0});
+            for (int64_t j = 0; j < lanes; j++)
+                target[j] = source[j * m.column_step];
+        }
+    }
 }
 
 void tide_pack_panels(real *panels, int64_t panel_step, int64_t pitch, tide_matrix source)
@@ -48,11 +105,23 @@ void tide_pack_panels(real *panels, int64_t panel_step, int64_t pitch, tide_matr
         copy_rows(panels, panel_step, pitch, source);
         return;
     }
-    bool has_contiguous_columns = tide_offsets_are_contiguous(source.offsets, source.depth);
-    for (int64_t column = 0; column < source.columns; column += PANEL, panels += panel_step) {
-        tide_matrix part = source;
-        part.data += column * source.column_step;
-        part.columns = tide_min(PANEL, source.columns - column);
-        gather_panel(panels, pitch, part, has_contiguous_columns);
+    for (int64_t j = 0; j < source.columns; j += LANES, source.data += LANES * source.column_step)
+        gather_vectors(panels + j / PANEL * panel_step + j % PANEL, pitch, source,
+                       tide_min(LANES, source.columns - j));
+}
+
+void tide_unpack_panel(real *data, tide_matrix layout, const real *panel, int64_t pitch)
+{
+    for (int64_t j = 0; j < layout.columns; j += LANES) {
+        const int64_t lanes = tide_min(LANES, layout.columns - j);
+        for (int64_t k = 0, run; k < layout.depth; k += run) {
+            real *target = data + layout.offsets[k] + j * layout.column_step;
+            const real *source = panel + k * pitch + j;
+            run = run_length(&layout, k);
+            if (run == LANES && lanes == LANES)
+                transpose(target, layout.column_step, source, pitch, LANES, LANES, LANES);
+            else
+                transpose(target, layout.column_step, source, pitch, run, lanes, run);
+        }
     }
 }

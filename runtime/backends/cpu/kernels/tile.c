@@ -10,14 +10,6 @@ typedef struct tile_shape {
     bool is_lanewise;
 } tile_shape;
 
-/* Hides how a pointer was computed. Otherwise the compiler takes the sum apart again, and runs out
- * of registers for the terms. */
-TIDE_INLINE const real *opaque(const real *pointer)
-{
-    __asm__("" : "+r"(pointer));
-    return pointer;
-}
-
 TIDE_INLINE void store_sums(vec sums[][TILE_VECTORS], tile_shape shape, real *out, const int64_t *out_rows,
                             const real *bias, bool accumulates, int64_t last_lanes)
 {
@@ -51,7 +43,7 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
     }
 
     const real *panel =
-        opaque(b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL);
+        tide_opaque(b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL);
     const int64_t *left_end = b->left_depth + b->depth, *right_end = b->right_depth + b->depth;
 #pragma GCC unroll 2
     for (int64_t k = -b->depth; k < 0; k++) {
@@ -83,7 +75,7 @@ TIDE_INLINE void multiply_strip(int rows, bool is_lanewise, const tide_block *b,
     const real *left[TILE_ROWS];
     UNROLLED
     for (int i = 0; i < rows; i++)
-        left[i] = opaque(b->left + b->left_rows[row + i]);
+        left[i] = tide_opaque(b->left + b->left_rows[row + i]);
 
     const tile_shape widest = {rows, is_lanewise ? 1 : TILE_VECTORS, is_lanewise};
     int64_t column = 0;

@@ -5,6 +5,7 @@
 
 #define tide_multiply_block PER_BUILD(tide_multiply_block)
 #define tide_pack_panels PER_BUILD(tide_pack_panels)
+#define tide_unpack_panel PER_BUILD(tide_unpack_panel)
 
 /* The sums take three quarters of the registers: 6x16 floats with AVX2, 6x64 with AVX-512. The
  * columns of one tile are a panel. */
@@ -32,6 +33,14 @@ typedef struct tide_block {
 
 void tide_multiply_block(const tide_block *block);
 
+/* Hides how a pointer was computed. Otherwise the compiler takes the sum apart again, and runs out
+ * of registers for the terms. */
+TIDE_INLINE const real *tide_opaque(const real *pointer)
+{
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
 static inline bool tide_offsets_are_contiguous(const int64_t *offsets, int64_t count)
 {
     int64_t strays = 0;
@@ -55,3 +64,6 @@ typedef struct tide_matrix {
 
 /* Copies `source` into panels, and fills the last vector of each row with zeros. */
 void tide_pack_panels(real *panels, int64_t panel_step, int64_t pitch, tide_matrix source);
+
+/* Copies one panel back into a matrix that is laid out like `layout`, but starts at `data`. */
+void tide_unpack_panel(real *data, tide_matrix layout, const real *panel, int64_t pitch);

@@ -1,0 +1,320 @@
+/* Cutting Winograd's convolution into blocks whose points stay in the caches. */
+#include <stdatomic.h>
+
+#include "backends/cpu/kernels/winograd_points.h"
+#include "ops/convolution.h"
+
+/* Choosing ---------------------------------------------------------------------------------- */
+
+static tide_volume volume_of(const tide_tensor *x)
+{
+    const int64_t *dims = x->shape.dims, rank = x->shape.rank;
+    return (tide_volume){tide_tensor_data(x), rank == 5 ? dims[2] : 1, dims[rank - 2], dims[rank - 1],
+                         dims[1]};
+}
+
+static bool has_plain_3x3_kernel(const tide_convolution *c, const tide_shape *weight)
+{
+    bool is_plain = c->groups == 1 && c->spatial_dims >= 2 && weight->dims[weight->rank - 1] == KERNEL_SIDE &&
+                    weight->dims[weight->rank - 2] == KERNEL_SIDE;
+    for (int dim = 0; dim < c->spatial_dims; dim++)
+        is_plain &= tide_ints_at(c->stride, dim) == 1 && tide_ints_at(c->dilation, dim) == 1;
+    return is_plain;
+}
+
+/* Costs are in multiply-adds, for one term of the depth and one channel of the target. */
+static bool saves_time(const tide_winograd *w, int64_t pixels)
+{
+    const double square_cost = 250; /* of moving one channel of a square to or from the points */
+    const double per_tile =
+        POINTS + square_cost / (double)w->target.channels + square_cost / (double)w->depth;
+    return tide_min(w->source.channels, w->target.channels) >= 16 &&
+           (double)w->tiles * per_tile + square_cost < TAPS * (double)pixels;
+}
+
+bool tide_winograd_suits(tide_winograd *w, const tide_call *call, const tide_tensor *source,
+                         const tide_tensor *weight, const tide_tensor *target)
+{
+    const tide_convolution c = tide_convolution_of(call->args);
+    /* Whoever asks for float64 wants the last digits. */
+    if (REAL_DTYPE == TIDE_FLOAT64 || !has_plain_3x3_kernel(&c, &weight->shape))
+        return false;
+
+    const bool is_transposed = call->op == TIDE_OP_REF(convolution_transposed);
+    *w = (tide_winograd){.source = volume_of(source),
+                         .target = volume_of(target),
+                         .weight = tide_tensor_data(weight),
+                         .source_step = weight->strides[!is_transposed],
+                         .target_step = weight->strides[is_transposed]};
+    for (int dim = 0, axis = 3 - c.spatial_dims; dim < c.spatial_dims; dim++, axis++) {
+        const int64_t last_tap = weight->shape.dims[dim + 2] - 1, step = weight->strides[dim + 2];
+        const int64_t padding = tide_ints_at(c.padding, dim);
+        w->padding[axis] = is_transposed ? last_tap - padding : padding;
+        w->tap_steps[axis] = is_transposed ? -step : step;
+        w->weight += is_transposed ? last_tap * step : 0;
+    }
+    w->tiles_down = tide_ceil_div(w->target.height, TILE_SIDE);
+    w->tiles_across = tide_ceil_div(w->target.width, TILE_SIDE);
+    w->tiles = target->shape.dims[0] * w->target.planes * w->tiles_down * w->tiles_across;
+    w->depth = volume_of(weight).planes * w->source.channels;
+    return saves_time(w, target->numel / w->target.channels);
+}
+
+/* Multiplying ------------------------------------------------------------------------------- */
+
+/* The most rows, and the most depth, of one product. */
+enum { LONGEST = BLOCK_DEPTH };
+
+static void list_multiples(int64_t *offsets, int64_t count, int64_t step)
+{
+    for (int64_t i = 0; i < count; i++)
+        offsets[i] = i * step;
+}
+
+/* At each point, `out` gets or gains the product of `left`, or its transpose, and the panel `right`. */
+static void multiply_points(tide_points out, tide_points left, tide_points right, tide_extents size,
+                            bool transposes_left, bool accumulates)
+{
+    int64_t left_rows[LONGEST], out_rows[LONGEST], left_depth[LONGEST], right_depth[LONGEST];
+    list_multiples(left_rows, size.rows, transposes_left ? 1 : left.pitch);
+    list_multiples(left_depth, size.depth, transposes_left ? left.pitch : 1);
+    list_multiples(out_rows, size.rows, out.pitch);
+    list_multiples(right_depth, size.depth, right.pitch);
+    tide_block block = {.rows = size.rows,
+                        .depth = size.depth,
+                        .columns = tide_panel_pitch(size.columns),
+                        .left_rows = left_rows,
+                        .out_rows = out_rows,
+                        .left_depth = left_depth,
+                        .right_depth = right_depth,
+                        .accumulates = accumulates};
+    for (int64_t point = 0; point < size.batch; point++) {
+        block.left = left.data + point * left.step;
+        block.right = right.data + point * right.step;
+        block.out = out.data + point * out.step;
+        tide_multiply_block(&block);
+    }
+}
+
+/* The part of `whole` that starts `done` in, and has at most `most` items. */
+static tide_range piece_of(tide_range whole, int64_t done, int64_t most)
+{
+    return (tide_range){whole.first + done, tide_min(most, whole.count - done)};
+}
+
+/* The size of the fewest equal pieces of at most `most`. */
+static int64_t even_size(int64_t count, int64_t most, int64_t unit)
+{
+    return tide_min(count, tide_ceil_div(tide_ceil_div(count, tide_ceil_div(count, most)), unit) * unit);
+}
+
+/* Gives `points` memory for `copies` sets of matrices. */
+static tide_status allocate_points(tide_points *points, tide_pool *pool, int64_t copies, int64_t rows,
+                                   int64_t pitch)
+{
+    *points = tide_points_for(rows, pitch);
+    points->data = tide_pool_scratch(pool, copies * POINTS, (size_t)points->step * sizeof(real));
+    return points->data ? TIDE_OK : TIDE_OUT_OF_MEMORY;
+}
+
+static tide_points copy_of(tide_points points, int64_t copy)
+{
+    points.data += copy * POINTS * points.step;
+    return points;
+}
+
+static tide_points from_cell(tide_points points, int64_t row, int64_t column)
+{
+    points.data += row * points.pitch + column;
+    return points;
+}
+
+/* The target -------------------------------------------------------------------------------- */
+
+enum { MOST_TILES_IN_ONE_PASS = 12 * TILE_ROWS, BLOCK_TILES = 6 * TILE_ROWS, UNSHARED_DEPTH = 64 };
+
+typedef struct convolving {
+    const tide_winograd *w;
+    const real *bias;
+    tide_contraction sizes; /* rows are tiles */
+    tide_grid grid;
+    int64_t block_tiles, block_depth;
+    /* Kernels that several blocks of tiles need are spread once, a copy for each panel. Otherwise each worker
+     * spreads a few at a time, and the whole, four times the weight's size, never goes to memory. */
+    bool shares_kernels;
+    tide_points kernels, patches, products;
+    atomic_bool is_finite;
+} convolving;
+
+static void spread_shared_kernels(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const convolving *job = context;
+    const tide_range channels = {0, job->w->target.channels};
+    for (int64_t at = begin; at < end;) {
+        const int64_t panel = at / job->w->depth;
+        const tide_range depth = piece_of((tide_range){0, job->w->depth}, at % job->w->depth, end - at);
+        tide_spread_kernels(from_cell(copy_of(job->kernels, panel), depth.first, 0), job->w, depth,
+                            piece_of(channels, panel * PANEL, PANEL));
+        at += depth.count;
+    }
+}
+
+/* One panel of the target's channels, for tiles whose patches are spread. */
+static void convolve_block(convolving *job, tide_range tiles, tide_range channels, int worker)
+{
+    const tide_points patches = copy_of(job->patches, worker), products = copy_of(job->products, worker);
+    for (int64_t done = 0; done < job->w->depth; done += job->block_depth) {
+        const tide_range depth = piece_of((tide_range){0, job->w->depth}, done, job->block_depth);
+        tide_points kernels;
+        if (job->shares_kernels) {
+            kernels = from_cell(copy_of(job->kernels, channels.first / PANEL), done, 0);
+        } else {
+            kernels = copy_of(job->kernels, worker);
+            tide_spread_kernels(kernels, job->w, depth, channels);
+        }
+        multiply_points(products, from_cell(patches, 0, done), kernels,
+                        (tide_extents){POINTS, tiles.count, depth.count, channels.count}, false, done > 0);
+    }
+    if (!tide_collect_tiles(job->w, products, tiles, channels, job->bias))
+        job->is_finite = false;
+}
+
+static void convolve_share(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)begin, (void)end;
+    convolving *job = context;
+    const tide_share share = tide_share_of(&job->grid, &job->sizes, worker);
+    for (int64_t row = 0; row < share.rows.count && job->is_finite; row += job->block_tiles) {
+        const tide_range tiles = piece_of(share.rows, row, job->block_tiles);
+        tide_spread_patches(copy_of(job->patches, worker), job->w, tiles, (tide_range){0, job->w->depth});
+        for (int64_t column = 0; column < share.columns.count; column += PANEL)
+            convolve_block(job, tiles, piece_of(share.columns, column, PANEL), worker);
+    }
+}
+
+tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, const real *bias, tide_pool *pool)
+{
+    const int64_t channels = w->target.channels, pitch = tide_panel_pitch(channels);
+    convolving job = {.w = w, .bias = bias, .is_finite = true};
+    job.grid = tide_grid_for((tide_extents){1, w->tiles, POINTS * w->depth, channels}, PANEL, false);
+    tide_contraction_begin(&job.sizes, channels, 1);
+    tide_axis_add(&job.sizes.rows, w->tiles, 0, 0, 0);
+
+    const int workers = job.grid.workers;
+    const int64_t tiles_each = tide_ceil_div(w->tiles, job.grid.ways.rows);
+    job.shares_kernels = tiles_each > MOST_TILES_IN_ONE_PASS;
+    job.block_tiles = job.shares_kernels ? even_size(tiles_each, BLOCK_TILES, TILE_ROWS) : tiles_each;
+    job.block_depth = even_size(w->depth, job.shares_kernels ? LONGEST : UNSHARED_DEPTH, 16);
+    TIDE_TRY(allocate_points(&job.patches, pool, workers, job.block_tiles, w->depth));
+    TIDE_TRY(allocate_points(&job.products, pool, workers, job.block_tiles, pitch));
+    if (job.shares_kernels) {
+        const int64_t panels = tide_ceil_div(channels, PANEL);
+        TIDE_TRY(allocate_points(&job.kernels, pool, panels, w->depth, pitch));
+        tide_parallel_for(panels * w->depth, TIDE_GRAIN / POINTS / PANEL, spread_shared_kernels, &job);
+    } else {
+        TIDE_TRY(allocate_points(&job.kernels, pool, workers, job.block_depth, pitch));
+    }
+    tide_run_workers(workers, workers, convolve_share, &job);
+    *is_finite = job.is_finite;
+    return TIDE_OK;
+}
+
+/* The weight's gradient --------------------------------------------------------------------- */
+
+/* In tiles, depth and channels. Each block spreads its own patches and tiles, which is then a tenth of its
+ * work. */
+enum { BLOCK_SIDE = 128 };
+
+/* A task sums one part of the tiles into one block of the weight. Parts after the first go to `partials`. */
+typedef struct deriving {
+    const tide_winograd *w;
+    int64_t block_tiles, block_depth, block_panels;
+    int64_t depth_blocks, channel_blocks, parts;
+    tide_points patches, tiles, sums;
+    real *partials;
+    int64_t weight_size;
+    atomic_bool is_finite;
+} deriving;
+
+static void derive_block(deriving *job, const tide_winograd *w, tide_range all_tiles, tide_range depth,
+                         tide_range all_channels, int worker)
+{
+    const tide_points patches = copy_of(job->patches, worker), outputs = copy_of(job->tiles, worker);
+    const tide_points sums = copy_of(job->sums, worker * job->block_panels);
+    for (int64_t done = 0; done < all_tiles.count; done += job->block_tiles) {
+        const tide_range tiles = piece_of(all_tiles, done, job->block_tiles);
+        tide_spread_patches(patches, w, tiles, depth);
+        for (int64_t panel = 0; panel * PANEL < all_channels.count; panel++) {
+            const tide_range channels = piece_of(all_channels, panel * PANEL, PANEL);
+            tide_spread_tiles(outputs, w, tiles, channels);
+            multiply_points(copy_of(sums, panel), patches, outputs,
+                            (tide_extents){POINTS, depth.count, tiles.count, channels.count}, true, done > 0);
+            bool is_complete = done + tiles.count == all_tiles.count;
+            if (is_complete && !tide_collect_kernels(w, copy_of(sums, panel), depth, channels))
+                job->is_finite = false;
+        }
+    }
+}
+
+static void derive_blocks(void *context, int64_t begin, int64_t end, int worker)
+{
+    deriving *job = context;
+    tide_winograd w = *job->w;
+    const int64_t blocks = job->depth_blocks * job->channel_blocks, width = job->block_panels * PANEL;
+    for (int64_t task = begin; task < end && job->is_finite; task++) {
+        const int64_t part = task / blocks, block = task % blocks;
+        const int64_t first = w.tiles * part / job->parts, next = w.tiles * (part + 1) / job->parts;
+        w.weight = part == 0 ? job->w->weight : job->partials + (part - 1) * job->weight_size;
+        derive_block(job, &w, (tide_range){first, next - first},
+                     piece_of((tide_range){0, w.depth}, block % job->depth_blocks * job->block_depth,
+                              job->block_depth),
+                     piece_of((tide_range){0, w.target.channels}, block / job->depth_blocks * width, width),
+                     worker);
+    }
+}
+
+static void add_partials(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const deriving *job = context;
+    for (int64_t part = 1; part < job->parts; part++)
+        for (int64_t i = begin; i < end; i++)
+            job->w->weight[i] += job->partials[(part - 1) * job->weight_size + i];
+}
+
+/* The fewest parts that give each worker the same number of tasks, or several each. */
+static int64_t parts_for(int64_t blocks, int workers)
+{
+    int64_t parts = 1;
+    while (blocks * parts % workers != 0 && blocks * parts < 6 * (int64_t)workers)
+        parts++;
+    return parts;
+}
+
+tide_status tide_winograd_derive_weight(bool *is_finite, const tide_winograd *w, tide_pool *pool)
+{
+    const int64_t channels = w->target.channels, pitch = tide_panel_pitch(channels);
+    const int workers =
+        tide_grid_for((tide_extents){1, w->depth, POINTS * w->tiles, channels}, PANEL, true).workers;
+    deriving job = {.w = w, .weight_size = TAPS * w->depth * channels, .is_finite = true};
+    job.block_depth = even_size(w->depth, BLOCK_SIDE, 16);
+    job.block_panels = even_size(tide_ceil_div(channels, PANEL), BLOCK_SIDE / PANEL, 1);
+    job.depth_blocks = tide_ceil_div(w->depth, job.block_depth);
+    job.channel_blocks = tide_ceil_div(channels, job.block_panels * PANEL);
+    const int64_t blocks = job.depth_blocks * job.channel_blocks;
+    job.parts = tide_min(parts_for(blocks, workers), w->tiles);
+    job.block_tiles = even_size(tide_ceil_div(w->tiles, job.parts), BLOCK_SIDE, 1);
+
+    TIDE_TRY(allocate_points(&job.patches, pool, workers, job.block_tiles, job.block_depth));
+    TIDE_TRY(allocate_points(&job.tiles, pool, workers, job.block_tiles, pitch));
+    TIDE_TRY(allocate_points(&job.sums, pool, workers * job.block_panels, job.block_depth, pitch));
+    job.partials = tide_pool_scratch(pool, job.parts - 1, (size_t)job.weight_size * sizeof(real));
+    if (job.parts > 1 && !job.partials)
+        return TIDE_OUT_OF_MEMORY;
+    tide_run_workers(workers, blocks * job.parts, derive_blocks, &job);
+    if (job.parts > 1)
+        tide_parallel_for(job.weight_size, TIDE_GRAIN, add_partials, &job);
+    *is_finite = job.is_finite;
+    return TIDE_OK;
+}
