@@ -46,14 +46,17 @@ int tide_lua_open_files(lua_State *L);
 int tide_lua_open_generator(lua_State *L);
 int tide_lua_open_handles(lua_State *L);
 int tide_lua_open_images(lua_State *L);
+int tide_lua_open_loader(lua_State *L);
 int tide_lua_open_modes(lua_State *L);
 int tide_lua_open_module(lua_State *L);
 int tide_lua_open_ops(lua_State *L);
 int tide_lua_open_process(lua_State *L);
+int tide_lua_open_record_writer(lua_State *L);
 int tide_lua_open_records(lua_State *L);
 int tide_lua_open_registry(lua_State *L);
 int tide_lua_open_tensor(lua_State *L);
 int tide_lua_open_tensor_buffer(lua_State *L);
+int tide_lua_open_text(lua_State *L);
 int tide_lua_open_values(lua_State *L);
 
 /* Errors (errors.c) ---------------------------------------------------------------------------- */

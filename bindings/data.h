@@ -25,6 +25,17 @@ static inline const char *tide_lua_check_text(lua_State *L, int index, const cha
     return text;
 }
 
+/* The folder, prefix, count and digits, in arguments 1 to 4. */
+static inline tide_parts tide_lua_check_parts(lua_State *L)
+{
+    return (tide_parts){tide_lua_check_text(L, 1, "the folder's path"),
+                        tide_lua_check_text(L, 2, "the prefix"), luaL_checkinteger(L, 3),
+                        luaL_checkinteger(L, 4)};
+}
+
+/* What core.raw_decoder made. Its name lasts as long as the value at `index` (records.c). */
+tide_raw_decoder tide_lua_check_raw_decoder(lua_State *L, int index);
+
 /* Starts the message of a failed `status` with the name of what the user called. */
 static inline tide_status tide_lua_blame(const char *name, tide_status status)
 {

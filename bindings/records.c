@@ -1,18 +1,10 @@
-/* Record files, readers, writers and decoders. lua/tide/data gives them their public forms. */
+/* Record files, readers and decoders. lua/tide/data gives them their public forms. */
 #include "tide/records.h"
 
 #include "data.h"
 
 static const char file_class[] = "tide.RecordFile", batch_class[] = "tide.RecordBatch";
-static const char reader_class[] = "tide.RecordReader", writer_class[] = "tide.RecordWriter";
-
-/* The folder, prefix, count and digits, in arguments 1 to 4. */
-static tide_parts check_parts(lua_State *L)
-{
-    return (tide_parts){tide_lua_check_text(L, 1, "the folder's path"),
-                        tide_lua_check_text(L, 2, "the prefix"), luaL_checkinteger(L, 3),
-                        luaL_checkinteger(L, 4)};
-}
+static const char reader_class[] = "tide.RecordReader", raw_class[] = "tide.RawDecoder";
 
 /* One file ------------------------------------------------------------------------------------- */
 
@@ -80,6 +72,48 @@ static int open_records(lua_State *L)
     return 1;
 }
 
+/* record_offsets(path) gives each record's offset as 8 bytes of one string, and then the message if a
+ * wrong length hid the rest. */
+static int record_offsets(lua_State *L)
+{
+    open_file *open = tide_lua_new_owner(L, file_class, sizeof *open);
+    lua_toclose(L, -1);
+    tide_lua_check(L, tide_record_file_open(&open->file, tide_lua_check_text(L, 1, "the path")));
+    luaL_Buffer offsets;
+    luaL_buffinit(L, &offsets);
+    int64_t offset;
+    tide_status status;
+    while ((status = tide_record_file_pass(&offset, open->file)) == TIDE_OK && offset >= 0)
+        luaL_addlstring(&offsets, (const char *)&offset, sizeof offset);
+    if (status != TIDE_BAD_FILE)
+        tide_lua_check(L, status);
+    lua_pushstring(L, status == TIDE_OK ? NULL : tide_error_message());
+    lua_replace(L, 1);
+    luaL_pushresult(&offsets);
+    lua_pushvalue(L, 1);
+    return 2;
+}
+
+/* seek_record(file, index, offset), where the index counts from 0. */
+static int seek_record(lua_State *L)
+{
+    const open_file *open = luaL_checkudata(L, 1, file_class);
+    int64_t index = luaL_checkinteger(L, 2), offset = luaL_checkinteger(L, 3);
+    luaL_argcheck(L, open->file && index >= 0 && offset >= 0, 1, "there is no such record");
+    tide_record_file_seek(open->file, index, offset);
+    return 0;
+}
+
+/* list_parts(folder, prefix, count, digits) gives their paths in one uint8 vector, each ended by a zero byte.
+ */
+static int list_parts(lua_State *L)
+{
+    tide_parts parts = tide_lua_check_parts(L);
+    tide_tensor **list = tide_lua_new_tensor(L);
+    tide_lua_check(L, tide_parts_list(list, &parts));
+    return 1;
+}
+
 /* Readers and their batches -------------------------------------------------------------------- */
 
 static int close_reader(lua_State *L)
@@ -98,16 +132,21 @@ static tide_record_reader *check_reader(lua_State *L)
     return *reader;
 }
 
-/* open_reader(folder, prefix, count, digits, batch_size, shuffle_buffer_size, shuffle_parts, seed?) */
+/* open_reader(folder, prefix, count, digits, batch_size, shuffle_buffer_size, shuffle_parts, seed?, rank,
+ * world_size, skips_damage, image_feature?) */
 static int open_reader(lua_State *L)
 {
-    tide_parts parts = check_parts(L);
+    tide_parts parts = tide_lua_check_parts(L);
     tide_generator own = {.seed = (uint64_t)luaL_optinteger(L, 8, 0)};
     tide_reader_options options = {
         .batch_size = luaL_checkinteger(L, 5),
         .shuffle_buffer_size = luaL_checkinteger(L, 6),
         .shuffle_parts = lua_toboolean(L, 7),
         .generator = lua_isnoneornil(L, 8) ? &tide_lua_context(L)->generator : &own,
+        .rank = luaL_checkinteger(L, 9),
+        .world_size = luaL_checkinteger(L, 10),
+        .skips_damage = lua_toboolean(L, 11),
+        .image_feature = lua_isnoneornil(L, 12) ? NULL : tide_lua_check_text(L, 12, "the feature's name"),
     };
     tide_record_reader **reader = tide_lua_new_owner(L, reader_class, sizeof(tide_record_reader *));
     tide_lua_check(L, tide_lua_blame("OFRecordReader", tide_record_reader_open(reader, &parts, &options)));
@@ -129,6 +168,30 @@ static int count_records(lua_State *L)
     int64_t count;
     tide_lua_check(L, tide_lua_blame("OFRecordReader", tide_record_reader_count(&count, check_reader(L))));
     lua_pushinteger(L, count);
+    return 1;
+}
+
+static int count_skipped(lua_State *L)
+{
+    lua_pushinteger(L, tide_record_reader_skipped(check_reader(L)));
+    return 1;
+}
+
+static int save_reader(lua_State *L)
+{
+    tide_tensor **position = tide_lua_new_tensor(L);
+    tide_lua_check(L, tide_record_reader_save(position, check_reader(L)));
+    return 1;
+}
+
+/* restore_reader(reader, position) gives the message if the position does not fit. */
+static int restore_reader(lua_State *L)
+{
+    tide_tensor *position = tide_lua_to_tensor(L, 2);
+    tide_status status =
+        position ? tide_record_reader_restore(check_reader(L), position)
+                 : TIDE_FAIL(TIDE_INVALID, "%s is not a reader's position", tide_lua_describe(L, 2).text);
+    lua_pushstring(L, status == TIDE_OK ? NULL : tide_error_message());
     return 1;
 }
 
@@ -175,17 +238,20 @@ static int decode_bytes(lua_State *L)
     return 1;
 }
 
-static const char raw_name[] = "OFRecordRawDecoder";
+tide_raw_decoder tide_lua_check_raw_decoder(lua_State *L, int index)
+{
+    return *(tide_raw_decoder *)luaL_checkudata(L, index, raw_class);
+}
 
-/* Takes a batch. Its own upvalues are a tide_raw_decoder and the name that this points to. */
+/* decode_raw(batch, decoder) */
 static int decode_raw(lua_State *L)
 {
-    const tide_raw_decoder *decoder = lua_touserdata(L, lua_upvalueindex(TIDE_UPVALUES + 1));
-    lua_settop(L, 1);
+    static const char self[] = "OFRecordRawDecoder";
+    tide_raw_decoder decoder = tide_lua_check_raw_decoder(L, 2);
     tide_tensor **rows = tide_lua_new_tensor(L);
     bool collected = false;
     while (tide_lua_retry(
-        L, tide_lua_blame(raw_name, tide_decode_raw(rows, tide_lua_check_batch(L, 1, raw_name), decoder)),
+        L, tide_lua_blame(self, tide_decode_raw(rows, tide_lua_check_batch(L, 1, self), &decoder)),
         &collected))
         continue;
     return 1;
@@ -206,105 +272,23 @@ static tide_status read_row_shape(tide_shape *shape, lua_State *L, int index)
     return TIDE_OK;
 }
 
-/* raw_decoder(name, shape, dtype, pads, truncates): a function from a batch to a tensor. */
+/* raw_decoder(name, shape, dtype, pads, truncates, owner), where `owner` starts the messages. */
 static int raw_decoder(lua_State *L)
 {
-    lua_settop(L, 5);
+    const char *owner = luaL_checkstring(L, 6);
     luaL_checktype(L, 2, LUA_TTABLE);
-    tide_raw_decoder *decoder = lua_newuserdatauv(L, sizeof *decoder, 0);
+    tide_raw_decoder *decoder = lua_newuserdatauv(L, sizeof *decoder, 1);
     *decoder = (tide_raw_decoder){
         .name = tide_lua_check_text(L, 1, "the feature's name"),
         .pads = lua_toboolean(L, 4),
         .truncates = lua_toboolean(L, 5),
     };
-    tide_lua_check(L, tide_lua_blame(raw_name, read_row_shape(&decoder->shape, L, 2)));
-    tide_lua_check(L, tide_lua_blame(raw_name, tide_dtype_parse(&decoder->dtype, luaL_checkstring(L, 3))));
+    tide_lua_check(L, tide_lua_blame(owner, read_row_shape(&decoder->shape, L, 2)));
+    tide_lua_check(L, tide_lua_blame(owner, tide_dtype_parse(&decoder->dtype, luaL_checkstring(L, 3))));
     lua_pushvalue(L, 1);
-    tide_lua_push_function(L, decode_raw, 2);
+    lua_setiuservalue(L, -2, 1);
+    luaL_setmetatable(L, raw_class);
     return 1;
-}
-
-/* Writers -------------------------------------------------------------------------------------- */
-
-static int discard_writer(lua_State *L)
-{
-    tide_record_writer **writer = luaL_checkudata(L, 1, writer_class);
-    tide_record_writer_close(*writer);
-    *writer = NULL;
-    return 0;
-}
-
-static tide_record_writer *check_writer(lua_State *L)
-{
-    tide_record_writer **writer = luaL_checkudata(L, 1, writer_class);
-    if (!*writer)
-        tide_lua_raise(L, "RecordWriter: the writer has been closed");
-    return *writer;
-}
-
-/* open_writer(folder, prefix, count, digits) */
-static int open_writer(lua_State *L)
-{
-    tide_parts parts = check_parts(L);
-    tide_record_writer **writer = tide_lua_new_owner(L, writer_class, sizeof(tide_record_writer *));
-    tide_lua_check(L, tide_lua_blame("RecordWriter", tide_record_writer_open(writer, &parts)));
-    return 1;
-}
-
-static int commit_writer(lua_State *L)
-{
-    tide_status status = tide_record_writer_commit(check_writer(L));
-    discard_writer(L);
-    tide_lua_check(L, tide_lua_blame("RecordWriter", status));
-    return 0;
-}
-
-static tide_bytes pop_string(lua_State *L)
-{
-    luaL_checktype(L, -1, LUA_TSTRING);
-    tide_bytes bytes = {lua_tostring(L, -1), lua_rawlen(L, -1)};
-    lua_pop(L, 1);
-    return bytes;
-}
-
-/* Borrows the numbers of the tensor on top of the stack. */
-static void read_numbers(tide_feature *feature, lua_State *L)
-{
-    tide_tensor *tensor = tide_lua_check_tensor(L, -1, "a feature");
-    tide_layout layout;
-    tide_lua_check(L, tide_tensor_layout(&layout, tensor));
-    luaL_argcheck(L, layout.row_major && tide_tensor_device(tensor).type == TIDE_DEVICE_CPU, 2,
-                  "a feature must be contiguous on the CPU");
-    feature->has_numbers = true;
-    feature->dtype = tide_tensor_dtype(tensor);
-    feature->count = (size_t)tide_tensor_numel(tensor);
-    feature->numbers = layout.data;
-}
-
-/* write_record(writer, fields, string_count): the fields are names and values in turn, and each value
- * is a tensor or an array of strings. */
-static int write_record(lua_State *L)
-{
-    luaL_checktype(L, 2, LUA_TTABLE);
-    size_t count = lua_rawlen(L, 2) / 2, room = (uint32_t)luaL_checkinteger(L, 3);
-    tide_feature *features = lua_newuserdatauv(L, count * sizeof *features, 0);
-    tide_bytes *strings = lua_newuserdatauv(L, room * sizeof *strings, 0);
-    for (size_t i = 0; i < count; i++) {
-        lua_rawgeti(L, 2, 2 * (lua_Integer)i + 1);
-        tide_feature *feature = &features[i];
-        *feature = (tide_feature){.name = pop_string(L), .strings = strings};
-        if (lua_rawgeti(L, 2, 2 * (lua_Integer)i + 2) != LUA_TTABLE)
-            read_numbers(feature, L);
-        for (; !feature->has_numbers && feature->count < lua_rawlen(L, -1); room--) {
-            luaL_argcheck(L, room > 0, 3, "there are more strings than that");
-            lua_rawgeti(L, -1, (lua_Integer)++feature->count);
-            *strings++ = pop_string(L);
-        }
-        lua_pop(L, 1);
-    }
-    tide_lua_check(
-        L, tide_lua_blame("RecordWriter", tide_record_writer_write(check_writer(L), features, count)));
-    return 0;
 }
 
 int tide_lua_open_records(lua_State *L)
@@ -317,24 +301,20 @@ int tide_lua_open_records(lua_State *L)
         {0},
     };
     static const luaL_Reg functions[] = {
-        {"commit_writer", commit_writer},
-        {"count_records", count_records},
-        {"decode_bytes", decode_bytes},
-        {"discard_writer", discard_writer},
-        {"next_batch", next_batch},
-        {"open_reader", open_reader},
-        {"open_records", open_records},
-        {"open_writer", open_writer},
-        {"raw_decoder", raw_decoder},
-        {"write_record", write_record},
-        {0},
+        {"count_records", count_records},   {"count_skipped", count_skipped},
+        {"decode_bytes", decode_bytes},     {"decode_raw", decode_raw},
+        {"list_parts", list_parts},         {"next_batch", next_batch},
+        {"open_reader", open_reader},       {"open_records", open_records},
+        {"raw_decoder", raw_decoder},       {"record_offsets", record_offsets},
+        {"restore_reader", restore_reader}, {"save_reader", save_reader},
+        {"seek_record", seek_record},       {0},
     };
     tide_lua_new_class(
         L, file_class,
         (luaL_Reg[]){{"__call", next_record}, {"__close", close_file}, {"__gc", close_file}, {0}});
     tide_lua_new_class(L, batch_class, batch_metamethods);
     tide_lua_new_class(L, reader_class, (luaL_Reg[]){{"__gc", close_reader}, {0}});
-    tide_lua_new_class(L, writer_class, (luaL_Reg[]){{"__gc", discard_writer}, {0}});
+    tide_lua_new_class(L, raw_class, (luaL_Reg[]){{0}});
     lua_settop(L, 1);
     tide_lua_set_functions(L, functions);
     return 0;

@@ -19,7 +19,7 @@ static tide_text feature_names(const tide_record *record)
     return list;
 }
 
-static tide_status find_feature(const tide_feature **out, const tide_record *record, const char *name)
+tide_status tide_record_feature(const tide_feature **out, const tide_record *record, const char *name)
 {
     size_t length = strlen(name);
     for (size_t i = record->feature_count; i-- > 0;) {
@@ -42,12 +42,17 @@ static tide_status only_string(tide_bytes *out, const tide_feature *feature)
     return TIDE_OK;
 }
 
-static tide_status decode_string(tide_tensor **out, const tide_record *record, const char *name)
+tide_status tide_record_string(tide_bytes *out, const tide_record *record, const char *name)
 {
     const tide_feature *feature;
+    TIDE_TRY(tide_record_feature(&feature, record, name));
+    return only_string(out, feature);
+}
+
+static tide_status decode_string(tide_tensor **out, const tide_record *record, const char *name)
+{
     tide_bytes string;
-    TIDE_TRY(find_feature(&feature, record, name));
-    TIDE_TRY(only_string(&string, feature));
+    TIDE_TRY(tide_record_string(&string, record, name));
     TIDE_TRY(tide_tensor_empty(out, TIDE_SHAPE((int64_t)string.count), TIDE_UINT8, TIDE_CPU));
     memcpy(tide_tensor_data(*out), string.data, string.count);
     return TIDE_OK;
@@ -69,11 +74,11 @@ tide_status tide_decode_bytes(tide_results *out, tide_records records, const cha
     return TIDE_OK;
 }
 
-static tide_status decode_row(char *row, int64_t width, const tide_record *record,
-                              const tide_raw_decoder *decoder)
+tide_status tide_record_row(char *row, int64_t width, const tide_record *record,
+                            const tide_raw_decoder *decoder)
 {
     const tide_feature *feature;
-    TIDE_TRY(find_feature(&feature, record, decoder->name));
+    TIDE_TRY(tide_record_feature(&feature, record, decoder->name));
     tide_bytes values = {feature->numbers, feature->count};
     tide_dtype stored = feature->dtype;
     if (!feature->has_numbers) {
@@ -106,7 +111,7 @@ tide_status tide_decode_raw(tide_tensor **out, tide_records records, const tide_
 
     char *row = tide_tensor_data(rows);
     for (size_t i = 0; i < records.count; i++, row += (size_t)width * tide_dtype_size(decoder->dtype)) {
-        tide_status status = decode_row(row, width, records.items[i], decoder);
+        tide_status status = tide_record_row(row, width, records.items[i], decoder);
         if (status != TIDE_OK) {
             tide_tensor_release(rows);
             return tide_record_blame(status, records.items[i]);

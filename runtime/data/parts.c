@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/shape.h"
 #include "io/file.h"
 
 enum { MOST_DIGITS = 18 };
@@ -90,4 +91,20 @@ tide_status tide_find_parts(tide_part_names *names)
                  "  hint: part_name_suffix_length chooses one set",
                  names->folder);
     return TIDE_OK;
+}
+
+tide_status tide_parts_list(tide_tensor **out, const tide_parts *parts)
+{
+    tide_part_names names;
+    TIDE_TRY(tide_part_names_from(&names, parts));
+    TIDE_TRY(tide_find_parts(&names));
+    size_t longest = strlen(tide_part_path_of(&names, names.count - 1).text) + 1;
+    char *paths = tide_malloc((size_t)names.count, longest), *end = paths;
+    if (!paths)
+        return TIDE_OUT_OF_MEMORY;
+    for (int64_t part = 0; part < names.count; part++)
+        end = stpcpy(end, tide_part_path_of(&names, part).text) + 1;
+    tide_status status = tide_tensor_from_host(out, paths, TIDE_SHAPE(end - paths), TIDE_UINT8, TIDE_CPU);
+    free(paths);
+    return status;
 }

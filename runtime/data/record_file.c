@@ -5,13 +5,15 @@
 #include "data/record.h"
 #include "io/file.h"
 
-enum { READ_AHEAD = 128 << 10 };
+/* How much to read at once: in order, and after a jump. */
+enum { READ_AHEAD = 128 << 10, GLANCE = 4 << 10 };
 
 struct tide_record_file {
     tide_input input;
     tide_record next; /* only where it is */
     char *window;
     int64_t capacity, begin, end; /* the window shows the file's bytes [begin, end) */
+    bool is_browsed;              /* from a seek until the record there has been read */
 };
 
 tide_status tide_record_file_open(tide_record_file **out, const char *path)
@@ -42,7 +44,9 @@ void tide_record_file_close(tide_record_file *file)
 static tide_status view(const char **out, tide_record_file *file, int64_t offset, int64_t count)
 {
     if (offset < file->begin || offset + count > file->end) {
-        int64_t wanted = tide_min(tide_max(count, READ_AHEAD), file->input.size - offset);
+        bool has_jumped = file->end == 0 || offset < file->begin || offset > file->end + GLANCE;
+        int64_t wanted = tide_max(count, has_jumped || file->is_browsed ? GLANCE : READ_AHEAD);
+        wanted = tide_min(wanted, file->input.size - offset);
         if (wanted > file->capacity) {
             char *larger = tide_realloc(file->window, (size_t)wanted, 1);
             if (!larger)
@@ -88,6 +92,7 @@ static tide_status advance(tide_record **out, tide_record_file *file)
     }
     file->next.offset += TIDE_RECORD_PREFIX + length;
     file->next.index++;
+    file->is_browsed = false;
     return TIDE_OK;
 }
 
@@ -99,11 +104,33 @@ tide_status tide_record_file_next(tide_record **out, tide_record_file *file)
     return TIDE_OK;
 }
 
-tide_status tide_record_file_skip_all(int64_t *out, tide_record_file *file)
+tide_status tide_record_file_pass(int64_t *out, tide_record_file *file)
 {
-    int64_t first = file->next.index;
-    while (file->next.offset < file->input.size)
+    int64_t offset = file->next.offset < file->input.size ? file->next.offset : -1;
+    if (offset >= 0)
         TIDE_TRY(tide_record_blame(advance(NULL, file), &file->next));
-    *out = file->next.index - first;
+    *out = offset;
     return TIDE_OK;
+}
+
+void tide_record_file_seek(tide_record_file *file, int64_t index, int64_t offset)
+{
+    file->next.index = index;
+    file->next.offset = offset;
+    file->is_browsed = true;
+}
+
+const tide_record *tide_record_file_place(const tide_record_file *file)
+{
+    return &file->next;
+}
+
+tide_status tide_record_read_at(tide_record **out, const tide_record *origin)
+{
+    tide_record_file *file;
+    TIDE_TRY(tide_record_file_open(&file, origin->path));
+    tide_record_file_seek(file, origin->index, origin->offset);
+    tide_status status = tide_record_blame(advance(out, file), origin);
+    tide_record_file_close(file);
+    return status;
 }

@@ -154,6 +154,78 @@ describe("reading batches:", function()
         checks.fails(function() reader() end, path .. ": record 3 at byte offset 42", "cut off")
       end
     end)
+
+    it("skips and counts damaged records, and the rest of a part after a wrong length", function()
+      local path = write_part("part-0", 1, 2, 3)
+      files.write(path, files.read(path):sub(1, 29) .. ("\255"):rep(13) .. files.read(path):sub(43))
+      path = write_part("part-1", 4, 5, 6)
+      files.write(path, files.read(path):sub(1, 21) .. string.pack("<i8", -1) .. files.read(path):sub(30))
+      local reader = nn.OFRecordReader(dir, { batch_size = 2, on_error = "skip" })
+      assert.same({ { 1, 3 }, 1 }, { next_ids(reader), reader:count_skipped() })
+      assert.same({ { 4, 1 }, 2 }, { next_ids(reader), reader:count_skipped() })
+      files.write(path, "junk")
+      write_part("part-0")
+      checks.fails(function() first_ids({ on_error = "skip" }) end, "empty or damaged")
+      checks.fails(function() first_ids({ on_error = "ignore" }) end, '"raise" or "skip"')
+    end)
+
+    it("gives each rank whole parts, and each record to one rank in an epoch", function()
+      write_part("part-0", 1, 2, 3, 4)
+      write_part("part-1", 5, 6, 7, 8)
+      assert.same({ 1, 2, 3, 4, 1 }, first_ids({ batch_size = 5, rank = 0, world_size = 2 }))
+      assert.same({ 5, 6, 7, 8, 5 }, first_ids({ batch_size = 5, rank = 1, world_size = 2 }))
+      checks.fails(function() first_ids({ rank = 2, world_size = 2 }) end, "from 0 to 1, not 2")
+      checks.fails(function() first_ids({ rank = 8, world_size = 9 }) end, "no records for rank 8 of 9")
+    end)
+
+    it("shares out every epoch alike, with more parts than ranks or fewer, however the ranks were seeded", function()
+      write_pairs(5)
+      for _, shares in ipairs({ { 4, 4, 2 }, { 2, 2, 2, 1, 1, 1, 1 } }) do
+        local epochs = { {}, {}, {} }
+        for rank, share in ipairs(shares) do
+          tide.manual_seed(rank)
+          local reader = nn.OFRecordReader(dir,
+            { batch_size = share, rank = rank - 1, world_size = #shares, shuffle_after_epoch = true })
+          for _, ids in ipairs(epochs) do
+            table.move(next_ids(reader), 1, share, #ids + 1, ids)
+          end
+        end
+        assert.are_not.same(epochs[1], epochs[2])
+        for _, ids in ipairs(epochs) do
+          assert.same(tide.arange(1, 11):tolist(), sorted(ids))
+        end
+      end
+    end)
+
+    it("goes on from a saved position, wherever it had read ahead to", function()
+      write_pairs(7)
+      for _, options in ipairs({
+        { batch_size = 3 },
+        { batch_size = 3, random_shuffle = true, shuffle_buffer_size = 5, shuffle_after_epoch = true },
+        { batch_size = 3, random_shuffle = true, shuffle_after_epoch = true, rank = 1, world_size = 9 },
+      }) do
+        local reader, resumed = nn.OFRecordReader(dir, options), nn.OFRecordReader(dir, options)
+        for _ = 1, 4 do
+          tide.save(nn.Sequential({ reader }):state_dict(), dir .. "/state")
+          nn.Sequential({ resumed }):load_state_dict(tide.load(dir .. "/state"))
+          assert.same({ next_ids(reader), next_ids(reader) }, { next_ids(resumed), next_ids(resumed) })
+          resumed()
+        end
+      end
+    end)
+
+    it("refuses a position from other files or settings, or a damaged one", function()
+      write_pairs(2)
+      local reader, state = nn.OFRecordReader(dir), nn.OFRecordReader(dir):state_dict()
+      checks.fails(function() nn.OFRecordReader(dir, { world_size = 2 }):load_state_dict(state) end, "world_size was 1")
+      checks.fails(function() reader:load_state_dict({ position = tide.ones(3) }) end, "f32[3] is not")
+      checks.fails(function() reader:load_state_dict({}) end, 'missing keys: "position"')
+      write_part("part-1", 3)
+      checks.fails(function() nn.OFRecordReader(dir):load_state_dict(state) end, "size of the parts")
+      state.position[{ { 8, -1 } }] = 2
+      checks.fails(function() reader:load_state_dict(state) end, "damaged")
+      assert.same({ 1 }, next_ids(reader))
+    end)
   end)
 
   describe("a decoder", function()

@@ -1,11 +1,28 @@
----Data sets: OFRecord files, one record at a time.
+---Data sets, the loader that batches them, and OFRecord files.
 local core = require("tide.core")
 local signature = require("tide.signature")
+local subset = require("tide.data.subset")
 
 ---@class tide.data
 local data = {
+  DataLoader = require("tide.data.loader"),
+  default_collate = require("tide.data.collate"),
+
+  TensorDataset = require("tide.data.tensors"),
+  ImageFolder = require("tide.data.image_folder"),
+  RecordDataset = require("tide.data.record_dataset"),
+  Subset = subset.Subset,
+  random_split = subset.random_split,
+
   RecordWriter = require("tide.data.writer"),
 }
+
+---A table of numbers: see docs/data.md. Only those who call it need LPeg.
+---@param ... any path, and options
+---@return tide.data.CSVDataset
+function data.CSVDataset(...)
+  return require("tide.data.csv")(...)
+end
 
 local records_args = signature("records", { { "path", "string" } })
 

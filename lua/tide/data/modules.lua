@@ -2,7 +2,7 @@
 local Module = require("tide.nn.module")
 local core = require("tide.core")
 local errors = require("tide.errors")
-local parts = require("tide.data.parts")
+local options = require("tide.data.options")
 local signature = require("tide.signature")
 
 ---Gives a full batch of records on every call, for ever: batches span epochs.
@@ -15,13 +15,18 @@ local OFRecordReader = Module:extend("OFRecordReader")
 local reader_args = signature("OFRecordReader", {
   { "ofrecord_dir", "string" },
   { "batch_size", "integer", default = 1 },
-  { "data_part_num", "integer", optional = true },
-  parts.PREFIX,
-  parts.SUFFIX_LENGTH,
+  options.PART_COUNT,
+  options.PREFIX,
+  options.SUFFIX_LENGTH,
   { "random_shuffle", "boolean", default = false },
   { "shuffle_buffer_size", "integer", default = 1024 },
   { "shuffle_after_epoch", "boolean", default = false },
   { "random_seed", "integer", default = -1 },
+  "*",
+  options.RANK,
+  options.WORLD_SIZE,
+  options.ON_ERROR,
+  { "check_image", "string", optional = true },
 })
 
 ---@param ... any ofrecord_dir, and the options in docs/data.md
@@ -30,10 +35,12 @@ function OFRecordReader:init(...)
   for _, name in ipairs({ "data_part_num", "shuffle_buffer_size" }) do
     errors.check((args[name] or 1) >= 1, "OFRecordReader: %s must be at least 1, not %s", name, args[name])
   end
+  options.check_ranks("OFRecordReader", args)
+  local seed = args.random_seed ~= -1 and args.random_seed or options.shared_seed(args)
   self.ofrecord_dir, self.batch_size = args.ofrecord_dir, args.batch_size
-  self.handle = core.open_reader(args.ofrecord_dir, args.part_name_prefix, args.data_part_num or 0, parts.digits(args),
+  self.handle = core.open_reader(args.ofrecord_dir, args.part_name_prefix, args.data_part_num or 0, options.digits(args),
     args.batch_size, args.random_shuffle and args.shuffle_buffer_size or 0, args.shuffle_after_epoch,
-    args.random_seed ~= -1 and args.random_seed or nil)
+    seed, args.rank, args.world_size, options.skips("OFRecordReader", args), args.check_image)
 end
 
 ---@return userdata batch for a decoder
@@ -41,7 +48,39 @@ function OFRecordReader:forward()
   return core.next_batch(self.handle)
 end
 
----The number of records in an epoch, found by going through the parts without parsing them.
+---How often `on_error = "skip"` has left something out of the batches so far.
+---@return integer
+function OFRecordReader:count_skipped()
+  return core.count_skipped(self.handle)
+end
+
+---@param destination table<string, any>
+---@param prefix string
+function OFRecordReader:_save_to_state_dict(destination, prefix)
+  destination[prefix .. "position"] = core.save_reader(self.handle)
+end
+
+---@param state table<string, any>
+---@param prefix string
+---@param _ table metadata
+---@param strict boolean
+---@param missing string[]
+---@param unexpected string[]
+---@param problems string[]
+function OFRecordReader:_load_from_state_dict(state, prefix, _, strict, missing, unexpected, problems)
+  local key = prefix .. "position"
+  local position = state[key]
+  state[key] = nil
+  Module._load_from_state_dict(self, state, prefix, {}, strict, missing, unexpected, problems)
+  if position == nil then
+    table.insert(missing, key)
+  else
+    local problem = core.restore_reader(self.handle, position)
+    problems[#problems + 1] = problem and ('"%s": %s'):format(key, problem)
+  end
+end
+
+---The number of records in an epoch, for all ranks together, found by going through the parts without parsing them.
 ---@return integer
 function OFRecordReader:count_records()
   return core.count_records(self.handle)
@@ -80,7 +119,7 @@ end
 ---@field blob_name string
 ---@field shape integer[]
 ---@field dtype string
----@field private decode fun(batch: userdata): tide.Tensor
+---@field private decoder userdata
 local OFRecordRawDecoder = Module:extend("OFRecordRawDecoder")
 
 local raw_args = signature("OFRecordRawDecoder", {
@@ -97,14 +136,14 @@ function OFRecordRawDecoder:init(...)
   local args = raw_args(...)
   local truncates = args.truncate or args.auto_zero_padding
   self.blob_name, self.shape, self.dtype = args.blob_name, { table.unpack(args.shape) }, args.dtype
-  self.decode = core.raw_decoder(args.blob_name, args.shape, args.dtype, truncates or args.dim1_varying_length,
-    truncates)
+  self.decoder = core.raw_decoder(args.blob_name, args.shape, args.dtype, truncates or args.dim1_varying_length,
+    truncates, "OFRecordRawDecoder")
 end
 
 ---@param batch userdata from an OFRecordReader
 ---@return tide.Tensor rows of shape (#batch, shape...)
 function OFRecordRawDecoder:forward(batch)
-  return self.decode(batch)
+  return core.decode_raw(batch, self.decoder)
 end
 
 ---@return string

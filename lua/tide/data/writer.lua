@@ -1,7 +1,7 @@
 ---Writing OFRecord data sets.
 local core = require("tide.core")
 local errors = require("tide.errors")
-local parts = require("tide.data.parts")
+local options = require("tide.data.options")
 local signature = require("tide.signature")
 local tensor = require("tide.tensor")
 
@@ -99,13 +99,13 @@ function RecordWriter:__close(problem)
 end
 
 local writer_args = signature("RecordWriter", {
-  { "dir", "string" }, "*", { "parts", "integer", default = 1 }, parts.PREFIX, parts.SUFFIX_LENGTH,
+  { "dir", "string" }, "*", { "parts", "integer", default = 1 }, options.PREFIX, options.SUFFIX_LENGTH,
 })
 
 ---@param ... any dir, and parts, part_name_prefix and part_name_suffix_length by name
 ---@return tide.data.RecordWriter
 return function(...)
   local args = writer_args(...)
-  local handle = core.open_writer(args.dir, args.part_name_prefix, args.parts, parts.digits(args))
+  local handle = core.open_writer(args.dir, args.part_name_prefix, args.parts, options.digits(args))
   return setmetatable({ handle = handle }, RecordWriter)
 end

@@ -56,8 +56,11 @@ typedef struct tide_record_file tide_record_file;
 tide_status tide_record_file_open(tide_record_file **out, const char *path);
 /* NULL at the end. After a failure the file still stands before the same record. */
 tide_status tide_record_file_next(tide_record **out, tide_record_file *file);
-/* Passes all the remaining records without parsing them, and says how many there were. */
-tide_status tide_record_file_skip_all(int64_t *out, tide_record_file *file);
+/* Passes a record without reading it, and gives its offset, or -1 at the end. It fails only if the
+ * record's length is wrong, and then nothing after it can be found. */
+tide_status tide_record_file_pass(int64_t *out, tide_record_file *file);
+/* Stands before the record that has this index and offset. */
+void tide_record_file_seek(tide_record_file *file, int64_t index, int64_t offset);
 void tide_record_file_close(tide_record_file *file);
 
 /* Data sets ------------------------------------------------------------------------------- */
@@ -68,22 +71,37 @@ typedef struct tide_parts {
     int64_t count, digits; /* a reader takes those that are 0 from the files that it finds */
 } tide_parts;
 
+/* The paths of all the parts, in order, as a uint8 vector in which a zero ends each. */
+tide_status tide_parts_list(tide_tensor **out, const tide_parts *parts);
+
 typedef struct tide_reader_options {
     int64_t batch_size;
     int64_t shuffle_buffer_size; /* 0 keeps the records of a part in order */
     bool shuffle_parts;          /* after each epoch */
     tide_generator *generator;   /* gives up one stream if there is a shuffle; NULL is the process's */
+    /* The readers of ranks 0 to world_size - 1 share out each epoch, if their generators are equal. A
+     * world_size of 0 means 1. */
+    int64_t rank, world_size;
+    bool skips_damage;         /* and counts it, in place of failing */
+    const char *image_feature; /* if not NULL, a record is damaged unless this feature decodes */
 } tide_reader_options;
 
-/* An endless series of full batches, which span epochs. */
+/* An endless series of full batches, which span epochs. A thread reads a few batches ahead. */
 typedef struct tide_record_reader tide_record_reader;
 
 tide_status tide_record_reader_open(tide_record_reader **out, const tide_parts *parts,
                                     const tide_reader_options *options);
 /* A failure loses no record: the next call goes on from the one that failed. */
 tide_status tide_record_reader_next(tide_records *out, tide_record_reader *reader);
-/* The number of records in an epoch. It goes through every part, and does not move the reader. */
+/* The number of records in an epoch, for all ranks together. It goes through every part, and does not
+ * move the reader. */
 tide_status tide_record_reader_count(int64_t *out, const tide_record_reader *reader);
+/* How often it has skipped damage on the way to the batches that it has given. */
+int64_t tide_record_reader_skipped(const tide_record_reader *reader);
+/* The seed and the position after the last batch given, as an int64 vector. */
+tide_status tide_record_reader_save(tide_tensor **out, const tide_record_reader *reader);
+/* Goes to a position that was saved with the same files, shuffles and rank. A failure changes nothing. */
+tide_status tide_record_reader_restore(tide_record_reader *reader, tide_tensor *saved);
 void tide_record_reader_close(tide_record_reader *reader);
 
 /* Deals records to the parts in turn. Nobody sees them before tide_record_writer_commit. */

@@ -1,0 +1,316 @@
+---Batches from a data set. The order of an epoch and every random draw in it are functions of the seed, the epoch
+---and the position, so those three are the whole state, and reading ahead changes nothing.
+local collate = require("tide.data.collate")
+local core = require("tide.core")
+local dataset = require("tide.data.dataset")
+local errors = require("tide.errors")
+local options = require("tide.data.options")
+local signature = require("tide.signature")
+
+local STATE_VERSION = 1
+local MOST_BATCH, MOST_WORKERS, MOST_PREFETCH = 1 << 24, 256, 1024
+
+---@class tide.data.DataLoader
+---@field dataset tide.data.Dataset
+---@field batch_size integer
+---@field epoch integer the one that is under way or comes next, from 1
+---@field skipped integer the damaged samples that have been left out so far
+---@field package options table<string, any>
+---@field package seed integer? drawn when it is first needed
+---@field package taken integer batches of this epoch
+---@field package owner table? marks the pass that moves the position; nil between passes
+local DataLoader = { __name = "tide.data.DataLoader" }
+DataLoader.__index = DataLoader
+
+-- Random keys -----------------------------------------------------------------------------------------------------
+
+---A seed for one use of another: SplitMix64's output number `use`.
+---@param seed integer
+---@param use integer
+---@return integer
+local function derive(seed, use)
+  local bits = seed + use * 0x9E3779B97F4A7C15
+  bits = (bits ~ bits >> 30) * 0xBF58476D1CE4E5B9
+  bits = (bits ~ bits >> 27) * 0x94D049BB133111EB
+  return bits ~ bits >> 31
+end
+
+local Reseeding = {
+  __close = function(saved) core.write_generator(core.default_generator, saved[1], saved[2]) end,
+}
+
+---Seeds tide's generator until the result is closed.
+---@param seed integer
+---@return table
+local function reseed(seed)
+  local saved = setmetatable({ core.read_generator(core.default_generator) }, Reseeding)
+  core.write_generator(core.default_generator, seed, 0)
+  return saved
+end
+
+---@param loader tide.data.DataLoader
+---@return integer
+local function seed_of(loader)
+  loader.seed = loader.seed or dataset.draw_seed(loader.options.generator)
+  return loader.seed
+end
+
+-- One pass through an epoch ---------------------------------------------------------------------------------------
+
+---The ranks take samples in turn. With `drop_last` each gets the same number of full batches.
+---@param args table<string, any>
+---@param length integer of the data set
+---@return integer samples
+---@return integer batches
+local function share_of(args, length)
+  if args.drop_last then
+    local batches = length // args.world_size // args.batch_size
+    return batches * args.batch_size, batches
+  end
+  local samples = (length - args.rank - 1) // args.world_size + 1
+  return samples, (samples - 1) // args.batch_size + 1
+end
+
+---@class tide.data.Pass
+---@field loader tide.data.DataLoader
+---@field mark table
+---@field order tide.Tensor? of all ranks' samples; nil for the stored one
+---@field seed integer of this rank's draws in this epoch
+---@field samples integer
+---@field batches integer
+---@field taken integer
+---@field requested integer
+---@field feed tide.data.Feed?
+---@field is_interrupted boolean? by an error, which leaves the feed in an unknown state
+---@field is_over boolean?
+local Pass = {}
+Pass.__index = Pass
+
+---@param loader tide.data.DataLoader
+---@return tide.data.Pass
+local function start_pass(loader)
+  local args, length = loader.options, dataset.length("DataLoader", loader.dataset)
+  local epoch_seed = derive(seed_of(loader), loader.epoch)
+  local pass = { loader = loader, mark = {}, seed = derive(epoch_seed, args.rank + 1), taken = loader.taken }
+  pass.samples, pass.batches = share_of(args, length)
+  if args.shuffle then
+    local _ <close> = reseed(epoch_seed)
+    pass.order = core.functions.randperm(length)
+  end
+  loader.owner = pass.mark
+  return setmetatable(pass, Pass)
+end
+
+---@param before integer the number of batches before it
+---@return integer
+function Pass:size_of_batch(before)
+  local size = self.loader.options.batch_size
+  return math.min(size, self.samples - before * size)
+end
+
+function Pass:request_next()
+  local args = self.loader.options
+  local before, step = self.requested * args.batch_size, args.world_size
+  local first = before * step + args.rank + 1
+  local last = first + (self:size_of_batch(self.requested) - 1) * step
+  local indices = self.order and self.order[{ { first, last, step } }] or core.functions.arange(first, last + 1, step)
+  self.feed.request(indices:tolist(), self.seed, before)
+  self.requested = self.requested + 1
+end
+
+function Pass:close_feed()
+  if self.feed then
+    self.feed.close()
+    self.feed = nil
+  end
+end
+
+---@param batch tide.data.Batch
+---@param collate_fn function?
+---@return table results as `table.pack` gives them
+local function collated(batch, collate_fn)
+  if collate_fn then
+    local results = table.pack(collate_fn(dataset.samples_of(batch)))
+    errors.check(results[1] ~= nil, "DataLoader: collate_fn returned nil, which would end the loop")
+    return results
+  elseif batch.samples then
+    local whole, first = collate(batch.samples), batch.samples[1]
+    return type(first) == "table" and first[1] ~= nil and table.pack(table.unpack(whole)) or { whole, n = 1 }
+  end
+  local results = { n = #batch.columns }
+  for i, column in ipairs(batch.columns) do
+    results[i] = core.is_tensor(column) and column or collate(column --[[@as table]], ("[%d]"):format(i))
+  end
+  return results
+end
+
+---After an error the same batch comes again.
+---@return table? results nil if every sample was skipped
+function Pass:take()
+  local loader, args = self.loader, self.loader.options
+  if self.is_interrupted or not self.feed then
+    self:close_feed()
+    self.feed, self.requested = dataset.open_feed(loader.dataset, args.num_workers, true), self.taken
+  end
+  self.is_interrupted = true
+  while self.requested < math.min(self.taken + 1 + args.prefetch, self.batches) do
+    self:request_next()
+  end
+  local _ <close> = reseed(derive(self.seed, self.taken + 1))
+  local batch = self.feed.take()
+  local results = batch.count > 0 and collated(batch, args.collate_fn) or nil
+  self.is_interrupted = false
+
+  loader.skipped = loader.skipped + self:size_of_batch(self.taken) - batch.count
+  self.taken = self.taken + 1
+  if loader.owner == self.mark then
+    loader.taken = self.taken
+  end
+  return results
+end
+
+---@return any ...
+function Pass:next()
+  while not self.is_over and self.taken < self.batches do
+    local results = self:take()
+    if results then
+      return table.unpack(results, 1, results.n)
+    end
+  end
+  if not self.is_over and self.loader.owner == self.mark then
+    self.loader:set_epoch(self.loader.epoch + 1)
+  end
+  self:__close()
+end
+
+function Pass:__close()
+  self.is_over = true
+  self:close_feed()
+end
+
+-- The loader ------------------------------------------------------------------------------------------------------
+
+---@param value any
+---@param method string
+local function check_receiver(value, method)
+  errors.check(getmetatable(value) == DataLoader, "%s: the receiver is %s\n  hint: call it with a colon", method,
+    errors.describe(value))
+end
+
+---Iterates over the batches of the next epoch, or over the rest of the one that `load_state_dict` stopped in. The
+---threads end when the loop does, however it does.
+---@return fun(): any ...
+---@return nil
+---@return nil
+---@return any pass which the loop closes
+function DataLoader:batches()
+  check_receiver(self, "batches")
+  if self.owner then
+    self:set_epoch(self.epoch + 1)
+  end
+  local pass = start_pass(self)
+  return function() return pass:next() end, nil, nil, pass
+end
+
+local epoch_args = signature("set_epoch", { { "epoch", "integer" } })
+
+---Makes the next `batches` give this epoch from its start.
+---@param ... any epoch, from 1
+function DataLoader:set_epoch(...)
+  check_receiver(self, "set_epoch")
+  local epoch = epoch_args(...).epoch
+  errors.check(epoch >= 1, "set_epoch: epochs count from 1, but got %d", epoch)
+  self.epoch, self.taken, self.owner = epoch, 0, nil
+end
+
+---The number of batches that this rank gets in an epoch.
+---@return integer
+function DataLoader:__len()
+  return (select(2, share_of(self.options, dataset.length("DataLoader", self.dataset))))
+end
+
+---@return string
+function DataLoader:__tostring()
+  return ("DataLoader of %d batches of %d"):format(#self, self.batch_size)
+end
+
+function DataLoader.__pairs()
+  errors.raise("cannot iterate over a DataLoader itself\n  hint: write `for x, y in loader:batches() do`")
+end
+
+DataLoader.__call = DataLoader.__pairs
+
+---What two loaders must agree on for a position to mean the same to both. The rank is not among them.
+local SETTINGS = { "version", "length", "batch_size", "shuffle", "drop_last", "world_size" }
+
+---@param loader tide.data.DataLoader
+---@return table<string, any>
+local function settings_of(loader)
+  local args = loader.options
+  return {
+    version = STATE_VERSION, length = #loader.dataset, batch_size = args.batch_size, shuffle = args.shuffle,
+    drop_last = args.drop_last, world_size = args.world_size,
+  }
+end
+
+---The position after the last batch that was given, as plain data for `tide.save`.
+---@return table<string, any>
+function DataLoader:state_dict()
+  check_receiver(self, "state_dict")
+  local state = settings_of(self)
+  state.seed, state.epoch, state.taken, state.skipped = seed_of(self), self.epoch, self.taken, self.skipped
+  return state
+end
+
+local LEAST_COUNTS = { seed = math.mininteger, epoch = 1, taken = 0, skipped = 0 }
+local load_args = signature("load_state_dict", { { "state_dict", "table" } })
+
+---Goes to a saved position, and takes its seed. A failure changes nothing.
+---@param ... any state_dict
+function DataLoader:load_state_dict(...)
+  check_receiver(self, "load_state_dict")
+  local state, own = load_args(...).state_dict, settings_of(self)
+  for name, least in pairs(LEAST_COUNTS) do
+    errors.check(math.type(state[name]) == "integer" and state[name] >= least,
+      "load_state_dict: this is not a DataLoader's state: its %s is %s", name, errors.describe(state[name]))
+  end
+  for _, name in ipairs(SETTINGS) do
+    errors.check(state[name] == own[name], "load_state_dict: %s was %s when the state was saved, but is %s now",
+      name == "length" and "the data set's length" or name, state[name], own[name])
+  end
+  self:set_epoch(state.epoch)
+  self.seed, self.taken, self.skipped = state.seed, state.taken, state.skipped
+end
+
+local loader_args = signature("DataLoader", {
+  { "dataset", "any" }, { "batch_size", "integer", default = 1 }, { "shuffle", "boolean", default = false }, "*",
+  { "seed", "integer", optional = true }, { "generator", "any", optional = true },
+  { "drop_last", "boolean", default = false }, { "collate_fn", "function", optional = true },
+  { "num_workers", "integer", optional = true }, { "prefetch", "integer", default = 2 },
+  { "pin_memory", "boolean", default = false }, options.RANK, options.WORLD_SIZE,
+})
+
+---@param args table<string, any>
+---@param name string
+---@param least integer
+---@param most integer
+local function check_range(args, name, least, most)
+  errors.check(args[name] >= least and args[name] <= most, "DataLoader: %s must be from %d to %d, not %d", name, least,
+    most, args[name])
+end
+
+---@param ... any dataset, batch_size and shuffle, and the options in docs/data.md
+---@return tide.data.DataLoader
+return function(...)
+  local args = loader_args(...)
+  args.num_workers = args.num_workers or core.get_num_threads()
+  check_range(args, "batch_size", 1, MOST_BATCH)
+  check_range(args, "num_workers", 0, MOST_WORKERS)
+  check_range(args, "prefetch", 0, MOST_PREFETCH)
+  options.check_ranks("DataLoader", args)
+  dataset.length("DataLoader", args.dataset)
+  return setmetatable({
+    dataset = args.dataset, batch_size = args.batch_size, options = args, epoch = 1, taken = 0, skipped = 0,
+    seed = args.seed or not args.generator and options.shared_seed(args) or nil,
+  }, DataLoader)
+end
