@@ -3,11 +3,12 @@ local core = require("tide.core")
 local script = require("tide.cli.script")
 
 ---Each is the module tide.cli.NAME: a function from the remaining words to an exit status.
-local COMMANDS = { info = true }
+local COMMANDS = { info = true, records = true }
 
 local USAGE = [=[
 usage: tide [options] [script [arguments]]
        tide info
+       tide records pack|show|check ...
 
 options:
   -e code        run code, in which `tide` is already loaded
@@ -18,6 +19,7 @@ options:
 
 commands:
   info           show the devices, instruction set, threads and libraries
+  records        make and inspect OFRecord data sets; see tide records --help
 ]=]
 
 ---@class tide.cli.Request
