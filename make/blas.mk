@@ -5,5 +5,7 @@ OPENBLAS_PKG_CONFIG = PKG_CONFIG_PATH="$$PKG_CONFIG_PATH:/usr/lib/$$($(CC) -prin
   pkg-config openblas
 OPENBLAS_LIBRARY ?= $(abspath $(shell $(OPENBLAS_PKG_CONFIG) --variable=libdir))/libopenblas.so.0
 
-$(BUILD)/runtime/backends/cpu/blas.o $(BUILD)/lint/runtime/backends/cpu/blas.ok: private RUNTIME_FLAGS += \
+OPENBLAS_USERS = $(addprefix runtime/backends/cpu/,openblas blas lapack matrix_batch)
+
+$(OPENBLAS_USERS:%=$(BUILD)/%.o) $(OPENBLAS_USERS:%=$(BUILD)/lint/%.ok): private RUNTIME_FLAGS += \
   $(patsubst -I%,-isystem %,$(shell $(OPENBLAS_PKG_CONFIG) --cflags)) -DTIDE_OPENBLAS='"$(OPENBLAS_LIBRARY)"'

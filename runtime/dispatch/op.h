@@ -87,6 +87,8 @@ struct tide_op {
      * separated by ";". Pointwise ops and reductions need none.
      *   f[n,k]   floats from `domain`      p[c]    floats from [0.5, 2]
      *   b[n]     bools                     i(c)[n] int64 positions in 1..c
+     *   w[n,k]   matrices whose singular values are far from 0 and from each other
+     *   s[n,n]   the same, made symmetric before each call
      * Any other single letter is a size from 1 to 5, and a capital one from 1 to 70, which crosses
      * vector widths. "f[n,2*k], {1,2}, keepdim=true" has a list and a keyword. */
     const char *samples;

@@ -52,7 +52,9 @@ end
 
 local function run_in_layouts(case, tensors, names, weights_layout)
   local arranged = map(tensors, function(x, i)
-    return layouts[case.slots[i].written and names[i] == "expanded" and "strided" or names[i]](x)
+    local slot = case.slots[i]
+    local can_repeat = not slot.written and slot.kind ~= "w" and slot.kind ~= "s"
+    return layouts[names[i] == "expanded" and not can_repeat and "strided" or names[i]](x)
   end)
   local function arrange(weight)
     return layouts[weights_layout](weight)

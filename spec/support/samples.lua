@@ -83,7 +83,7 @@ local Slot = {}
 local function evaluate(text, sizes)
   local source = text
     :gsub("%f[%w_]i(%b())%[(.-)%]", "slot('i', {%2}, %1)")
-    :gsub("%f[%w_]([fpb])%[(.-)%]", "slot('%1', {%2})")
+    :gsub("%f[%w_]([fpbws])%[(.-)%]", "slot('%1', {%2})")
   local scope = {
     slot = function(kind, shape, count)
       return setmetatable({ kind = kind, shape = shape, count = count }, Slot)
@@ -142,6 +142,10 @@ function Case:draw()
       tensors[i] = blank:uniform_(self.op.low, self.op.high)
     elseif slot.kind == "p" then
       tensors[i] = blank:uniform_(0.5, 2)
+    elseif slot.kind == "w" or slot.kind == "s" then
+      local diagonal = blank:uniform_(-0.3, 0.3):diagonal(0, -2, -1)
+      diagonal:add_(tide.arange(1, diagonal:size(-1) + 1) * 1.25)
+      tensors[i] = blank
     elseif slot.kind == "b" then
       tensors[i] = blank:uniform_():lt(0.5)
     else
@@ -151,9 +155,15 @@ function Case:draw()
   return tensors
 end
 
+-- A gradient that assumes symmetry matches differences only if they keep it.
+local function symmetrised(x)
+  local is_possible = x:is_floating_point() and x.ndim >= 2 and x:size(-1) == x:size(-2)
+  return is_possible and (x + x:transpose(-2, -1)) / 2 or x
+end
+
 local function fill(value, tensors)
   if getmetatable(value) == Slot then
-    return tensors[value.index]
+    return value.kind == "s" and symmetrised(tensors[value.index]) or tensors[value.index]
   elseif type(value) ~= "table" then
     return value
   end

@@ -1,56 +1,8 @@
-/* OpenBLAS starts no threads here: tide's workers each give it a piece. So it follows tide's thread
- * count, works after a fork, and shares out batches of small matrices too. */
 #include "backends/cpu/blas.h"
 
-#include <cblas.h>
-#include <dlfcn.h>
-#include <omp.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <string.h>
 
-/* Loading ----------------------------------------------------------------------------------- */
-
-#define EACH_FUNCTION(M) \
-    M(cblas_sgemv) M(cblas_dgemv) M(cblas_sgemm) M(cblas_dgemm) M(openblas_set_num_threads)
-#define DECLARE(name) __typeof__(name) *(name);
-#define FIND(name) is_whole = is_whole && (blas.name = (__typeof__(name) *)dlsym(library, #name));
-
-static struct {
-    EACH_FUNCTION(DECLARE)
-    tide_text failure;
-} blas;
-
-/* OpenBLAS reads and writes the calling thread's OpenMP thread count, which is the host's. Returns
- * that count, to be put back. */
-static int go_serial(void)
-{
-    int host_threads = omp_get_max_threads();
-    omp_set_num_threads(1);
-    return host_threads;
-}
-
-static void load_once(void)
-{
-    int host_threads = go_serial();
-    void *library = dlopen(TIDE_OPENBLAS, RTLD_LAZY | RTLD_LOCAL);
-    bool is_whole = library;
-    EACH_FUNCTION(FIND)
-    if (is_whole)
-        blas.openblas_set_num_threads(1);
-    else
-        snprintf(blas.failure.text, sizeof blas.failure.text, "%s", dlerror());
-    omp_set_num_threads(host_threads);
-}
-
-static tide_status load(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    if (blas.failure.text[0])
-        return TIDE_FAIL(TIDE_UNSUPPORTED, "cannot load OpenBLAS\n  %s", blas.failure.text);
-    return TIDE_OK;
-}
+#include "backends/cpu/openblas.h"
 
 /* Layouts ----------------------------------------------------------------------------------- */
 
@@ -110,7 +62,8 @@ static void describe(product *p, const tide_tensor *out, const tide_tensor *left
 /* Multiplying ------------------------------------------------------------------------------- */
 
 #define CALL(p, name, ...) \
-    ((p)->item_size == sizeof(float) ? blas.cblas_s##name(__VA_ARGS__) : blas.cblas_d##name(__VA_ARGS__))
+    ((p)->item_size == sizeof(float) ? tide_openblas.cblas_s##name(__VA_ARGS__) \
+                                     : tide_openblas.cblas_d##name(__VA_ARGS__))
 
 /* y += m x */
 static void add_matrix_times_vector(const product *p, matrix m, int rows, int columns, const void *x,
@@ -167,10 +120,10 @@ static void multiply_share(void *context, int64_t begin, int64_t end, int worker
     tide_share share = tide_share_of(&p->grid, &p->c, worker);
     if (share.rows.count == 0 || share.columns.count == 0)
         return;
-    int host_threads = go_serial();
+    int host_threads = tide_openblas_enter();
     for (int64_t i = 0; i < share.batch.count; i++)
         multiply_piece(p, share.batch.first + i, share.rows, share.columns);
-    omp_set_num_threads(host_threads);
+    tide_openblas_leave(host_threads);
 }
 
 bool tide_blas_can_count(const tide_contraction *c)
@@ -181,7 +134,7 @@ bool tide_blas_can_count(const tide_contraction *c)
 tide_status tide_blas_multiply(tide_tensor *out, tide_pool *pool, tide_tensor *left, tide_tensor *right,
                                bool transposes_right, const tide_tensor *bias)
 {
-    TIDE_TRY(load());
+    TIDE_TRY(tide_openblas_load());
     product p = {.bias = bias ? tide_tensor_data(bias) : NULL,
                  .item_size = (int64_t)tide_dtype_size(out->dtype)};
     describe(&p, out, left, right, transposes_right);

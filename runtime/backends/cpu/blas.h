@@ -1,4 +1,4 @@
-/* Products by OpenBLAS, which is loaded when the first of them is needed. */
+/* Products by OpenBLAS. */
 #pragma once
 
 #include "backends/cpu/contraction.h"
