@@ -19,6 +19,9 @@ typedef struct tide_lua {
     tide_collector collector;
     struct mode_scope *scopes;  /* open, the newest first */
     char dropped_scope_at[128]; /* where one was made that nobody closed, or empty */
+    bool detects_anomalies;
+    tide_text origin; /* what tide_modes.origin points to */
+    struct callback_table *callbacks;
     lua_CFunction ipairs_step;
 } tide_lua;
 
@@ -41,6 +44,7 @@ void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metameth
 /* Each part adds its functions to the table at index 1, which becomes the module tide.core. Index 2
  * is core.Tensor, the table of tensor methods. */
 int tide_lua_open_autograd(lua_State *L);
+int tide_lua_open_callbacks(lua_State *L);
 int tide_lua_open_errors(lua_State *L);
 int tide_lua_open_files(lua_State *L);
 int tide_lua_open_generator(lua_State *L);
@@ -135,7 +139,7 @@ tide_modes tide_lua_modes(lua_State *L);
 /* If not, calls may go straight to the runtime. */
 static inline bool tide_lua_has_modes(const tide_lua *context)
 {
-    return context->scopes || context->dropped_scope_at[0];
+    return context->scopes || context->dropped_scope_at[0] || context->detects_anomalies;
 }
 
 /* Evaluates `call`, which must not raise, under those modes, and gives its status. */

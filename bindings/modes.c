@@ -73,6 +73,9 @@ tide_modes tide_lua_modes(lua_State *L)
             modes = scope->modes;
         }
     }
+    if (context->detects_anomalies)
+        context->origin = tide_lua_caller(L);
+    modes.origin = context->detects_anomalies ? context->origin.text : NULL;
     return modes;
 }
 
@@ -130,11 +133,23 @@ static int is_grad_enabled(lua_State *L)
     return 1;
 }
 
+/* detect_anomalies(flag): for the whole state. Returns the earlier setting; nil changes nothing. */
+static int detect_anomalies(lua_State *L)
+{
+    tide_lua *context = tide_lua_context(L);
+    bool earlier = context->detects_anomalies;
+    context->detects_anomalies = lua_isnoneornil(L, 1) ? earlier : lua_toboolean(L, 1);
+    lua_pushboolean(L, earlier);
+    return 1;
+}
+
 int tide_lua_open_modes(lua_State *L)
 {
     lua_settop(L, 1);
-    tide_lua_set_functions(L,
-                           (luaL_Reg[]){{"open_mode", open_mode}, {"is_grad_enabled", is_grad_enabled}, {0}});
+    tide_lua_set_functions(L, (luaL_Reg[]){{"open_mode", open_mode},
+                                           {"is_grad_enabled", is_grad_enabled},
+                                           {"detect_anomalies", detect_anomalies},
+                                           {0}});
     tide_lua_new_class(L, scope_class, (luaL_Reg[]){{"__close", close_scope}, {"__gc", collect_scope}, {0}});
     return 0;
 }

@@ -1,4 +1,5 @@
 /* A tensor's fields, and the methods that describe it. */
+#include <stdio.h>
 #include <string.h>
 
 #include "arguments.h"
@@ -153,6 +154,32 @@ static int get_is_leaf(lua_State *L)
     return 1;
 }
 
+static int get_grad_fn(lua_State *L)
+{
+    char name[64] = "";
+    if (tide_tensor_maker(self(L)))
+        snprintf(name, sizeof name, "%s", tide_tensor_maker(self(L)));
+    return name[0] && lua_pushstring(L, name);
+}
+
+static int get_is_sparse(lua_State *L)
+{
+    lua_pushboolean(L, tide_tensor_is_sparse(self(L)));
+    return 1;
+}
+
+static int is_coalesced(lua_State *L)
+{
+    lua_pushboolean(L, tide_tensor_is_coalesced(self(L)));
+    return 1;
+}
+
+static int get_version(lua_State *L)
+{
+    lua_pushinteger(L, (lua_Integer)tide_tensor_version(self(L)));
+    return 1;
+}
+
 static int get_grad(lua_State *L)
 {
     if (!tide_tensor_grad(self(L)))
@@ -267,10 +294,17 @@ static const luaL_Reg methods[] = {
 };
 
 static const luaL_Reg getters[] = {
-    {"device", get_device}, {"dtype", get_dtype},
-    {"grad", get_grad},     {"is_leaf", get_is_leaf},
-    {"ndim", dim},          {"requires_grad", get_requires_grad},
-    {"shape", size},        {0},
+    {"_version", get_version},
+    {"grad_fn", get_grad_fn},
+    {"is_sparse", get_is_sparse},
+    {"device", get_device},
+    {"dtype", get_dtype},
+    {"grad", get_grad},
+    {"is_leaf", get_is_leaf},
+    {"ndim", dim},
+    {"requires_grad", get_requires_grad},
+    {"shape", size},
+    {0},
 };
 
 static const luaL_Reg setters[] = {
@@ -282,6 +316,7 @@ static const luaL_Reg setters[] = {
 
 static const luaL_Reg functions[] = {
     {"gapless_orders", gapless_orders},
+    {"is_coalesced", is_coalesced},
     {"is_parameter", is_parameter},
     {"new_parameter", new_parameter},
     {0},

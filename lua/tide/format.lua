@@ -157,6 +157,13 @@ function format.tensor(x)
   if not pcall(core.Tensor.numel, x) then
     return PREFIX .. "closed)"
   end
+  if x.is_sparse then
+    local function part(name, y)
+      return name .. "=" .. format.tensor(y):gsub("\n", "\n" .. (" "):rep(#PREFIX + #name + 1))
+    end
+    local parts = { part("indices", x:_indices()), part("values", x:_values()), "layout=sparse_coo, " .. suffix(x) }
+    return PREFIX .. table.concat(parts, ",\n" .. (" "):rep(#PREFIX))
+  end
   local text, ending = PREFIX .. (x:numel() > 0 and braces(x) or "{}") .. ",", suffix(x)
   local last_line = text:reverse():match("^[^\n]*")
   local fits = #last_line + 1 + #ending <= LINE_WIDTH

@@ -2,7 +2,9 @@
 local core = require("tide.core")
 local autograd = require("tide.autograd")
 local files = require("tide.files")
+local lazy = require("tide.lazy")
 local random = require("tide.random")
+local sparse = require("tide.sparse")
 local tensor = require("tide.tensor")
 
 ---@class tide: tide.Functions
@@ -21,7 +23,20 @@ local tide = {
   load = files.load,
   linalg = core.linalg,
 
-  autograd = { backward = autograd.backward, grad = autograd.grad },
+  sparse_coo_tensor = sparse.sparse_coo_tensor,
+  sparse = { mm = sparse.mm },
+
+  autograd = lazy({
+    backward = autograd.backward,
+    grad = autograd.grad,
+    detect_anomaly = autograd.detect_anomaly,
+    set_detect_anomaly = autograd.set_detect_anomaly,
+  }, {
+    Function = function() return require("tide.autograd.function") end,
+    gradcheck = function() return require("tide.autograd.gradcheck").gradcheck end,
+    gradgradcheck = function() return require("tide.autograd.gradcheck").gradgradcheck end,
+  }),
+  utils = lazy({}, { checkpoint = function() return require("tide.autograd.checkpoint") end }),
   grad = autograd.differentiate,
   no_grad = autograd.no_grad,
   enable_grad = autograd.enable_grad,

@@ -63,6 +63,8 @@ end
 
 Tensor.equal, Tensor.allclose, Tensor.backward = tensor.equal, tensor.allclose, autograd.backward_method
 
+Tensor.register_hook = require("tide.autograd.tensor_hooks")
+
 ---As a method, `where` takes the condition second.
 ---@param condition tide.Tensor
 ---@param ... any other

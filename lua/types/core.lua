@@ -97,20 +97,53 @@ function core.is_parameter(value) end
 
 -- Gradients and modes --------------------------------------------------------------------------------------------------
 
+---Without `inputs` it fills the leaves' gradients, and returns nothing.
 ---@param roots tide.Tensor[]
 ---@param seeds tide.Tensor[]
 ---@param retain_graph boolean
 ---@param create_graph boolean
-function core.backward(roots, seeds, retain_graph, create_graph) end
+---@param inputs? tide.Tensor[]
+---@param allow_unused? boolean
+---@param stop_at_inputs? boolean
+---@return table grads with holes for the unused
+function core.backward(roots, seeds, retain_graph, create_graph, inputs, allow_unused, stop_at_inputs) end
+
+---Sets the tensor's one callback or, without `callback`, returns it.
+---@param x tide.Tensor
+---@param callback? function
+---@return function?
+function core.tensor_hook(x, callback) end
+
+---@param name string
+---@param inputs table
+---@param outputs table
+---@param overwrites table<integer, boolean> for each output, whether it is an input that was changed in place
+---@param saved table
+---@param callback function
+---@return table outputs with their history
+function core.record_function(name, inputs, outputs, overwrites, saved, callback) end
+
+---@param tensors table
+---@param claims boolean
+---@param callback function
+---@return table tensors whose gradients pass through `callback`
+function core.intercept(tensors, claims, callback) end
+
+---@return integer
+function core.tape_mark() end
 
 ---@param roots tide.Tensor[]
----@param seeds tide.Tensor[]
----@param retain_graph boolean
----@param create_graph boolean
----@param inputs tide.Tensor[]
----@param allow_unused boolean
----@return table grads with holes for the unused
-function core.grad(roots, seeds, retain_graph, create_graph, inputs, allow_unused) end
+---@param mark integer
+---@return tide.Tensor[]
+function core.tape_frontier(roots, mark) end
+
+---@param is_on? boolean
+---@return boolean earlier
+function core.detect_anomalies(is_on) end
+
+---@param x tide.Tensor
+---@return boolean
+function core.is_coalesced(x) end
 
 ---A mode that lasts until this is closed.
 ---@class tide.Scope

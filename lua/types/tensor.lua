@@ -15,6 +15,9 @@
 ---@field dtype tide.DType
 ---@field device string
 ---@field requires_grad boolean
+---@field grad_fn string? the name of the op that made it
+---@field is_sparse boolean
+---@field _version integer counts the writes to its memory
 ---@field is_leaf boolean
 ---@field grad tide.Tensor?
 ---@field data tide.Tensor

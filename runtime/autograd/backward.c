@@ -1,11 +1,10 @@
 /* Walking the tape backwards. */
 #include <stdlib.h>
 
+#include "autograd/propagate.h"
 #include "autograd/schedule.h"
 #include "autograd/tape.h"
 #include "dispatch/apply.h"
-#include "dispatch/builder.h"
-#include "tide/autograd.h"
 
 typedef struct pass {
     tide_schedule schedule;
@@ -13,24 +12,32 @@ typedef struct pass {
     bool fills_keepers; /* tide_backward, not tide_grad */
 } pass;
 
+/* Where the gradient of a tensor with that history is summed; NULL if it is not behind the roots. */
+static tide_tensor **sum_for(const pass *p, const tide_tensor *tensor)
+{
+    const tide_step *step = tide_schedule_find(&p->schedule, tensor->history.node);
+    return step ? &p->schedule.grads[step->first_grad + (size_t)tensor->history.result] : NULL;
+}
+
 /* Whether nobody else can see `grad`, so that it may be changed or given away. */
 static bool is_ours_alone(const tide_tensor *grad)
 {
-    return grad->references == 1 && grad->storage->references == 1 && !grad->history.node &&
-           tide_tensor_is_gapless(grad) &&
+    return !grad->sparsity.is_sparse && grad->references == 1 && grad->storage->references == 1 &&
+           !grad->history.node && tide_tensor_is_gapless(grad) &&
            (size_t)grad->numel * tide_dtype_size(grad->dtype) == grad->storage->bytes;
 }
 
 /* Adds `grad` to what has arrived for `input`, first undoing broadcasting and promotion. */
 static void deliver(pass *p, tide_builder *b, const tide_tensor *input, tide_tensor *grad)
 {
+    if (grad->sparsity.is_sparse && !input->sparsity.is_sparse && input->history.node->kind != TIDE_NODE_LEAF)
+        grad = TIDE_CALL(b, to_dense, grad); /* a dense op's gradient function expects nothing else */
     if (!tide_shape_equal(&grad->shape, &input->shape))
         grad = TIDE_CALL(b, sum_to_size, grad, &input->shape);
     if (grad->dtype != input->dtype)
         grad = TIDE_CALL(b, cast, grad, input->dtype);
 
-    tide_step *step = tide_schedule_find(&p->schedule, input->history.node);
-    tide_tensor **sum = &step->grads[input->history.result];
+    tide_tensor **sum = sum_for(p, input);
     if (*sum && is_ours_alone(*sum) && !grad->history.node) {
         TIDE_UPDATE(b, add, *sum, grad);
         return;
@@ -48,12 +55,14 @@ static tide_status add_to_keeper(tide_builder *b, tide_tensor *keeper, tide_tens
     TIDE_REQUIRE(tide_shape_equal(&grad->shape, &keeper->shape),
                  "the data of a leaf became %s after it was used as %s", TIDE_SHOW(keeper), TIDE_SHOW(grad));
     tide_tensor *sum = keeper->history.grad;
-    if (sum && tide_get_modes().no_grad) {
+    if (sum && tide_get_modes().no_grad && !sum->sparsity.is_sparse) {
         TIDE_UPDATE(b, add, sum, grad);
         return TIDE_OK;
     }
     if (sum) {
         sum = TIDE_CALL(b, add, sum, grad);
+    } else if (grad->sparsity.is_sparse || keeper->sparsity.is_sparse) {
+        sum = TIDE_CALL(b, cast, grad, keeper->dtype);
     } else if (is_leaf && is_ours_alone(grad) && grad->dtype == keeper->dtype &&
                tide_tensor_same_strides(grad, keeper)) {
         sum = grad;
@@ -66,13 +75,13 @@ static tide_status add_to_keeper(tide_builder *b, tide_tensor *keeper, tide_tens
     return tide_tensor_set_grad(keeper, sum);
 }
 
-static tide_status fill_keepers(const tide_step *step)
+static tide_status fill_keepers(const tide_node *node, tide_tensor **grads)
 {
     tide_builder b = {0};
     tide_status status = TIDE_OK;
-    for (int i = 0; i < TIDE_MAX_RESULTS && status == TIDE_OK; i++)
-        if (step->node->keepers[i] && step->grads[i])
-            status = add_to_keeper(&b, step->node->keepers[i], step->grads[i], !step->node->op);
+    for (size_t i = 0; i < node->result_count && status == TIDE_OK; i++)
+        if (node->results[i].keeper && grads[i])
+            status = add_to_keeper(&b, node->results[i].keeper, grads[i], node->kind == TIDE_NODE_LEAF);
     return tide_builder_finish(&b, status);
 }
 
@@ -82,69 +91,46 @@ static bool is_wanted(const pass *p, const tide_node *node)
     return step && (step->is_target || step->leads_to_target);
 }
 
-/* A recorded pass differentiates through saved results too, so those get their history back. */
-static tide_status restore_results(tide_tensor **results, tide_builder *b, tide_node *node)
+static tide_status propagate(pass *p, tide_node *node, tide_tensor **grads)
 {
-    for (int i = 0; i < TIDE_MAX_RESULTS; i++) {
-        tide_tensor *saved = results[i] = node->results[i].tensor;
-        if (!saved || !saved->storage || tide_get_modes().no_grad || !tide_dtype_is_floating(saved->dtype) ||
-            node->op->auxiliary & TIDE_RESULT(i))
-            continue;
-        TIDE_TRY(tide_tensor_alias(&results[i], saved));
-        tide_set_history(results[i], node, i);
-        TIDE_TRY(tide_pool_add(&b->owned, results[i]));
-    }
-    return TIDE_OK;
-}
-
-static tide_status call_vjp(pass *p, tide_builder *b, const tide_step *step, tide_tensor **grad_in,
-                            bool *wanted)
-{
-    tide_node *node = step->node;
-    tide_tensor *results[TIDE_MAX_RESULTS];
-    TIDE_TRY(tide_node_check_saved(node));
-    TIDE_TRY(restore_results(results, b, node));
-    for (size_t i = 0; i < node->input_count; i++)
-        wanted[i] = is_wanted(p, tide_node_edge(node, i));
-
-    node->op->vjp(b, &(tide_vjp){node->args, results, step->grads, wanted, grad_in});
-    for (size_t i = 0; i < node->input_count && b->status == TIDE_OK; i++)
-        if (wanted[i] && grad_in[i])
-            deliver(p, b, node->inputs[i].tensor, grad_in[i]);
-    return TIDE_OK;
-}
-
-static tide_status propagate(pass *p, const tide_step *step)
-{
-    tide_node *node = step->node;
     tide_tensor **grad_in = tide_calloc(node->input_count, sizeof(tide_tensor *) + sizeof(bool));
     if (!grad_in)
         return TIDE_OUT_OF_MEMORY;
-    tide_builder b = {0};
-    tide_status status = call_vjp(p, &b, step, grad_in, (bool *)&grad_in[node->input_count]);
-    status = tide_builder_finish(&b, status);
-    free(grad_in);
+    bool *wanted = (bool *)&grad_in[node->input_count];
+    for (size_t i = 0; i < node->input_count; i++)
+        wanted[i] = is_wanted(p, tide_node_edge(node, i));
 
-    if (status == TIDE_OK && !p->options->retain_graph)
-        tide_node_free_saved(node);
-    return tide_blame(status, node->op->schema.name, "'s gradient");
+    tide_builder b = {0};
+    tide_builder_check(&b, tide_node_propagate(grad_in, &b, node, grads, wanted));
+    for (size_t i = 0; i < node->input_count && b.status == TIDE_OK; i++)
+        if (wanted[i] && grad_in[i])
+            deliver(p, &b, node->inputs[i].tensor, grad_in[i]);
+    free(grad_in);
+    return tide_blame(tide_builder_finish(&b, TIDE_OK), node->name, "'s gradient");
 }
 
-static tide_status run_step(pass *p, tide_step *step)
+static tide_status run_step(pass *p, const tide_step *step)
 {
+    tide_node *node = step->node;
+    tide_tensor **grads = &p->schedule.grads[step->first_grad];
     bool has_grad = false;
-    for (int i = 0; i < TIDE_MAX_RESULTS; i++)
-        has_grad |= step->grads[i] != NULL;
-    if (has_grad && p->fills_keepers)
-        TIDE_TRY(fill_keepers(step));
-    if (has_grad && step->leads_to_target)
-        TIDE_TRY(propagate(p, step));
-    if (step->is_target && !p->fills_keepers)
+    for (size_t i = 0; i < node->result_count; i++)
+        has_grad |= grads[i] != NULL;
+    if (!has_grad)
         return TIDE_OK;
 
-    for (int i = 0; i < TIDE_MAX_RESULTS; i++) {
-        tide_tensor_release(step->grads[i]);
-        step->grads[i] = NULL;
+    if (!(step->is_target && p->options->stop_at_inputs))
+        TIDE_TRY(tide_node_run_hooks(grads, node));
+    if (p->fills_keepers)
+        TIDE_TRY(fill_keepers(node, grads));
+    if (step->leads_to_target)
+        TIDE_TRY(propagate(p, node, grads));
+    bool is_passed = step->leads_to_target || (p->fills_keepers && node->kind != TIDE_NODE_LEAF);
+    if (is_passed && !p->options->retain_graph)
+        tide_node_spend(node);
+    for (size_t i = 0; i < node->result_count && (p->fills_keepers || !step->is_target); i++) {
+        tide_tensor_release(grads[i]);
+        grads[i] = NULL;
     }
     return TIDE_OK;
 }
@@ -178,12 +164,10 @@ static tide_status require_history(tide_tensor *tensor)
 static tide_status plan(pass *p, tide_tensors roots, tide_tensors inputs)
 {
     tide_schedule *schedule = &p->schedule;
-    for (size_t i = 0; i < roots.count; i++) {
+    for (size_t i = 0; i < roots.count; i++)
         TIDE_TRY(require_history(roots.items[i]));
-        TIDE_TRY(tide_schedule_add(schedule, roots.items[i]->history.node));
-    }
+    TIDE_TRY(tide_schedule_build(schedule, roots, 0));
     for (size_t i = 0; i < inputs.count; i++) {
-        TIDE_TRY(require_history(inputs.items[i]));
         tide_step *step = tide_schedule_find(schedule, inputs.items[i]->history.node);
         TIDE_REQUIRE(step || p->options->allow_unused,
                      "input %zu, %s, plays no part in the outputs\n"
@@ -194,10 +178,12 @@ static tide_status plan(pass *p, tide_tensors roots, tide_tensors inputs)
     }
     for (size_t i = 0; i < schedule->count; i++) {
         tide_step *step = &schedule->steps[schedule->order[i]];
-        for (int k = 0; p->fills_keepers && k < TIDE_MAX_RESULTS; k++)
-            step->is_target |= step->node->keepers[k] != NULL;
-        for (size_t k = 0; k < step->node->input_count; k++)
-            step->leads_to_target |= is_wanted(p, tide_node_edge(step->node, k));
+        const tide_node *node = step->node;
+        for (size_t k = 0; p->fills_keepers && k < node->result_count; k++)
+            step->is_target |= node->results[k].keeper || node->results[k].hook.call;
+        bool is_end = step->is_target && p->options->stop_at_inputs;
+        for (size_t k = 0; !is_end && k < node->input_count; k++)
+            step->leads_to_target |= is_wanted(p, tide_node_edge(node, k));
     }
     return TIDE_OK;
 }
@@ -215,49 +201,67 @@ static tide_status walk(pass *p, tide_tensors roots)
     return TIDE_OK;
 }
 
-/* An input that the outputs depend on, but only in a way that has no gradient, gets zeros. */
-static tide_status collect(tide_tensor **out, const pass *p, tide_tensors inputs)
+/* A hook may change or drop the caller's tensors, so the pass follows stand-ins. */
+static tide_status stand_in_for(tide_tensors stand_ins, tide_builder *b, tide_tensors inputs)
 {
-    tide_builder b = {0};
-    tide_tensors grads = tide_builder_list(&b, inputs.count);
-    for (size_t i = 0; i < grads.count; i++) {
-        tide_tensor *input = inputs.items[i];
-        const tide_step *step = tide_schedule_find(&p->schedule, input->history.node);
-        grads.items[i] = step ? step->grads[input->history.result] : NULL;
-        if (step && !grads.items[i])
-            grads.items[i] = TIDE_CALL(&b, zeros_like, input);
+    for (size_t i = 0; i < stand_ins.count; i++) {
+        TIDE_TRY(require_history(inputs.items[i]));
+        tide_saved ghost;
+        TIDE_TRY(tide_node_save(&ghost, inputs.items[i], false));
+        stand_ins.items[i] = ghost.tensor;
+        TIDE_TRY(tide_pool_add(&b->owned, ghost.tensor));
     }
-    for (size_t i = 0; b.status == TIDE_OK && i < grads.count; i++)
-        out[i] = tide_tensor_retain(grads.items[i]);
-    return tide_builder_finish(&b, TIDE_OK);
+    return b->status;
+}
+
+/* An input that the outputs depend on, but only in a way that has no gradient, gets zeros. */
+static tide_status collect(tide_tensor **out, const pass *p, tide_builder *b, tide_tensors inputs)
+{
+    for (size_t i = 0; i < inputs.count; i++) {
+        const tide_tensor *input = inputs.items[i];
+        tide_tensor **sum = sum_for(p, input);
+        if (sum && !*sum)
+            *sum = tide_tensor_retain(TIDE_CALL(b, zeros, &input->shape, input->dtype, input->device));
+    }
+    for (size_t i = 0; b->status == TIDE_OK && i < inputs.count; i++) {
+        tide_tensor **sum = sum_for(p, inputs.items[i]);
+        out[i] = sum ? tide_tensor_retain(*sum) : NULL;
+    }
+    return b->status;
 }
 
 /* With `out`, gathers the gradients of `inputs`; without, fills the keepers. */
-static tide_status run_pass(tide_tensor **out, tide_tensors roots, tide_tensors inputs,
-                            const tide_backward_options *options)
+static tide_status run_pass(tide_tensor **out, pass *p, tide_builder *b, tide_tensors roots,
+                            tide_tensors inputs)
+{
+    tide_tensors stand_ins = out ? tide_builder_list(b, inputs.count) : inputs;
+    TIDE_TRY(stand_in_for(stand_ins, b, inputs));
+    TIDE_TRY(plan(p, roots, stand_ins));
+    TIDE_TRY(walk(p, roots));
+    return out ? collect(out, p, b, stand_ins) : TIDE_OK;
+}
+
+static tide_status run_in_its_modes(tide_tensor **out, tide_tensors roots, tide_tensors inputs,
+                                    const tide_backward_options *options)
 {
     pass p = {.options = options, .fills_keepers = !out};
+    tide_builder b = {0};
     tide_modes outer = tide_get_modes(), inner = outer;
     inner.no_grad = !options->create_graph;
     tide_set_modes(inner);
-
-    tide_status status = plan(&p, roots, inputs);
-    if (status == TIDE_OK)
-        status = walk(&p, roots);
-    if (status == TIDE_OK && out)
-        status = collect(out, &p, inputs);
+    tide_status status = run_pass(out, &p, &b, roots, inputs);
     tide_schedule_release(&p.schedule);
     tide_set_modes(outer);
-    return status;
+    return tide_builder_finish(&b, status);
 }
 
 tide_status tide_backward(tide_tensors roots, const tide_backward_options *options)
 {
-    return tide_blame(run_pass(NULL, roots, (tide_tensors){0}, options), "backward", "");
+    return tide_blame(run_in_its_modes(NULL, roots, (tide_tensors){0}, options), "backward", "");
 }
 
 tide_status tide_grad(tide_tensor **out, tide_tensors roots, tide_tensors inputs,
                       const tide_backward_options *options)
 {
-    return tide_blame(run_pass(out, roots, inputs, options), "grad", "");
+    return tide_blame(run_in_its_modes(out, roots, inputs, options), "grad", "");
 }

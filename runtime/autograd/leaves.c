@@ -21,7 +21,13 @@ bool tide_tensor_requires_grad(const tide_tensor *tensor)
 bool tide_tensor_is_leaf(const tide_tensor *tensor)
 {
     const tide_node *node = current(tensor)->history.node;
-    return !node || (!node->op && current(tensor) == tensor);
+    return !node || (node->kind == TIDE_NODE_LEAF && current(tensor) == tensor);
+}
+
+const char *tide_tensor_maker(const tide_tensor *tensor)
+{
+    const tide_node *node = current(tensor)->history.node;
+    return node ? node->name : NULL;
 }
 
 tide_status tide_tensor_set_requires_grad(tide_tensor *tensor, bool requires_grad)
@@ -37,8 +43,9 @@ tide_status tide_tensor_set_requires_grad(tide_tensor *tensor, bool requires_gra
 
     tide_node *node = NULL;
     if (requires_grad) {
-        TIDE_TRY(tide_node_new_leaf(&node));
-        node->keepers[0] = tensor;
+        void *spare;
+        TIDE_TRY(tide_node_allocate(&node, &spare, 0, 1, 0));
+        node->results[0].keeper = tensor;
         tide_tape_unlink_view(tensor);
     }
     tide_set_history(tensor, node, 0);
@@ -47,13 +54,38 @@ tide_status tide_tensor_set_requires_grad(tide_tensor *tensor, bool requires_gra
     return TIDE_OK;
 }
 
-tide_status tide_tensor_retain_grad(tide_tensor *tensor)
+static tide_status require_history(tide_tensor *tensor)
 {
     TIDE_TRY(tide_tape_refresh(tensor));
     TIDE_REQUIRE(tensor->history.node, "%s does not require a gradient", TIDE_SHOW(tensor));
-    if (tensor->history.node->op)
-        tensor->history.node->keepers[tensor->history.result] = tensor;
     return TIDE_OK;
+}
+
+static tide_node_result *place_of(const tide_tensor *tensor)
+{
+    return &tensor->history.node->results[tensor->history.result];
+}
+
+tide_status tide_tensor_retain_grad(tide_tensor *tensor)
+{
+    TIDE_TRY(require_history(tensor));
+    if (tensor->history.node->kind != TIDE_NODE_LEAF)
+        place_of(tensor)->keeper = tensor;
+    return TIDE_OK;
+}
+
+tide_status tide_tensor_set_hook(tide_tensor *tensor, tide_callback hook)
+{
+    tide_status status = require_history(tensor);
+    tide_callback_release(status == TIDE_OK ? &place_of(tensor)->hook : &hook);
+    if (status == TIDE_OK)
+        place_of(tensor)->hook = hook;
+    return status;
+}
+
+tide_callback tide_tensor_hook(tide_tensor *tensor)
+{
+    return require_history(tensor) == TIDE_OK ? place_of(tensor)->hook : (tide_callback){0};
 }
 
 tide_tensor *tide_tensor_grad(const tide_tensor *tensor)

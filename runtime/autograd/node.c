@@ -14,11 +14,11 @@ void tide_set_history(tide_tensor *tensor, tide_node *node, int result)
 {
     tide_history *history = &tensor->history;
     tide_node *previous = history->node;
-    bool is_keeper = previous && previous->keepers[history->result] == tensor;
+    bool is_keeper = previous && previous->results[history->result].keeper == tensor;
     if (is_keeper) {
-        previous->keepers[history->result] = NULL;
+        previous->results[history->result].keeper = NULL;
         if (node)
-            node->keepers[result] = tensor;
+            node->results[result].keeper = tensor;
     }
     history->node = tide_node_retain(node);
     history->result = result;
@@ -40,6 +40,21 @@ tide_node *tide_node_retain(tide_node *node)
     return node;
 }
 
+void tide_callback_release(tide_callback *callback)
+{
+    tide_callback released = *callback;
+    *callback = (tide_callback){0};
+    if (released.release)
+        released.release(released.context);
+}
+
+static void release_callbacks(tide_node *node)
+{
+    tide_callback_release(&node->backward);
+    for (size_t i = 0; i < node->result_count; i++)
+        tide_callback_release(&node->results[i].hook);
+}
+
 /* Freeing a node frees the one before it. A queue keeps a long tape off the C stack. */
 void tide_node_release(tide_node *node)
 {
@@ -58,21 +73,40 @@ void tide_node_release(tide_node *node)
     queue.is_draining = true;
     while ((node = queue.first)) {
         queue.first = node->next_to_free;
+        release_callbacks(node);
         for (size_t i = 0; i < node->input_count; i++)
             tide_tensor_release(node->inputs[i].tensor);
-        for (int i = 0; i < TIDE_MAX_RESULTS; i++)
-            tide_tensor_release(node->results[i].tensor);
+        for (size_t i = 0; i < node->result_count; i++)
+            tide_tensor_release(node->results[i].saved.tensor);
         free(node);
     }
     queue.is_draining = false;
 }
 
-tide_status tide_node_new_leaf(tide_node **out)
+static _Thread_local uint64_t nodes_made;
+
+uint64_t tide_tape_mark(void)
 {
-    tide_node *node = tide_calloc(1, sizeof *node);
+    return nodes_made;
+}
+
+tide_status tide_node_allocate(tide_node **out, void **spare, size_t input_count, size_t result_count,
+                               size_t spare_bytes)
+{
+    const char *origin = tide_get_modes().origin;
+    size_t origin_bytes = origin ? strlen(origin) + 1 : 0;
+    tide_node *node =
+        tide_calloc(1, sizeof *node + input_count * sizeof(tide_saved) +
+                           result_count * sizeof(tide_node_result) + spare_bytes + origin_bytes);
     if (!node)
         return TIDE_OUT_OF_MEMORY;
     atomic_init(&node->references, 1);
+    node->sequence = nodes_made++;
+    node->input_count = input_count;
+    node->result_count = result_count;
+    node->results = (tide_node_result *)&node->inputs[input_count];
+    *spare = &node->results[result_count];
+    node->origin = origin ? memcpy((char *)*spare + spare_bytes, origin, origin_bytes) : NULL;
     *out = node;
     return TIDE_OK;
 }
@@ -94,10 +128,10 @@ static void drop_storage(tide_tensor *tensor)
     tensor->storage = NULL;
 }
 
-static tide_status save(tide_saved *saved, const tide_tensor *tensor, bool with_value)
+tide_status tide_node_save(tide_saved *saved, const tide_tensor *tensor, bool with_value)
 {
     TIDE_TRY(tide_alias_with_history(&saved->tensor, tensor));
-    saved->version = tensor->storage->version;
+    saved->version = tide_tensor_version(tensor);
     if (!with_value)
         drop_storage(saved->tensor);
     return TIDE_OK;
@@ -113,12 +147,12 @@ static tide_status save_call(tide_node *node, const tide_call *call, char *spare
         tide_value *arg = &node->args[i];
         *arg = call->args[i];
         if (arg->kind == TIDE_VALUE_TENSOR) {
-            TIDE_TRY(save(&node->inputs[i], arg->tensor, reads & TIDE_ARG(i)));
+            TIDE_TRY(tide_node_save(&node->inputs[i], arg->tensor, reads & TIDE_ARG(i)));
             arg->tensor = node->inputs[i].tensor;
         } else if (arg->kind == TIDE_VALUE_TENSORS) {
             tide_tensor **items = (tide_tensor **)spare;
             for (size_t k = 0; k < arg->tensors.count; k++, list_input++) {
-                TIDE_TRY(save(list_input, arg->tensors.items[k], reads & TIDE_ARG(i)));
+                TIDE_TRY(tide_node_save(list_input, arg->tensors.items[k], reads & TIDE_ARG(i)));
                 items[k] = list_input->tensor;
             }
             arg->tensors.items = items;
@@ -130,11 +164,11 @@ static tide_status save_call(tide_node *node, const tide_call *call, char *spare
     }
     for (int i = 0; i < schema->result_count; i++)
         if (call->results.tensors[i])
-            TIDE_TRY(save(&node->results[i], call->results.tensors[i], reads & TIDE_RESULT(i)));
+            TIDE_TRY(
+                tide_node_save(&node->results[i].saved, call->results.tensors[i], reads & TIDE_RESULT(i)));
     return TIDE_OK;
 }
 
-/* One block holds the node, its inputs, its arguments and the items of their lists. */
 tide_status tide_node_new(tide_node **out, const tide_call *call)
 {
     size_t arg_count = (size_t)call->op->schema.param_count;
@@ -144,14 +178,14 @@ tide_status tide_node_new(tide_node **out, const tide_call *call)
         int_count += call->args[i].kind == TIDE_VALUE_INTS ? call->args[i].ints.count : 0;
     }
     size_t item_count = input_count - arg_count + int_count;
-    tide_node *node = tide_calloc(1, sizeof *node + input_count * sizeof(tide_saved) +
-                                         arg_count * sizeof(tide_value) + item_count * sizeof(int64_t));
-    if (!node)
-        return TIDE_OUT_OF_MEMORY;
-    atomic_init(&node->references, 1);
+    tide_node *node;
+    void *spare;
+    TIDE_TRY(tide_node_allocate(&node, &spare, input_count, (size_t)call->op->schema.result_count,
+                                arg_count * sizeof(tide_value) + item_count * sizeof(int64_t)));
+    node->kind = TIDE_NODE_OP;
+    node->name = call->op->schema.name;
     node->op = call->op;
-    node->input_count = input_count;
-    node->args = (tide_value *)&node->inputs[input_count];
+    node->args = spare;
 
     tide_status status = save_call(node, call, (char *)&node->args[arg_count]);
     if (status != TIDE_OK) {
@@ -202,8 +236,8 @@ tide_status tide_node_check_saved(const tide_node *node)
                                   "  hint: give that pass { retain_graph = true }");
     for (size_t i = 0; i < node->input_count; i++)
         TIDE_TRY(check_version(&node->inputs[i], "argument"));
-    for (int i = 0; i < TIDE_MAX_RESULTS; i++)
-        TIDE_TRY(check_version(&node->results[i], "result"));
+    for (size_t i = 0; i < node->result_count; i++)
+        TIDE_TRY(check_version(&node->results[i].saved, "result"));
     return TIDE_OK;
 }
 
@@ -215,10 +249,12 @@ static void spend(tide_node *node, const tide_saved *saved)
     }
 }
 
-void tide_node_free_saved(tide_node *node)
+void tide_node_spend(tide_node *node)
 {
+    node->is_spent |= node->kind == TIDE_NODE_FUNCTION;
+    release_callbacks(node);
     for (size_t i = 0; i < node->input_count; i++)
         spend(node, &node->inputs[i]);
-    for (int i = 0; i < TIDE_MAX_RESULTS; i++)
-        spend(node, &node->results[i]);
+    for (size_t i = 0; i < node->result_count; i++)
+        spend(node, &node->results[i].saved);
 }

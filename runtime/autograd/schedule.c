@@ -40,23 +40,25 @@ static tide_status append(tide_schedule *schedule, tide_node *node, size_t calle
 {
     if (!schedule->steps || schedule->count == schedule->capacity)
         TIDE_TRY(grow(schedule));
-    schedule->steps[schedule->count++] = (tide_step){.node = tide_node_retain(node), .caller = caller};
+    schedule->steps[schedule->count++] =
+        (tide_step){.node = tide_node_retain(node), .first_grad = schedule->grad_count, .caller = caller};
+    schedule->grad_count += node->result_count;
     *slot_for(schedule, node) = schedule->count;
     return TIDE_OK;
 }
 
 /* Depth first, with the stack threaded through the steps. The first input is usually the
  * activation and the later ones weights, so in reverse a weight is finished right after its use. */
-tide_status tide_schedule_add(tide_schedule *schedule, tide_node *root)
+static tide_status add(tide_schedule *schedule, tide_node *root, uint64_t mark)
 {
     const size_t nobody = SIZE_MAX;
-    if (tide_schedule_find(schedule, root))
+    if (!root || tide_schedule_find(schedule, root))
         return TIDE_OK;
     TIDE_TRY(append(schedule, root, nobody));
 
     for (size_t at = schedule->count - 1; at != nobody;) {
         tide_step *step = &schedule->steps[at];
-        if (step->next_input == step->node->input_count) {
+        if (step->next_input == step->node->input_count || step->node->sequence < mark) {
             schedule->order[schedule->ordered++] = at;
             at = step->caller;
             continue;
@@ -70,13 +72,21 @@ tide_status tide_schedule_add(tide_schedule *schedule, tide_node *root)
     return TIDE_OK;
 }
 
+tide_status tide_schedule_build(tide_schedule *schedule, tide_tensors roots, uint64_t mark)
+{
+    for (size_t i = 0; i < roots.count; i++)
+        TIDE_TRY(add(schedule, roots.items[i]->history.node, mark));
+    schedule->grads = tide_calloc(schedule->grad_count, sizeof(tide_tensor *));
+    return schedule->grads ? TIDE_OK : TIDE_OUT_OF_MEMORY;
+}
+
 void tide_schedule_release(tide_schedule *schedule)
 {
-    for (size_t i = 0; i < schedule->count; i++) {
-        for (int k = 0; k < TIDE_MAX_RESULTS; k++)
-            tide_tensor_release(schedule->steps[i].grads[k]);
+    for (size_t i = 0; schedule->grads && i < schedule->grad_count; i++)
+        tide_tensor_release(schedule->grads[i]);
+    for (size_t i = 0; i < schedule->count; i++)
         tide_node_release(schedule->steps[i].node);
-    }
+    free(schedule->grads);
     free(schedule->steps);
     free(schedule->order);
     free(schedule->slots);

@@ -6,10 +6,10 @@
 
 typedef struct tide_step {
     tide_node *node;
-    tide_tensor *grads[TIDE_MAX_RESULTS]; /* the sums so far, owned */
-    bool is_target;                       /* the caller wants a gradient that arrives here */
-    bool leads_to_target;                 /* so its gradient function has to run */
-    size_t next_input;                    /* while the tape is searched */
+    size_t first_grad;    /* where its results start in the schedule's `grads` */
+    bool is_target;       /* the caller wants a gradient that arrives here */
+    bool leads_to_target; /* so its gradient function has to run */
+    size_t next_input;    /* while the tape is searched */
     size_t caller;
 } tide_step;
 
@@ -18,11 +18,13 @@ typedef struct tide_schedule {
     tide_step *steps; /* as they were found */
     size_t *order;    /* of steps: every node comes after those that made its inputs */
     size_t count, ordered, capacity;
-    size_t *slots; /* a hash table from node to step number + 1, twice `capacity` long */
+    size_t grad_count;
+    tide_tensor **grads; /* the sums so far, owned */
+    size_t *slots;       /* a hash table from node to step number + 1, twice `capacity` long */
 } tide_schedule;
 
-/* Adds `root` and everything behind it. */
-tide_status tide_schedule_add(tide_schedule *schedule, tide_node *root);
+/* Lists the histories of `roots` and everything behind them, but looks past no node older than `mark`. */
+tide_status tide_schedule_build(tide_schedule *schedule, tide_tensors roots, uint64_t mark);
 
 /* NULL if the node is NULL or is not behind any root. */
 tide_step *tide_schedule_find(const tide_schedule *schedule, const tide_node *node);

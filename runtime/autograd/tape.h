@@ -29,9 +29,10 @@ tide_status tide_tape_check_writable(const tide_tensor *tensor);
 typedef struct tide_rewrite {
     tide_tensor *target;
     struct tide_node *node, *base_node;
+    int result;
 } tide_rewrite;
 
-/* `call` is about to overwrite `target`; its result is a stand-in on the same elements. Follow
- * this with tide_tape_finish_rewrite whatever it returns. */
-tide_status tide_tape_prepare_rewrite(tide_rewrite *rewrite, tide_call *call, tide_tensor *target);
+/* `written` shows the elements of `target` with the history that they will have. Follow this with
+ * tide_tape_finish_rewrite whatever it returns. */
+tide_status tide_tape_prepare_rewrite(tide_rewrite *rewrite, tide_tensor *target, tide_tensor *written);
 void tide_tape_finish_rewrite(tide_rewrite *rewrite, bool written);

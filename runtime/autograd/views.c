@@ -23,7 +23,7 @@ static tide_tensor *base_of(const tide_tensor *tensor)
 
 static bool is_trained_leaf(const tide_tensor *tensor)
 {
-    return tensor->history.node && !tensor->history.node->op;
+    return tensor->history.node && tensor->history.node->kind == TIDE_NODE_LEAF;
 }
 
 void tide_tape_link_view(tide_tensor *view, tide_tensor *source, bool no_grad)
@@ -90,18 +90,14 @@ tide_status tide_tape_check_writable(const tide_tensor *tensor)
     return TIDE_OK;
 }
 
-tide_status tide_tape_prepare_rewrite(tide_rewrite *rewrite, tide_call *call, tide_tensor *target)
+tide_status tide_tape_prepare_rewrite(tide_rewrite *rewrite, tide_tensor *target, tide_tensor *written)
 {
-    rewrite->target = target;
-    TIDE_TRY(tide_node_new(&rewrite->node, call));
-    tide_tensor *base = base_of(target), *written = call->results.tensors[0];
-    if (!base)
+    *rewrite = (tide_rewrite){target, tide_node_retain(written->history.node), NULL, written->history.result};
+    if (!base_of(target))
         return TIDE_OK;
-
-    tide_set_history(written, rewrite->node, 0);
     tide_call update = {
         .op = TIDE_OP_REF(write_view),
-        .args = {TIDE_VALUE(base), TIDE_VALUE(written)},
+        .args = {TIDE_VALUE(base_of(target)), TIDE_VALUE(written)},
     };
     return tide_node_new(&rewrite->base_node, &update);
 }
@@ -110,7 +106,7 @@ void tide_tape_finish_rewrite(tide_rewrite *rewrite, bool written)
 {
     tide_tensor *target = rewrite->target;
     if (written && rewrite->node) {
-        tide_set_history(target, rewrite->node, 0);
+        tide_set_history(target, rewrite->node, rewrite->result);
         target->history.revision++;
     }
     if (written && rewrite->base_node) {

@@ -24,6 +24,7 @@ static tide_tensor *blank_tensor(void)
         tensor->is_parameter = tensor->has_provisional_layout = false;
         tensor->storage = NULL;
         tensor->offset = 0;
+        tensor->sparsity = (tide_sparsity){0};
         tensor->history = (tide_history){0};
     }
     return tensor;
@@ -86,6 +87,7 @@ void tide_tensor_adopt(tide_tensor *tensor, const tide_tensor *source)
     tensor->device = source->device;
     tensor->offset = source->offset;
     tensor->numel = source->numel;
+    tensor->sparsity = source->sparsity;
     tensor->has_provisional_layout = source->has_provisional_layout;
 }
 
@@ -140,6 +142,21 @@ tide_device tide_tensor_device(const tide_tensor *tensor)
     return tensor->device;
 }
 
+bool tide_tensor_is_sparse(const tide_tensor *tensor)
+{
+    return tensor->sparsity.is_sparse;
+}
+
+bool tide_tensor_is_coalesced(const tide_tensor *tensor)
+{
+    return tensor->sparsity.is_coalesced;
+}
+
+uint64_t tide_tensor_version(const tide_tensor *tensor)
+{
+    return tensor->storage ? tensor->storage->version : 0;
+}
+
 bool tide_tensor_is_parameter(const tide_tensor *tensor)
 {
     return tensor->is_parameter;
@@ -148,8 +165,8 @@ bool tide_tensor_is_parameter(const tide_tensor *tensor)
 tide_text tide_tensor_describe(const tide_tensor *tensor)
 {
     tide_text out;
-    snprintf(out.text, sizeof out.text, "%.4s%.270s", tide_dtype_short_name(tensor->dtype),
-             TIDE_SHOW_SHAPE(&tensor->shape));
+    snprintf(out.text, sizeof out.text, "%s%.4s%.265s", tensor->sparsity.is_sparse ? "sparse " : "",
+             tide_dtype_short_name(tensor->dtype), TIDE_SHOW_SHAPE(&tensor->shape));
     return out;
 }
 

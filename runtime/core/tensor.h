@@ -16,6 +16,14 @@ typedef struct tide_history {
     void (*forget)(tide_tensor *tensor); /* lets go of `node`, when the tensor dies */
 } tide_history;
 
+/* A sparse tensor's storage holds its values and then their positions (ops/sparse.c). Its strides are 0,
+ * so code that took it for a dense one would stay in bounds and refuse to write. */
+typedef struct tide_sparsity {
+    bool is_sparse, is_coalesced;
+    int dims;      /* how many leading dims the positions address */
+    int64_t count; /* of positions */
+} tide_sparsity;
+
 struct tide_tensor {
     atomic_int references;
     tide_dtype dtype;
@@ -28,6 +36,7 @@ struct tide_tensor {
     tide_storage *storage;
     int64_t offset; /* in elements, like the strides, which are never negative */
     int64_t numel;
+    tide_sparsity sparsity;
     tide_history history;
     tide_shape shape;
     int64_t strides[TIDE_MAX_DIMS];

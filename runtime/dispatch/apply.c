@@ -6,6 +6,7 @@
 #include "autograd/tape.h"
 #include "dispatch/bind.h"
 #include "dispatch/builder.h"
+#include "dispatch/sparse.h"
 #include "tide/autograd.h"
 
 static _Thread_local tide_modes modes;
@@ -60,11 +61,11 @@ static bool shares_memory_with_args(const tide_tensor *tensor, const tide_call *
     return false;
 }
 
-static tide_status decompose(tide_call *call)
+static tide_status decompose(tide_call *call, tide_composite *composite)
 {
     tide_results_release(&call->results); /* `infer` ran only to check the arguments */
     tide_builder builder = {0};
-    tide_status status = call->op->compose(&builder, call);
+    tide_status status = composite(&builder, call);
     TIDE_TRY(tide_builder_finish(&builder, status));
 
     /* A view of one of the composite's temporaries is a tensor in its own right. */
@@ -77,7 +78,7 @@ static tide_status decompose(tide_call *call)
 static tide_status record_as_one(tide_call *call)
 {
     modes.no_grad = true;
-    tide_status status = decompose(call);
+    tide_status status = decompose(call, call->op->compose);
     modes.no_grad = false;
     return status == TIDE_OK ? tide_tape_record(call) : status;
 }
@@ -133,10 +134,12 @@ static tide_status evaluate(tide_call *call, bool tracked)
 {
     const tide_op *op = call->op;
     bool recording = tracked && !modes.no_grad && !(op->traits & TIDE_CONSTANT);
+    if (call->has_sparse_args && !(op->traits & TIDE_SPARSE))
+        return decompose(call, tide_sparse_form(op));
     if (op->infer)
         TIDE_TRY(op->infer(call));
     if (tide_call_decomposes(call, recording))
-        return recording && op->vjp && !op->infer ? record_as_one(call) : decompose(call);
+        return recording && op->vjp && !op->infer ? record_as_one(call) : decompose(call, call->op->compose);
 
     if (op->writes_args)
         TIDE_TRY(claim_written_args(call));

@@ -2,9 +2,11 @@
 #include <string.h>
 
 #include "dispatch/apply.h"
+#include "dispatch/sparse.h"
 
 tide_status tide_tensor_layout(tide_layout *out, tide_tensor *tensor)
 {
+    TIDE_TRY(tide_require_dense(tensor));
     TIDE_TRY(tide_settle_layout(tensor));
     *out = (tide_layout){
         .data = tide_tensor_data(tensor),
@@ -59,5 +61,6 @@ tide_status tide_tensor_from_host(tide_tensor **out, const void *data, const tid
 tide_status tide_tensor_to_host(void *out, tide_tensor *tensor, tide_dtype dtype)
 {
     TIDE_REQUIRE((unsigned)dtype < TIDE_DTYPE_COUNT, "unknown dtype %d", (int)dtype);
+    TIDE_TRY(tide_require_dense(tensor));
     return exchange(tensor, out, dtype, true);
 }

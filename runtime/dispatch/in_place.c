@@ -4,6 +4,7 @@
 #include "dispatch/apply.h"
 #include "dispatch/bind.h"
 #include "dispatch/builder.h"
+#include "dispatch/sparse.h"
 
 static tide_status check_fits(const tide_tensor *result, const tide_tensor *self)
 {
@@ -58,7 +59,9 @@ static tide_status overwrite(tide_builder *b, tide_call *call, bool recording)
     /* The tape comes first: it can run out of memory, and the write cannot be undone. */
     tide_rewrite rewrite = {0};
     self->storage->version++;
-    tide_status status = recording ? tide_tape_prepare_rewrite(&rewrite, call, self) : TIDE_OK;
+    tide_status status = recording ? tide_tape_record(call) : TIDE_OK;
+    if (recording && status == TIDE_OK)
+        status = tide_tape_prepare_rewrite(&rewrite, self, result);
     if (status == TIDE_OK) {
         tide_tensor *first = call->args[0].tensor;
         call->args[0].tensor = self;
@@ -106,6 +109,8 @@ static tide_status write_in_place(tide_builder *b, tide_call *call, bool tracked
     const tide_op *op = call->op;
     tide_tensor *self = call->args[0].tensor;
     bool recording = tracked && !tide_get_modes().no_grad;
+    if (call->has_sparse_args)
+        return tide_sparse_in_place(b, call, recording);
     if (op->traits & TIDE_VIEW)
         return become_view(b, call, recording);
     TIDE_TRY(tide_check_writable(self, recording));

@@ -14,6 +14,7 @@ struct tide_call {
     tide_device device;
     tide_dtype promoted; /* the common dtype of a pointwise op's operands */
     bool may_overwrite;  /* see TIDE_OVERWRITES */
+    bool has_sparse_args;
     tide_results results;
     tide_value args[TIDE_MAX_ARGS];
     int64_t dim_lists[2][TIDE_MAX_DIMS]; /* what Dim[] arguments point to */
@@ -32,6 +33,8 @@ typedef struct tide_vjp {
     tide_tensor **grad_in; /* starts out NULL, which means zero */
 } tide_vjp;
 
+typedef tide_status tide_composite(tide_builder *b, tide_call *call);
+
 /* Bits of `reads` and `auxiliary`. */
 #define TIDE_ARG(i) (1u << (i))
 #define TIDE_RESULT(i) (1u << (TIDE_MAX_ARGS + (i)))
@@ -47,11 +50,12 @@ typedef enum tide_trait {
     TIDE_VIEW = 1 << 2,        /* users may rely on the result sharing the first argument's memory */
     TIDE_CONSTANT = 1 << 3,    /* no gradient flows through it, although it may give floats */
     TIDE_UNSPECIFIED = 1 << 4, /* the result's values are arbitrary */
-    /* For pointwise ops. */
-    TIDE_TO_FLOAT = 1 << 5,  /* integers become float32 */
-    TIDE_TO_NUMBER = 1 << 6, /* bools become int64 */
-    TIDE_PREDICATE = 1 << 7, /* the result is bool */
-    TIDE_DIVIDES = 1 << 8,   /* an integer zero in the second argument is an error */
+    TIDE_SPARSE = 1 << 5,      /* it makes sparse tensors, or sees them as they are */
+                               /* For pointwise ops. */
+    TIDE_TO_FLOAT = 1 << 6,    /* integers become float32 */
+    TIDE_TO_NUMBER = 1 << 7,   /* bools become int64 */
+    TIDE_PREDICATE = 1 << 8,   /* the result is bool */
+    TIDE_DIVIDES = 1 << 9,     /* an integer zero in the second argument is an error */
 } tide_trait;
 
 struct tide_op {
@@ -71,7 +75,7 @@ struct tide_op {
      * kernel's oracle; it runs on devices without one, and when a gradient is needed but there is
      * no `vjp`, which is how a fused backward kernel gets its own derivative. With a `vjp` and no
      * `infer`, it goes on the tape as one op, and must return tensors of its own making. */
-    tide_status (*compose)(tide_builder *b, tide_call *call);
+    tide_composite *compose;
 
     /* Written in ops, so that it can be differentiated again. */
     void (*vjp)(tide_builder *b, tide_vjp *v);

@@ -65,6 +65,8 @@ static const char *family_of(const tide_op *op)
         return "reduction";
     if (op->traits & TIDE_VIEW)
         return "view";
+    if (op->traits & TIDE_SPARSE)
+        return "sparse";
     return op->compose ? "composite" : "opaque";
 }
 

@@ -50,6 +50,14 @@ static void look_up_vjp(tide_builder *b, tide_vjp *v)
 {
     const tide_tensor *table = v->args[TABLE].tensor;
     tide_tensor *rows = row_gradients(b, v->args, v->grad_out[0]);
+    if (v->args[SPARSE].integer) {
+        tide_tensor *ids = v->args[IDS].tensor;
+        tide_tensor *positions = TIDE_CALL(b, reshape, ids, TIDE_SHAPE(1, ids->numel));
+        rows = TIDE_CALL(b, reshape, rows, TIDE_SHAPE(ids->numel, table->shape.dims[1]));
+        positions = TIDE_CALL(b, to_dtype, positions, TIDE_INT64);
+        v->grad_in[TABLE] = TIDE_CALL(b, make_sparse, positions, rows, &table->shape, false);
+        return;
+    }
     tide_tensor *zeros = TIDE_CALL(b, zeros, &table->shape, table->dtype, table->device);
     v->grad_in[TABLE] = TIDE_UPDATE(b, put, zeros, TIDE_TENSORS(v->args[IDS].tensor), rows, true, false);
 }

@@ -275,7 +275,12 @@ local function for_each_case(op, property)
   end
 end
 
+local dense_ops = {} -- spec/ops/sparse_spec.lua has the others
 for _, op in ipairs(core.describe_ops()) do
+  dense_ops[#dense_ops + 1] = op.family ~= "sparse" and op or nil
+end
+
+for _, op in ipairs(dense_ops) do
   describe("op " .. op.id, function()
     it("has samples and a line of documentation", function()
       assert.is_true(#samples.of(op) > 0, "only pointwise ops and reductions can do without .samples")

@@ -17,6 +17,8 @@ local close = core.close
 ---@field buffers tide.optim.Buffer[] in the op's order
 ---@field check? fun(name: string, group: tide.optim.Group) for rules that involve several settings
 ---@field apply fun(group: tide.optim.Group, ...: tide.Tensor[]) calls the op with a batch's lists
+---@field is_local? fun(group: tide.optim.Group): boolean whether elements with a gradient of 0 stay as they are.
+---An algorithm without it refuses sparse gradients.
 
 ---The lists for one call of the op, for the parameters of one dtype on one device. They are filled again at every
 ---step, because growing new ones would cost a small network more than its arithmetic does.
@@ -92,6 +94,56 @@ local function collect(list, count, states, params, key, new, first)
   truncate(list, count)
 end
 
+---@param tensors tide.Tensor[]
+---@return boolean
+local function has_sparse(tensors)
+  for i = 1, #tensors do
+    if tensors[i].is_sparse then
+      return true
+    end
+  end
+  return false
+end
+
+---Has a batch's lists show, in place of a parameter with a sparse gradient and of its buffers, copies of the slices
+---that the gradient lists. Returns the function that writes them back.
+---@param batch tide.optim.Batch
+---@param i integer
+---@return fun()
+local function narrow_to_listed(batch, i)
+  local grad, originals = batch[GRADS][i]:coalesce(), {}
+  local positions = grad:_indices():unbind()
+  for list = PARAMS, #batch do
+    originals[list] = list ~= GRADS and list ~= STEPS and batch[list][i] or nil
+    batch[list][i] = originals[list] and originals[list][positions] or batch[list][i]
+  end
+  batch[GRADS][i] = grad:_values()
+  return function()
+    for list, original in pairs(originals) do
+      original[positions] = batch[list][i]
+    end
+  end
+end
+
+---@param algorithm tide.optim.Algorithm
+---@param group tide.optim.Group
+---@param batch tide.optim.Batch
+local function apply_with_sparse(algorithm, group, batch)
+  local _ <close> = core.open_mode("no_grad", true)
+  local grads, write_backs = batch[GRADS], {}
+  for i, grad in ipairs(grads) do
+    if grad.is_sparse and algorithm.is_local(group) then
+      write_backs[#write_backs + 1] = narrow_to_listed(batch, i)
+    elseif grad.is_sparse then
+      grads[i] = grad:to_dense()
+    end
+  end
+  algorithm.apply(group, table.unpack(batch))
+  for _, write_back in ipairs(write_backs) do
+    write_back()
+  end
+end
+
 ---@param algorithm tide.optim.Algorithm
 ---@param states table
 ---@param group tide.optim.Group
@@ -108,7 +160,11 @@ local function update(algorithm, states, group, batch)
     collect(batch[STEPS + i], used, states, params, buffer[1], new_buffer, group[buffer.start] or 0)
   end
   collect(batch[STEPS], stepped, states, params, "step", new_step)
-  algorithm.apply(group, table.unpack(batch))
+  if algorithm.is_local and has_sparse(grads) then
+    apply_with_sparse(algorithm, group, batch)
+  else
+    algorithm.apply(group, table.unpack(batch))
+  end
   for i = 1, count do
     close(grads[i]) -- or zero_grad could not free the gradient until the collector came by
   end

@@ -40,6 +40,7 @@ optim.SGD = fused("SGD", {
       "%s: momentum is %s and dampening is %s\n  nesterov needs a momentum above 0 and no dampening",
       name, group.momentum, group.dampening)
   end,
+  is_local = function(group) return group.momentum == 0 and group.weight_decay == 0 end,
   apply = function(group, params, grads, steps, buffers)
     sgd_step(params, grads, steps, buffers, group.lr, group.weight_decay, group.maximize,
       group.momentum, group.dampening, group.nesterov)
@@ -100,6 +101,7 @@ optim.Adagrad = fused("Adagrad", {
     amount("eps", 1e-10), FOREACH, "*", flag("maximize"), DIFFERENTIABLE, FUSED,
   },
   buffers = { { "sum", start = "initial_accumulator_value" } },
+  is_local = function(group) return group.weight_decay == 0 end,
   apply = function(group, params, grads, steps, sums)
     adagrad_step(params, grads, steps, sums, group.lr, group.weight_decay, group.maximize, group.lr_decay, group.eps)
   end,

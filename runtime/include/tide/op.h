@@ -137,7 +137,7 @@ const tide_schema *tide_op_schema(const tide_op *op);
 
 /* What a test needs to know to exercise an op; ops/op.h explains the fields. */
 typedef struct tide_op_test {
-    const char *family; /* "pointwise", "reduction", "view", "composite" or "opaque" */
+    const char *family; /* "pointwise", "reduction", "view", "sparse", "composite" or "opaque" */
     const char *samples;
     double low, high;
     unsigned dtypes;     /* bit d is set if the first tensor may have dtype d */
@@ -166,10 +166,13 @@ tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *a
 /* Writes the result into the first argument, which a failure leaves unchanged. */
 tide_status tide_apply_in_place(const tide_op *op, const tide_value *args, int count);
 
-/* How the calling thread applies ops. All false is the default. */
+/* How the calling thread applies ops. All zeros is the default. */
 typedef struct tide_modes {
     bool no_grad;       /* record nothing on the tape */
     bool use_reference; /* run an op's composite even where it has a faster kernel */
+    /* Where the caller is, for anomaly detection. The tape keeps a copy with each op that it records, and
+     * names it in an error if that op's gradient holds a NaN. */
+    const char *origin;
 } tide_modes;
 
 tide_modes tide_get_modes(void);

@@ -37,6 +37,13 @@ int64_t tide_tensor_numel(const tide_tensor *tensor);
 tide_dtype tide_tensor_dtype(const tide_tensor *tensor);
 tide_device tide_tensor_device(const tide_tensor *tensor);
 
+/* A sparse tensor lists its non-zero elements, and has no layout. Few ops take one. */
+bool tide_tensor_is_sparse(const tide_tensor *tensor);
+/* Whether it is known to list its positions in order, each once. */
+bool tide_tensor_is_coalesced(const tide_tensor *tensor);
+/* Counts the writes to the tensor's memory, through any view. */
+uint64_t tide_tensor_version(const tide_tensor *tensor);
+
 /* "f32[2, 3]", as messages show a tensor, and "[2, 3]". */
 tide_text tide_tensor_describe(const tide_tensor *tensor);
 tide_text tide_shape_describe(const tide_shape *shape);

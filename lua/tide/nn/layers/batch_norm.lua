@@ -4,6 +4,7 @@ local core = require("tide.core")
 local errors = require("tide.errors")
 local init = require("tide.nn.initializers")
 local layer = require("tide.nn.layer")
+local replay = require("tide.autograd.replay")
 
 local F, ops = layer.functional, core.functions
 local dim_of, size_of = core.Tensor.dim, core.Tensor.size
@@ -58,10 +59,11 @@ end
 local function normalise_batch(self, x)
   self:_check_input_dim(x)
   local mean, var, counter = self.running_mean, self.running_var, self.num_batches_tracked
-  if self.training and not self.track_running_stats then
+  local tracks = self.training and self.track_running_stats and replay.depth == 0
+  if self.training and not tracks then
     mean, var = nil, nil
   end
-  counter = self.training and self.track_running_stats and counter
+  counter = tracks and counter
   local momentum = self.momentum or counter and 1 / (counter:item() + 1) or 0
   local y = F.batch_norm(x, mean, var, self.weight, self.bias, self.training or not mean, momentum, self.eps)
   if counter then

@@ -1,6 +1,8 @@
 ---A module's hooks. Its field `_hooks` is false, or maps each kind to a list. Neither table is changed
 ---once it is there, so hooks may be added and removed while they are being called.
-local errors = require("tide.errors")
+local backward_hooks = require("tide.nn.module.backward_hooks")
+local core = require("tide.core")
+local hook_handle = require("tide.hook_handle")
 local signature = require("tide.signature")
 
 local hooks = {}
@@ -29,41 +31,28 @@ local function replace(module, kind, list)
   module._hooks = next(all) ~= nil and all
 end
 
----Removes its hook by `handle:remove()`, or at the end of a `<close>` variable's scope.
----@class tide.nn.HookHandle
----@field module tide.nn.Module
----@field kind string
----@field entry tide.nn.HookEntry
-local Handle = { __name = "tide.nn.HookHandle" }
-Handle.__index = Handle
-
-function Handle:remove()
-  errors.check(getmetatable(self) == Handle, "remove: call it with a colon, as handle:remove()")
-  local others = {}
-  for _, entry in ipairs(hooks.of(self.module, self.kind)) do
-    others[#others + 1] = entry ~= self.entry and entry or nil
-  end
-  replace(self.module, self.kind, others)
-end
-
-Handle.__close = Handle.remove
-
 ---@param module tide.nn.Module
 ---@param kind string
 ---@param hook function
 ---@param prepend? boolean
----@return tide.nn.HookHandle
+---@return tide.HookHandle
 function hooks.add(module, kind, hook, prepend)
   local old, entry = hooks.of(module, kind), { hook = hook }
   local list = table.move(old, 1, #old, 1, {})
   table.insert(list, prepend and 1 or #list + 1, entry)
   replace(module, kind, list)
-  return setmetatable({ module = module, kind = kind, entry = entry }, Handle)
+  return hook_handle(function()
+    local others = {}
+    for _, other in ipairs(hooks.of(module, kind)) do
+      others[#others + 1] = other ~= entry and other or nil
+    end
+    replace(module, kind, others)
+  end)
 end
 
 ---Makes the method `register_<kind>_hook(hook, { prepend })`.
 ---@param kind string
----@return fun(self: tide.nn.Module, hook: function, opts?: {prepend?: boolean}): tide.nn.HookHandle
+---@return fun(self: tide.nn.Module, hook: function, opts?: {prepend?: boolean}): tide.HookHandle
 function hooks.registrar(kind)
   local parse = signature(("register_%s_hook"):format(kind), {
     { "hook", "function" }, "*", { "prepend", "boolean", default = false },
@@ -97,11 +86,17 @@ function hooks.call(module, ...)
   for _, entry in ipairs(hooks.of(module, "forward_pre")) do
     args = new_arguments(args, entry.hook(module, args))
   end
+  local before_backward, after_backward = hooks.of(module, "full_backward_pre"), hooks.of(module, "full_backward")
+  local watch_results
+  if (before_backward[1] or after_backward[1]) and core.is_grad_enabled() then
+    args, watch_results = backward_hooks.watch(module, before_backward, after_backward, args)
+  end
   local results = table.pack(module:forward(table.unpack(args, 1, args.n)))
   for _, entry in ipairs(hooks.of(module, "forward")) do
     local replaced = table.pack(entry.hook(module, args, table.unpack(results, 1, results.n)))
     results = replaced[1] == nil and results or replaced
   end
+  results = watch_results and watch_results(results) or results
   return table.unpack(results, 1, results.n)
 end
 

@@ -59,6 +59,15 @@ Module.register_forward_pre_hook = hooks.registrar("forward_pre")
 ---`hook(module, args, ...)` gets the results of `forward`, and may return new ones.
 Module.register_forward_hook = hooks.registrar("forward")
 
+---`hook(module, grad_output)` may return new gradients for the results.
+Module.register_full_backward_pre_hook = hooks.registrar("full_backward_pre")
+
+---`hook(module, grad_input, grad_output)` may return new gradients for the arguments.
+Module.register_full_backward_hook = hooks.registrar("full_backward")
+
+---PyTorch's hook of this name sees only the module's last op, which misleads. Here it sees the whole module.
+Module.register_backward_hook = Module.register_full_backward_hook
+
 -- The whole tree --------------------------------------------------------------------------------------------------
 
 ---Calls `fn` on every descendant and then on the module, children first.

@@ -254,7 +254,7 @@ local load_hook_args = signature("_register_load_state_dict_pre_hook", {
 })
 
 ---@param ... any hook, with_module
----@return tide.nn.HookHandle
+---@return tide.HookHandle
 function Module:_register_load_state_dict_pre_hook(...)
   local args = load_hook_args(...)
   return self:register_load_state_dict_pre_hook(args.with_module and args.hook or function(_, ...) args.hook(...) end)

@@ -68,7 +68,7 @@ function autograd.grad(...)
   local args = grad_args(...)
   local roots, seeds, retain_graph = plan_pass("grad", args.outputs, args.grad_outputs, args)
   local inputs = as_list(args.inputs)
-  local grads = core.grad(roots, seeds, retain_graph, args.create_graph, inputs, args.allow_unused)
+  local grads = core.backward(roots, seeds, retain_graph, args.create_graph, inputs, args.allow_unused)
   grads.n = #inputs
   return grads
 end
@@ -94,6 +94,29 @@ autograd.no_grad = mode("no_grad", true)
 
 ---The opposite of `no_grad`, for use inside it.
 autograd.enable_grad = mode("enable_grad", false)
+
+---Turns anomaly detection on or off for the whole Lua state. While it is on, the tape notes the line of each op, and
+---a backward pass stops at the first gradient that holds a NaN.
+---@param is_on boolean
+---@return table scope which, if it is put in a `<close>` variable, restores the earlier setting
+function autograd.set_detect_anomaly(is_on)
+  errors.check(type(is_on) == "boolean", "set_detect_anomaly: expected true or false, but got %s",
+    errors.describe(is_on))
+  local earlier = core.detect_anomalies(is_on)
+  return setmetatable({}, { __close = function() core.detect_anomalies(earlier) end })
+end
+
+---Calls `f(...)` with anomaly detection; with no argument, returns a scope for a `<close>` variable.
+---@param f? function
+---@param ... any
+---@return any ...
+function autograd.detect_anomaly(f, ...)
+  if f == nil then
+    return autograd.set_detect_anomaly(true)
+  end
+  local _ <close> = autograd.set_detect_anomaly(true)
+  return f(...)
+end
 
 ---How many calls of functions made by `differentiate` are in progress, in each coroutine.
 ---@type table<thread, integer>
@@ -126,7 +149,7 @@ function autograd.differentiate(f)
     local y = f(input, ...)
     errors.check(core.is_tensor(y) and y:numel() == 1,
       "grad: the function must return a tensor of one element, not %s", errors.describe(y))
-    local grad = y.requires_grad and core.grad({ y }, {}, true, is_followed, { input }, true)[1]
+    local grad = y.requires_grad and core.backward({ y }, {}, true, is_followed, { input }, true)[1]
     return grad or x:zeros_like()
   end
 end

@@ -1,0 +1,138 @@
+---Activation checkpointing: trading a second forward pass for the memory of the first.
+local callback = require("tide.autograd.callback")
+local core = require("tide.core")
+local errors = require("tide.errors")
+local replay = require("tide.autograd.replay")
+local tide = require("tide")
+
+local checkpoint = {}
+
+---Calls `visit` on each tensor in `value`, in a fixed order, and returns a copy that has what it returned.
+---@param value any a tensor, or plain tables of them
+---@param visit fun(x: tide.Tensor): tide.Tensor
+---@param depth? integer
+---@return any
+local function map_tensors(value, visit, depth)
+  if core.is_tensor(value) then
+    return visit(value)
+  elseif type(value) ~= "table" or getmetatable(value) or depth == 0 then
+    return value
+  end
+  local keys, copy, has_changed = {}, {}, false
+  for key in pairs(value) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys, function(a, b) return tostring(a) < tostring(b) end)
+  for _, key in ipairs(keys) do
+    copy[key] = map_tensors(value[key], visit, (depth or 5) - 1)
+    has_changed = has_changed or not rawequal(copy[key], value[key])
+  end
+  return has_changed and copy or value
+end
+
+---@param value any
+---@param keep? fun(x: tide.Tensor): boolean
+---@return tide.Tensor[]
+local function gather(value, keep)
+  local tensors = {}
+  map_tensors(value, function(x)
+    tensors[#tensors + 1] = (not keep or keep(x)) and x or nil
+    return x
+  end)
+  return tensors
+end
+
+---The opposite of `gather`.
+---@param value any
+---@param tensors tide.Tensor[]
+---@param keep? fun(x: tide.Tensor): boolean
+---@return any
+local function scatter(value, tensors, keep)
+  local count = 0
+  return map_tensors(value, function(x)
+    if keep and not keep(x) then
+      return x
+    end
+    count = count + 1
+    return tensors[count]
+  end)
+end
+
+---@param f function
+---@param args tide.Packed
+---@param rng_state tide.Tensor as it was for the first run
+---@return tide.Tensor[]
+local function run_again(f, args, rng_state)
+  local later_state = tide.get_rng_state()
+  local _ <close> = setmetatable({}, { __close = function() tide.set_rng_state(later_state) end })
+  local _ <close> = core.open_mode("no_grad", false)
+  local _ <close> = replay.open()
+  tide.set_rng_state(rng_state)
+  return gather(table.pack(f(table.unpack(args, 1, args.n))), callback.requires_grad)
+end
+
+---Returns `f(...)` but keeps none of its intermediate values: the backward pass calls it again, with the same random
+---numbers. Gradients reach whatever `f` uses, arguments or not.
+---@param f any a function or a module
+---@param ... any
+---@return any ...
+function checkpoint.checkpoint(f, ...)
+  errors.check(f, "checkpoint: expected something to call, but got %s", errors.describe(f))
+  if not core.is_grad_enabled() then
+    return f(...)
+  end
+  local args, rng_state, mark = table.pack(...), tide.get_rng_state(), core.tape_mark()
+  local arguments, versions = gather(args), {}
+  for i, x in ipairs(arguments) do
+    versions[i] = x._version
+  end
+  local results = table.pack(f(...))
+  local outputs = gather(results, callback.requires_grad)
+  if #outputs == 0 then
+    return table.unpack(results, 1, results.n)
+  end
+  for i, x in ipairs(arguments) do
+    errors.check(x._version == versions[i], "checkpoint: the argument %s was changed in place, so the function "
+      .. "cannot be called on it again", errors.describe(x))
+  end
+
+  local frontier, count = core.tape_frontier(outputs, mark), #outputs
+  local skeleton = map_tensors(args, function() return rng_state end) -- the arguments' places, without them
+  local function backward(grads, saved)
+    local create_graph, roots, seeds = core.is_grad_enabled(), {}, {}
+    local again = run_again(f, scatter(skeleton, saved), rng_state)
+    errors.check(#again == count, "checkpoint: the function gave %d results with gradients, but %d when called again",
+      count, #again)
+    for i, y in ipairs(again) do
+      roots[#roots + 1], seeds[#seeds + 1] = grads[i] and y, grads[i]
+    end
+    return core.backward(roots, seeds, create_graph, create_graph, frontier, true, true)
+  end
+  -- The arguments are listed too, so that a result which shares their memory is noticed.
+  local inputs = table.move(arguments, 1, #arguments, #frontier + 1, table.move(frontier, 1, #frontier, 1, {}))
+  local recorded = core.record_function("checkpoint", inputs, outputs, {}, arguments, callback.new(backward))
+  return table.unpack(scatter(results, recorded, callback.requires_grad), 1, results.n)
+end
+
+---Runs layers in turn, in `segments` stretches of which all but the last are checkpointed.
+---@param layers any a Sequential, or an array of things to call
+---@param segments integer
+---@param x any
+---@return any
+function checkpoint.checkpoint_sequential(layers, segments, x)
+  errors.check(math.type(segments) == "integer" and segments >= 1 and segments <= #layers,
+    "checkpoint_sequential: segments must be an integer in 1..%d, not %s", #layers, errors.describe(segments))
+  local length = #layers // segments
+  local function run(first, last, value)
+    for i = first, last do
+      value = layers[i](value)
+    end
+    return value
+  end
+  for segment = 1, segments - 1 do
+    x = checkpoint.checkpoint(run, (segment - 1) * length + 1, segment * length, x)
+  end
+  return run((segments - 1) * length + 1, #layers, x)
+end
+
+return checkpoint
