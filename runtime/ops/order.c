@@ -152,12 +152,15 @@ static tide_status median_of_all(tide_builder *b, tide_call *call, bool skips_na
         return tide_return(call, TIDE_CALL(b, mean, x));
     }
     tide_tensor *median = TIDE_CALL(b, gather, x, 0, find_median(b, x, 0, skips_nan));
-    if (!x->history.node)
-        return tide_return(call, TIDE_CALL(b, squeeze, median));
-    /* Taken as the largest of its equals, it shares its gradient among them. */
-    tide_tensor *is_other = TIDE_CALL(b, ne, x, median), *is_number = TIDE_CALL(b, eq, median, median);
-    tide_tensor *equals = TIDE_CALL(b, where, TIDE_CALL(b, logical_and, is_other, is_number), -INFINITY, x);
-    return tide_return(call, TIDE_CALL(b, amax, equals));
+    return tide_return(call, TIDE_CALL(b, squeeze, median));
+}
+
+/* The elements that equal the median share its gradient. */
+static void median_vjp(tide_builder *b, tide_vjp *v)
+{
+    tide_tensor *is_chosen = TIDE_CALL(b, isclose, v->args[0], v->results[0], 0, 0, true);
+    tide_tensor *share = TIDE_CALL(b, div, v->grad_out[0], TIDE_CALL(b, sum, is_chosen));
+    v->grad_in[0] = TIDE_CALL(b, where, is_chosen, share, 0);
 }
 
 #define MEDIAN_OPS(name, skips_nan, on_nan) \
@@ -167,7 +170,8 @@ static tide_status median_of_all(tide_builder *b, tide_call *call, bool skips_na
     } \
     TIDE_OP(name, #name "(Tensor input) -> Tensor", \
         .doc = "The middle element in order, or the lower of two; " on_nan ".", \
-        .compose = name##_compose, .samples = "f[n,k]"); \
+        .compose = name##_compose, .vjp = median_vjp, .reads = {TIDE_ARG(0) | TIDE_RESULT(0)}, \
+        .samples = "f[n,k]"); \
 \
     static tide_status name##_dim_compose(tide_builder *b, tide_call *call) \
     { \

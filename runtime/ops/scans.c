@@ -91,12 +91,6 @@ TIDE_OP(scan,
 
 /* Sums and products ------------------------------------------------------------------------- */
 
-static tide_status infer_running_sum(tide_call *call)
-{
-    const tide_tensor *x = call->args[INPUT].tensor;
-    return tide_infer(call, 0, x->dtype, &x->shape, NULL);
-}
-
 static tide_status running_sum(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
@@ -107,7 +101,7 @@ static tide_status running_sum(tide_builder *b, tide_call *call)
 TIDE_GRADIENT(running_sum, TIDE_CALL(b, running_sum, grad, args[1], !args[2].integer))
 TIDE_OP(running_sum, "_running_sum(Tensor input, Dim dim, bool reverse=false) -> Tensor",
     .doc = "A _scan that sums, without links.",
-    .infer = infer_running_sum, .compose = running_sum, .vjp = running_sum_vjp,
+    .compose = running_sum, .vjp = running_sum_vjp,
     .samples = "f[n,K], 2, true");
 
 static tide_tensor *as_totalled(tide_builder *b, tide_tensor *x, tide_value dtype)

@@ -77,8 +77,9 @@ static void scan_groups(void *context, int64_t begin, int64_t end, int worker)
     }
 }
 
-static tide_status run_scan(tide_call *call, tide_pool *pool, int64_t kind, bool reverse, tide_tensor *links)
+static tide_status run_scan(tide_call *call, tide_pool *pool)
 {
+    tide_tensor *links = call->args[4].tensor;
     tide_tensor *x = call->args[0].tensor, *result = call->results.tensors[0], *totals = result;
     tide_dtype dtype = tide_dtype_for_math(x->dtype);
     TIDE_TRY(tide_cpu_require(&x, pool, dtype, TIDE_ROW_MAJOR));
@@ -87,29 +88,18 @@ static tide_status run_scan(tide_call *call, tide_pool *pool, int64_t kind, bool
 
     int dim = (int)call->args[1].integer;
     scan s = {
-        .loop = loops[tide_loop_type(dtype)][links ? LINKED_SUM : kind],
+        .loop = loops[tide_loop_type(dtype)][links ? LINKED_SUM : call->args[2].integer],
         .out = tide_tensor_data(totals),
         .in = tide_tensor_data(x),
         .links = links ? tide_tensor_data(links) : NULL,
         .length = tide_shape_length(&x->shape, dim),
         .inner = tide_shape_product(&x->shape, dim + 1, x->shape.rank),
     };
-    s.step = reverse ? -s.inner : s.inner;
+    s.step = call->args[3].integer ? -s.inner : s.inner;
     int64_t groups = x->numel / s.length / s.inner * tide_ceil_div(s.inner, COLUMNS);
     tide_parallel_for(groups, tide_ceil_div(TIDE_GRAIN, x->numel / groups), scan_groups, &s);
     tide_cpu_copy(result, totals);
     return TIDE_OK;
 }
 
-static tide_status any_scan(tide_call *call, tide_pool *pool)
-{
-    return run_scan(call, pool, call->args[2].integer, call->args[3].integer, call->args[4].tensor);
-}
-
-static tide_status running_sum(tide_call *call, tide_pool *pool)
-{
-    return run_scan(call, pool, TIDE_SCAN_SUM, call->args[2].integer, NULL);
-}
-
-TIDE_CPU_KERNEL(scan, any_scan);
-TIDE_CPU_KERNEL(running_sum, running_sum);
+TIDE_CPU_KERNEL(scan, run_scan);
