@@ -114,7 +114,7 @@ static bool push_function(lua_State *L, size_t first, size_t count, bool in_plac
         .context = tide_lua_context(L), .in_place = in_place, .has_one_result = !in_place, .arity = arity};
     for (size_t i = first; i < first + count; i++) {
         const tide_schema *schema = tide_op_schema(tide_op_at(i));
-        if (in_place && !schema->has_in_place)
+        if (in_place ? !schema->has_in_place : schema->only_in_place && count > 1)
             continue;
         luaL_argcheck(L, set.count < MAX_OVERLOADS, 1, "an op has too many overloads");
         set.has_one_result &= schema->result_count == 1;
@@ -163,7 +163,7 @@ static void set_function(lua_State *L, int table, const char *name, bool in_plac
 static void publish(lua_State *L, size_t first, size_t count, bool in_place)
 {
     const tide_schema *schema = schema_at(first);
-    if (schema->name[0] == '_' || (schema->only_in_place && !in_place) ||
+    if (schema->name[0] == '_' || (schema->only_in_place && !in_place && count == 1) ||
         !push_function(L, first, count, in_place, 0))
         return;
     tide_param_type receiver = schema->param_count ? schema->params[0].type : TIDE_PARAM_INT;

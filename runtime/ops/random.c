@@ -1,10 +1,8 @@
 /* Random tensors. Each kernel takes one stream of its generator: see tide/random.h. */
-#include "ops/factories.h"
+#include "ops/random.h"
+
 #include "ops/pointwise.h"
 
-#define GENERATOR "*, Generator? generator=nil"
-#define RANDOM_FACTORY_PARAMS \
-    GENERATOR ", DType? dtype=nil, Device? device=nil, bool requires_grad=false) -> Tensor"
 #define SAMPLER .traits = TIDE_OVERWRITES | TIDE_CONSTANT
 
 static tide_status infer_uniform(tide_call *call)
@@ -14,7 +12,7 @@ static tide_status infer_uniform(tide_call *call)
     return tide_infer_like_input(call);
 }
 
-TIDE_OP(uniform, "uniform_(Tensor input, float from=0, float to=1, " GENERATOR ") -> Tensor",
+TIDE_OP(uniform, "uniform_(Tensor input, float from=0, float to=1, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with uniform draws from [from, to).",
     SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_uniform, .samples = "f[N,k], -1, 3");
 
@@ -24,7 +22,7 @@ static tide_status infer_normal(tide_call *call)
     return tide_infer_like_input(call);
 }
 
-TIDE_OP(normal, "normal_(Tensor input, float mean=0, float std=1, " GENERATOR ") -> Tensor",
+TIDE_OP(normal, "normal_(Tensor input, float mean=0, float std=1, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with normal draws.",
     SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_normal, .samples = "f[N,k], 1, 2");
 
@@ -39,9 +37,33 @@ static tide_status infer_random(tide_call *call)
     return tide_infer_like_input(call);
 }
 
-TIDE_OP(random, "random_(Tensor input, int from, int to, " GENERATOR ") -> Tensor",
+TIDE_OP(random, "random_(Tensor input, int from, int to, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with whole numbers drawn from [from, to).",
     SAMPLER, .infer = infer_random, .samples = "f[N,k], -3, 9");
+
+/* Without an end, the draws reach as far as the dtype holds every whole number. */
+static tide_status random_below(tide_builder *b, tide_call *call)
+{
+    static const int64_t ends[TIDE_DTYPE_COUNT] = {
+        [TIDE_BOOL] = 2,
+        [TIDE_UINT8] = UINT8_MAX + 1,
+        [TIDE_INT8] = INT8_MAX + 1,
+        [TIDE_INT16] = INT16_MAX + 1,
+        [TIDE_INT32] = (int64_t)INT32_MAX + 1,
+        [TIDE_INT64] = INT64_MAX,
+        [TIDE_FLOAT16] = (1 << 11) + 1,
+        [TIDE_BFLOAT16] = (1 << 8) + 1,
+        [TIDE_FLOAT32] = (1 << 24) + 1,
+        [TIDE_FLOAT64] = (INT64_C(1) << 53) + 1,
+    };
+    const tide_value *args = call->args;
+    int64_t end = tide_is_none(args[1]) ? ends[args[0].tensor->dtype] : args[1].integer;
+    return tide_return(call, TIDE_CALL(b, random, args[0], 0, end, args[2]));
+}
+
+TIDE_OP(random_below, "random_(Tensor input, int? to=nil, " TIDE_GENERATOR_PARAM ") -> Tensor",
+    .doc = "The same from [0, to), by default as far as the dtype holds every whole number.",
+    .traits = TIDE_CONSTANT, .compose = random_below, .samples = "f[N,k], 9; b[n]");
 
 /* Rounding a float32 draw to 16 bits could give 1, so those are cut to the bits that they keep. */
 static tide_tensor *fill_unit_interval(tide_builder *b, tide_tensor *blank, tide_value generator)
@@ -63,7 +85,7 @@ static tide_tensor *fill_standard_normal(tide_builder *b, tide_tensor *blank, ti
         tide_tensor *blank = tide_factory_blank(b, call->args[0], &call->args[2], TIDE_FLOAT32); \
         return tide_return(call, fill(b, blank, call->args[1])); \
     } \
-    TIDE_OP(name, #name "(Size size, " RANDOM_FACTORY_PARAMS, \
+    TIDE_OP(name, #name "(Size size, " TIDE_RANDOM_FACTORY_PARAMS, \
         .doc = what ".", .traits = TIDE_CONSTANT, .compose = name##_compose, .samples = "{N,k}"); \
 \
     static tide_status name##_like(tide_builder *b, tide_call *call) \
@@ -71,7 +93,7 @@ static tide_tensor *fill_standard_normal(tide_builder *b, tide_tensor *blank, ti
         tide_tensor *blank = tide_factory_blank_like(b, call->args[0].tensor, &call->args[2]); \
         return tide_return(call, fill(b, blank, call->args[1])); \
     } \
-    TIDE_OP(name##_like, #name "_like(Tensor input, " RANDOM_FACTORY_PARAMS, \
+    TIDE_OP(name##_like, #name "_like(Tensor input, " TIDE_RANDOM_FACTORY_PARAMS, \
         .doc = what ", with the shape, dtype and device of input.", \
         .traits = TIDE_CONSTANT, .compose = name##_like, .samples = "f[N,k]")
 
@@ -85,7 +107,7 @@ static tide_status randint_from(tide_builder *b, tide_call *call)
     return tide_return(call, TIDE_UPDATE(b, random, blank, args[0], args[1], args[3]));
 }
 
-TIDE_OP(randint_from, "randint(int low, int high, int[] size, " RANDOM_FACTORY_PARAMS,
+TIDE_OP(randint_from, "randint(int low, int high, int[] size, " TIDE_RANDOM_FACTORY_PARAMS,
     .doc = "Whole numbers drawn from [low, high).", .compose = randint_from, .samples = "-2, 9, {N,k}");
 
 static tide_status randint(tide_builder *b, tide_call *call)
@@ -94,8 +116,29 @@ static tide_status randint(tide_builder *b, tide_call *call)
     return tide_return(call, TIDE_CALL(b, randint_from, 0, args[0], args[1], args[2], args[3], args[4]));
 }
 
-TIDE_OP(randint, "randint(int high, int[] size, " RANDOM_FACTORY_PARAMS,
+TIDE_OP(randint, "randint(int high, int[] size, " TIDE_RANDOM_FACTORY_PARAMS,
     .doc = "Whole numbers drawn from [0, high).", .compose = randint, .samples = "9, {N,k}");
+
+static tide_status randint_like_from(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_tensor *blank = tide_factory_blank_like(b, args[0].tensor, &args[4]);
+    return tide_return(call, TIDE_UPDATE(b, random, blank, args[1], args[2], args[3]));
+}
+
+TIDE_OP(randint_like_from, "randint_like(Tensor input, int low, int high, " TIDE_RANDOM_FACTORY_PARAMS,
+    .doc = "Whole numbers drawn from [low, high), with the shape, dtype and device of input.",
+    .traits = TIDE_CONSTANT, .compose = randint_like_from, .samples = "f[n,k], -2, 9");
+
+static tide_status randint_like(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    return tide_return(call, TIDE_CALL(b, randint_like_from, args[0], 0, args[1], args[2], args[3], args[4]));
+}
+
+TIDE_OP(randint_like, "randint_like(Tensor input, int high, " TIDE_RANDOM_FACTORY_PARAMS,
+    .doc = "Whole numbers drawn from [0, high), with the shape, dtype and device of input.",
+    .traits = TIDE_CONSTANT, .compose = randint_like, .samples = "f[n,k], 9");
 
 static tide_status infer_randperm(tide_call *call)
 {
@@ -104,7 +147,7 @@ static tide_status infer_randperm(tide_call *call)
     return tide_check_scalar_fits(call->args[0], dtype);
 }
 
-TIDE_OP(randperm, "randperm(int n, " RANDOM_FACTORY_PARAMS,
+TIDE_OP(randperm, "randperm(int n, " TIDE_RANDOM_FACTORY_PARAMS,
     .doc = "The positions 1..n in a random order.", .infer = infer_randperm, .samples = "N");
 
 /* Dropout ----------------------------------------------------------------------------------- */
@@ -128,7 +171,7 @@ static tide_status dropout(tide_builder *b, tide_call *call)
 }
 
 TIDE_OP(dropout,
-    "dropout(Tensor input, float p=0.5, bool training=true, bool inplace=false, " GENERATOR
+    "dropout(Tensor input, float p=0.5, bool training=true, bool inplace=false, " TIDE_GENERATOR_PARAM
     ") -> Tensor",
     .doc = "In training, zeroes each element with probability p and scales the rest by 1 / (1 - p).",
     .scope = TIDE_SCOPE_FUNCTIONAL, .compose = dropout, .samples = "f[N,k], 0.3; f[n], 0.5, false");

@@ -18,7 +18,7 @@ int64_t tide_reduced_count(const tide_tensor *input, tide_value dims)
     return count;
 }
 
-static tide_shape reduced_shape(const tide_tensor *input, tide_value dims, bool keepdim)
+tide_shape tide_reduced_shape(const tide_tensor *input, tide_value dims, bool keepdim)
 {
     unsigned reduced = tide_reduced_dims(dims, input->shape.rank);
     tide_shape shape = {0};
@@ -30,13 +30,13 @@ static tide_shape reduced_shape(const tide_tensor *input, tide_value dims, bool 
 
 tide_tensor *tide_keep_dims(tide_builder *b, tide_tensor *reduced, const tide_tensor *input, tide_value dims)
 {
-    tide_shape shape = reduced_shape(input, dims, true);
+    tide_shape shape = tide_reduced_shape(input, dims, true);
     return TIDE_CALL(b, view, reduced, &shape);
 }
 
 static tide_status infer_reduction(tide_call *call, tide_dtype dtype)
 {
-    tide_shape shape = reduced_shape(call->args[0].tensor, call->args[1], call->args[2].integer);
+    tide_shape shape = tide_reduced_shape(call->args[0].tensor, call->args[1], call->args[2].integer);
     return tide_infer(call, 0, dtype, &shape, NULL);
 }
 
@@ -123,16 +123,13 @@ static tide_status std(tide_builder *b, tide_call *call)
     return tide_return(call, TIDE_CALL(b, to_dtype, root, call->args[0].tensor->dtype));
 }
 
-#define SPREAD_PARAMS \
-    "(Tensor input, Dim[]? dim=nil, bool unbiased=true, bool keepdim=false, *, " \
-    "float? correction=nil) -> Tensor"
 #define SPREAD .dtypes = TIDE_FLOATS, .samples = "f[n+3,k]; f[n,k+3], 2, correction=0, keepdim=true"
 
-TIDE_OP(var, "var" SPREAD_PARAMS,
+TIDE_OP(var, "var" TIDE_SPREAD_PARAMS,
     .doc = "The variance, divided by the count less correction: 1, or 0 if not unbiased.",
     .compose = var, SPREAD);
 
-TIDE_OP(std, "std" SPREAD_PARAMS,
+TIDE_OP(std, "std" TIDE_SPREAD_PARAMS,
     .doc = "The square root of var.",
     .compose = std, SPREAD);
 

@@ -32,6 +32,13 @@ unsigned tide_reduced_dims(tide_value dims, int rank);
 /* The number of elements that go into each result. */
 int64_t tide_reduced_count(const tide_tensor *input, tide_value dims);
 
+tide_shape tide_reduced_shape(const tide_tensor *input, tide_value dims, bool keepdim);
+
+/* What var and std take, and their first result. */
+#define TIDE_SPREAD_PARAMS \
+    "(Tensor input, Dim[]? dim=nil, bool unbiased=true, bool keepdim=false, *, " \
+    "float? correction=nil) -> Tensor"
+
 /* Gives `reduced`, a result or its gradient, a dim of size 1 for each that `input` lost. */
 tide_tensor *tide_keep_dims(tide_builder *b, tide_tensor *reduced, const tide_tensor *input, tide_value dims);
 
