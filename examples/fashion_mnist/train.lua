@@ -1,4 +1,4 @@
--- Trains a small convolutional network on the records that pack.lua makes.
+-- Trains a small convolutional network on Fashion-MNIST, as `make demo` packs it with `tide records pack`.
 local argparse = require("argparse")
 local tide = require("tide")
 local nn, F = tide.nn, tide.nn.functional
@@ -12,7 +12,7 @@ local function positive_integer(text)
 end
 
 local parser = argparse("train.lua", "Train a convolutional network on Fashion-MNIST.")
-parser:argument("folder", "The folder that pack.lua filled.")
+parser:argument("folder", "The folder that holds the data sets train and test.")
 parser:option("--epochs", "Passes over the training images.", "3", positive_integer)
 parser:option("--max-steps", "Stop after this many batches, for a short run.", nil, positive_integer)
 parser:option("--seed", "The same seed gives the same run.", "1", math.tointeger)
@@ -21,12 +21,13 @@ local args = parser:parse()
 
 -- Data
 
-local decode_images = nn.OFRecordRawDecoder("image", { 1, 28, 28 }, "uint8")
-local decode_labels = nn.OFRecordRawDecoder("label", {}, "int64")
+local function loader_for(split, shuffle)
+  local fields = { { "image", shape = { 1, 28, 28 } }, "label" }
+  return tide.data.DataLoader(tide.data.RecordDataset(args.folder .. "/" .. split, fields), BATCH_SIZE, shuffle)
+end
 
-local function next_batch(reader)
-  local records = reader()
-  return (decode_images(records):float() - PIXEL_MEAN) / PIXEL_STD, decode_labels(records)
+local function normalized(images)
+  return (images:float() - PIXEL_MEAN) / PIXEL_STD
 end
 
 -- The network
@@ -53,45 +54,40 @@ end
 
 -- Training and testing
 
-local function train(model, reader)
-  local steps = math.ceil(args.epochs * reader:count_records() / BATCH_SIZE)
-  steps = math.min(steps, args.max_steps or steps)
+local function train(model, loader)
+  local steps = math.min(args.epochs * #loader, args.max_steps or math.maxinteger)
   local optimizer = tide.optim.AdamW(model:parameters(), { lr = PEAK_RATE })
   local schedule = tide.optim.lr_scheduler.OneCycleLR(optimizer, PEAK_RATE, { total_steps = steps })
 
   model:train()
   local bar <close> = tide.progress(steps, "training")
-  for _ = 1, steps do
-    local images, labels = next_batch(reader)
-    local loss = F.cross_entropy(model(images), labels)
-    optimizer:zero_grad()
-    loss:backward()
-    optimizer:step()
-    schedule:step()
-    bar:advance({ loss = loss })
+  for _ = 1, args.epochs do
+    for images, labels in loader:batches() do
+      local loss = F.cross_entropy(model(normalized(images)), labels)
+      optimizer:zero_grad()
+      loss:backward()
+      optimizer:step()
+      schedule:step()
+      bar:advance({ loss = loss })
+      if schedule.last_epoch == steps then
+        return
+      end
+    end
   end
 end
 
-local function accuracy(model, reader)
+local function accuracy(model, loader)
   model:eval()
   local _ <close> = tide.no_grad()
-  local total, correct = reader:count_records(), 0
-  for seen = 0, total - 1, BATCH_SIZE do
-    local images, labels = next_batch(reader)
-    local is_right = model(images):argmax(2):eq(labels)
-    local unseen = math.min(BATCH_SIZE, total - seen) -- the last batch wraps round to the first images
-    correct = correct + is_right[{ { 1, unseen } }]:sum():item()
+  local correct = 0
+  for images, labels in loader:batches() do
+    correct = correct + model(normalized(images)):argmax(2):eq(labels):sum():item()
   end
-  return correct / total
+  return correct / #loader.dataset
 end
 
 tide.manual_seed(args.seed)
-local training_set = nn.OFRecordReader(args.folder .. "/train", {
-  batch_size = BATCH_SIZE,
-  random_shuffle = true,
-  shuffle_after_epoch = true,
-})
-local test_set = nn.OFRecordReader(args.folder .. "/test", { batch_size = BATCH_SIZE })
+local training_set, test_set = loader_for("train", true), loader_for("test", false)
 local model = network()
 train(model, training_set)
 
