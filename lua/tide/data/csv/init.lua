@@ -37,7 +37,7 @@ local function read_number(reading, cell, column, at)
   if value then
     return value
   end
-  local problem = "is not a number\n  hint: ignore the column, or make it the label"
+  local problem = "is not a number\n  hint: correct the cell, or ignore the column"
   if numbers.is_missing(cell) then
     problem = "is a missing value\n  hint: the option `missing` gives the number to put in its place"
   elseif numbers.is_number(cell) then
@@ -53,8 +53,9 @@ end
 ---@param at integer
 ---@return string|number
 local function read_class(reading, cell, at)
-  if cell == "" then
-    reading.sheet:fail(at, "column %s: the label is missing", name_of(reading.layout, reading.layout.label))
+  if cell == "" or not reading.args.classes and numbers.is_missing(cell) then
+    reading.sheet:fail(at, "column %s: the label is missing%s", name_of(reading.layout, reading.layout.label),
+      cell == "" and "" or ('\n  hint: if "%s" is a class, list it in `classes`'):format(cell))
   end
   local number = numbers.is_number(cell) and numbers.read(cell, reading.decimal)
   return number and (math.tointeger(number) or number) or cell
@@ -100,12 +101,12 @@ local function number_classes(reading, first_at)
     class_to_idx[class] = label
   end
   for _, class in ipairs(found) do
-    local letters = tostring(class):lower()
+    local letters = tostring(class):lower():gsub("%.$", ""):gsub("%s+", " ")
     if not class_to_idx[class] then
       reading.sheet:fail(first_at[class], 'the label "%s" is not among the classes', class)
     elseif by_letters[letters] and not reading.args.classes then
       reading.sheet:fail(math.max(first_at[class], first_at[by_letters[letters]]),
-        'the labels "%s" and "%s" differ only in letter case\n  hint: if they are two classes, list them in `classes`',
+        'the labels "%s" and "%s" differ only in case, spaces or a full stop\n  hint: if they are two classes, list them in `classes`',
         by_letters[letters], class)
     end
     by_letters[letters] = class

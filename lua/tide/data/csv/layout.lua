@@ -2,7 +2,7 @@
 local errors = require("tide.errors")
 local numbers = require("tide.data.csv.numbers")
 
-local ROWS_JUDGED = 100
+local ROWS_JUDGED, NAMES_SHOWN = 100, 20
 
 ---@class tide.csv.Layout
 ---@field start integer where the rows of data do
@@ -116,8 +116,9 @@ local function find_column(sheet, names, wanted)
     end
   end
   local shown = type(wanted) == "string" and '"' .. wanted .. '"' or errors.describe(wanted)
-  errors.check(found[1], 'CSVDataset: %s has no column %s\n  its %d columns, which count from 1, are "%.500s"',
-    sheet.path, shown, #names, table.concat(names, '", "'))
+  errors.check(found[1], 'CSVDataset: %s has no column %s\n  its %d columns, which count from 1, are "%s"%s',
+    sheet.path, shown, #names, table.concat(names, '", "', 1, math.min(#names, NAMES_SHOWN)),
+    #names > NAMES_SHOWN and " and more" or "")
   errors.check(not found[2], "CSVDataset: %s has %s as columns %d and %s\n  hint: give its position", sheet.path, shown,
     found[1], found[2])
   return found[1]
