@@ -18,10 +18,10 @@ test-specs: all $(if $(filter test,$(MAKECMDGOALS)),test-c test-host)
 test-host: all
 	LUA_CPATH='$(BUILD)/?.so' lua5.4 spec/host.lua
 
-test-c: $(BUILD)/api_spec
-	$<
+test-c: $(patsubst spec/c/%.c,$(BUILD)/%,$(wildcard spec/c/*_spec.c))
+	set -e; for spec in $^; do $$spec; done
 
-$(BUILD)/api_spec: spec/c/api_spec.c $(BUILD)/libtide.so
+$(BUILD)/%_spec: spec/c/%_spec.c $(BUILD)/libtide.so
 	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(LINK_TO_LIBTIDE) \
 	  $(shell pkg-config --cflags --libs cmocka 2>/dev/null) -o $@
 
