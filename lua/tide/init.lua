@@ -13,6 +13,7 @@ local tide = {
 
   tensor = tensor.tensor,
   frombuffer = tensor.frombuffer,
+  tensordot = require("tide.tensordot"),
   equal = tensor.equal,
   allclose = tensor.allclose,
   is_tensor = core.is_tensor,

@@ -11,10 +11,11 @@ local tensor = {}
 
 local DEVICE = { "device", "string", optional = true }
 local REQUIRES_GRAD = { "requires_grad", "boolean", default = false }
-
-local tensor_args = signature("tensor", {
+local FROM_DATA = {
   { "data", "number|boolean|table|tensor" }, "*", { "dtype", "string", optional = true }, DEVICE, REQUIRES_GRAD,
-})
+}
+
+local tensor_args = signature("tensor", FROM_DATA)
 
 ---A new tensor holding `data`: a number, a boolean, nested lists of them, or another tensor's values.
 ---@param ... any data, and dtype, device and requires_grad by name
@@ -32,6 +33,17 @@ function tensor.tensor(...)
   core.close(source)
   result.requires_grad = args.requires_grad
   return result
+end
+
+local new_tensor_args = signature("new_tensor", FROM_DATA)
+
+---`tide.tensor`, by default with this tensor's dtype and device.
+---@param ... any data, and dtype, device and requires_grad by name
+---@return tide.Tensor
+function Tensor:new_tensor(...)
+  local args = new_tensor_args(...)
+  return tensor.tensor(args.data,
+    { dtype = args.dtype or self.dtype, device = args.device or self.device, requires_grad = args.requires_grad })
 end
 
 local frombuffer_args = signature("frombuffer", { { "buffer", "string" }, "*", { "dtype", "string" }, REQUIRES_GRAD })
@@ -113,6 +125,11 @@ core.tensor_getters.data = Tensor.detach
 
 function core.tensor_getters.T(x)
   return x:t()
+end
+
+function core.tensor_getters.mT(x)
+  errors.check(x.ndim >= 2, "mT: %s needs at least 2 dims", errors.describe(x))
+  return x:transpose(-2, -1)
 end
 
 ---Lua turns the result of `<` into one boolean, so it cannot be elementwise.

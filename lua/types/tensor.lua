@@ -22,6 +22,7 @@
 ---@field grad tide.Tensor?
 ---@field data tide.Tensor
 ---@field T tide.Tensor
+---@field mT tide.Tensor
 ---@field [integer|table|tide.Tensor] tide.Tensor|number|boolean
 ---@field bool fun(self: tide.Tensor): tide.Tensor
 ---@field byte fun(self: tide.Tensor): tide.Tensor

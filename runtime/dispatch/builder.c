@@ -95,3 +95,12 @@ tide_status tide_return_list(tide_call *call, tide_tensors results)
     call->results.list = (tide_tensors){items, results.count};
     return TIDE_OK;
 }
+
+tide_status tide_return_all(tide_call *call, tide_results results)
+{
+    if (call->op->schema.returns_list)
+        return tide_return_list(call, results.list);
+    for (int i = 0; i < call->op->schema.result_count; i++)
+        tide_return_at(call, i, results.tensors[i]);
+    return TIDE_OK;
+}

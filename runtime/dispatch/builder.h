@@ -44,6 +44,8 @@ tide_tensors tide_builder_list(tide_builder *b, size_t count);
 tide_status tide_return(tide_call *call, tide_tensor *result);
 void tide_return_at(tide_call *call, int index, tide_tensor *result);
 tide_status tide_return_list(tide_call *call, tide_tensors results);
+/* The list, or as many of the tensors as the signature has. */
+tide_status tide_return_all(tide_call *call, tide_results results);
 
 /* Arguments follow the op's signature, and those left out take their defaults. Each is a tensor
  * (NULL is None), a number, an enum, a tide_ints, tide_tensors, tide_device or tide_value, or the

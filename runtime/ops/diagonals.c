@@ -99,6 +99,31 @@ TIDE_OP(diagflat, "diagflat(Tensor input, int offset=0) -> Tensor",
     .doc = "A matrix with all the elements of input as its diagonal.",
     .compose = diagflat, .samples = "f[n,2]");
 
+static tide_status fill_diagonal(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    int rank = x->shape.rank;
+    bool is_cube = true;
+    for (int dim = 1; dim < rank; dim++)
+        is_cube &= x->shape.dims[dim] == x->shape.dims[0];
+    TIDE_REQUIRE(rank == 2 || (rank > 2 && is_cube), "%s must be a matrix, or have more dims of one size",
+                 TIDE_SHOW(x));
+
+    tide_tensor *result = call->may_overwrite ? x : TIDE_CALL(b, clone, x);
+    int64_t rows = x->shape.dims[0], period = call->args[2].integer ? x->shape.dims[1] + 1 : rows;
+    for (int64_t first = 0; x->numel > 0 && first < rows; first += period) {
+        tide_tensor *line = TIDE_CALL(b, diagonal, result, -first);
+        for (int dim = 2; dim < rank; dim++)
+            line = TIDE_CALL(b, diagonal, line);
+        TIDE_UPDATE(b, fill, line, call->args[1]);
+    }
+    return tide_return(call, result);
+}
+
+TIDE_OP(fill_diagonal, "fill_diagonal_(Tensor input, Scalar fill_value, bool wrap=false) -> Tensor",
+    .doc = "Sets the main diagonal. With wrap, a tall matrix starts another after skipping a row.",
+    .traits = TIDE_OVERWRITES, .compose = fill_diagonal, .samples = "f[n+k,n], 1.5, true; f[n,n,n], 0");
+
 static tide_status trace(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;

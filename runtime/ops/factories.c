@@ -45,6 +45,15 @@ static tide_tensor *blank_beside(tide_builder *b, const tide_tensor *model, tide
     return TIDE_CALL(b, empty, size, tide_dtype_or(options[0], model->dtype), device);
 }
 
+static tide_status new_empty(tide_builder *b, tide_call *call)
+{
+    return tide_return(call, blank_beside(b, call->args[0].tensor, call->args[1], &call->args[2]));
+}
+
+TIDE_OP(new_empty, "new_empty(Tensor input, Size size, " TIDE_FACTORY_PARAMS,
+    .doc = "An uninitialised tensor with the dtype and device of input.",
+    .traits = TIDE_UNSPECIFIED | TIDE_CONSTANT, .compose = new_empty, .samples = "f[m], {n,k}");
+
 /* NAME, NAME_like and new_NAME. `extra` is 1 if `value_param` declares a parameter, else 0; `value`
  * may use `last`, the argument before the options. */
 #define CONSTANT_FACTORIES(name, what, value_param, extra, value, default_dtype, sample) \

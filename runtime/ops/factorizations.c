@@ -47,13 +47,6 @@ static tide_status infer_values(tide_call *call, int result)
     return tide_infer(call, result, a->dtype, &shape, NULL);
 }
 
-static tide_status return_all(tide_call *call, tide_results results)
-{
-    for (int i = 0; i < call->op->schema.result_count; i++)
-        tide_return_at(call, i, results.tensors[i]);
-    return TIDE_OK;
-}
-
 /* Cholesky ---------------------------------------------------------------------------------- */
 
 static tide_status infer_cholesky(tide_call *call)
@@ -129,7 +122,7 @@ static tide_status qr(tide_builder *b, tide_call *call)
     tide_results factors = TIDE_CALL_ALL(b, qr, call->args[0], call->args[1].integer == COMPLETE);
     if (call->args[1].integer == ONLY_R)
         factors.tensors[0] = TIDE_CALL(b, new_zeros, call->args[0], TIDE_INTS(0));
-    return return_all(call, factors);
+    return tide_return_all(call, factors);
 }
 
 TIDE_OP(linalg_qr, "qr(Tensor A, {reduced|complete|r} mode=reduced) -> Tensor, Tensor",
@@ -169,7 +162,7 @@ TIDE_OP(eigh, "_eigh(Tensor A, bool upper, bool vectors) -> Tensor, Tensor?",
 static tide_status eigh(tide_builder *b, tide_call *call)
 {
     bool wants_vectors = call->op->schema.result_count > 1;
-    return return_all(call, TIDE_CALL_ALL(b, eigh, call->args[0], call->args[1], wants_vectors));
+    return tide_return_all(call, TIDE_CALL_ALL(b, eigh, call->args[0], call->args[1], wants_vectors));
 }
 
 TIDE_OP(linalg_eigh, "eigh(Tensor A, {L|U} UPLO=L) -> Tensor, Tensor",
@@ -241,8 +234,8 @@ static tide_status svd(tide_builder *b, tide_call *call)
 {
     tide_results found =
         TIDE_CALL_ALL(b, svd, call->args[0], call->args[1].integer ? TIDE_SVD_FULL : TIDE_SVD_REDUCED);
-    return return_all(call,
-                      (tide_results){.tensors = {found.tensors[1], found.tensors[0], found.tensors[2]}});
+    return tide_return_all(call,
+                           (tide_results){.tensors = {found.tensors[1], found.tensors[0], found.tensors[2]}});
 }
 
 TIDE_OP(linalg_svd, "svd(Tensor A, bool full_matrices=true) -> Tensor, Tensor, Tensor",

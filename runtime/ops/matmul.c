@@ -253,6 +253,16 @@ static tide_tensor *scaled(tide_builder *b, tide_tensor *x, tide_value factor)
     return TIDE_CALL(b, mul, x, factor);
 }
 
+/* The arguments are (input, the two factors, beta, alpha). */
+static tide_status add_to(tide_builder *b, tide_call *call, tide_tensor *product)
+{
+    const tide_value *args = call->args;
+    TIDE_TRY(b->status);
+    TIDE_TRY(check_addend(args[0].tensor, product));
+    return tide_return(call,
+                       TIDE_CALL(b, add, scaled(b, product, args[4]), scaled(b, args[0].tensor, args[3])));
+}
+
 static tide_status add_product(tide_builder *b, tide_call *call, int rank)
 {
     tide_tensor *addend = call->args[0].tensor, *left = call->args[1].tensor, *right = call->args[2].tensor;
@@ -262,11 +272,38 @@ static tide_status add_product(tide_builder *b, tide_call *call, int rank)
     if (rank == 2 && tide_scalar_real(alpha) == 1 && is_plain_bias(addend, left->dtype, right->shape.dims[1]))
         return tide_return(call, TIDE_CALL(b, affine, left, transposed(b, right), scaled(b, addend, beta)));
 
-    tide_tensor *product = TIDE_CALL(b, product, left, right);
-    TIDE_TRY(b->status);
-    TIDE_TRY(check_addend(addend, product));
-    return tide_return(call, TIDE_CALL(b, add, scaled(b, product, alpha), scaled(b, addend, beta)));
+    return add_to(b, call, TIDE_CALL(b, product, left, right));
 }
+
+static tide_status addmv(tide_builder *b, tide_call *call)
+{
+    return add_to(b, call, TIDE_CALL(b, mv, call->args[1], call->args[2]));
+}
+
+TIDE_OP(addmv, "addmv(Tensor input, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+    .doc = "beta * input + alpha * mv(mat, vec).",
+    .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addmv, .samples = "f[n], f[n,k], f[k], beta=2, alpha=3");
+
+static tide_status addr(tide_builder *b, tide_call *call)
+{
+    return add_to(b, call, TIDE_CALL(b, outer, call->args[1], call->args[2]));
+}
+
+TIDE_OP(addr, "addr(Tensor input, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+    .doc = "beta * input + alpha * outer(vec1, vec2).",
+    .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addr, .samples = "f[n,k], f[n], f[k], alpha=3");
+
+static tide_status addbmm(tide_builder *b, tide_call *call)
+{
+    tide_tensor *left = call->args[1].tensor, *right = call->args[2].tensor;
+    TIDE_TRY(check_ranks(left, 3, right, 3));
+    TIDE_TRY(check_factors(left, right));
+    return add_to(b, call, TIDE_CALL(b, einsum, "bij,bjk->ik", TIDE_TENSORS(left, right)));
+}
+
+TIDE_OP(addbmm, "addbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
+    .doc = "beta * input + alpha * the sum of bmm(batch1, batch2) over its first dim.",
+    .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addbmm, .samples = "f[n,m], f[j,n,k], f[j,k,m], beta=2");
 
 static tide_status addmm(tide_builder *b, tide_call *call)
 {

@@ -72,11 +72,3 @@ static tide_status take_along_dim(tide_builder *b, tide_call *call)
 TIDE_OP(take_along_dim, "take_along_dim(Tensor input, Tensor indices, Dim? dim=nil) -> Tensor",
     .doc = "gather, where the other dims broadcast. Without dim, both are flattened.",
     .compose = take_along_dim, .samples = "f[n,k], i(k)[1,m], 2; f[1,k], i(k)[n,m], -1; f[n,k], i(n*k)[m,2]");
-
-static tide_status argwhere(tide_builder *b, tide_call *call)
-{
-    return tide_return(call, TIDE_CALL(b, nonzero, call->args[0]));
-}
-
-TIDE_OP(argwhere, "argwhere(Tensor input) -> Tensor",
-    .doc = "The same as nonzero.", .compose = argwhere, .samples = "b[n,k]");

@@ -1,4 +1,5 @@
 /* Copies that hold a tensor's elements in another order, or several times over. */
+#include "ops/copies.h"
 #include "ops/pointwise.h"
 
 TIDE_GRADIENT(flip, TIDE_CALL(b, flip, grad, args[1]))
@@ -145,3 +146,53 @@ TIDE_OP(repeat_interleave,
     "repeat_interleave(Tensor input, int repeats, Dim? dim=nil, *, int? output_size=nil) -> Tensor",
     .doc = "Repeats each slice of a dim in turn. Without dim, each element, into a vector.",
     .compose = repeat_interleave, .samples = "f[n,k], m; f[n,k,j], m, 2");
+
+/* Position i, repeats[i] times over. */
+static tide_status repeated_positions(tide_builder *b, tide_call *call)
+{
+    tide_tensor *repeats = call->args[0].tensor;
+    TIDE_REQUIRE(repeats->shape.rank == 1, "repeats must be a vector, not %s", TIDE_SHOW(repeats));
+    /* In float64, which cannot wrap round. */
+    tide_tensor *sum = TIDE_CALL(b, sum, repeats, TIDE_NONE, false, TIDE_FLOAT64);
+    tide_tensor *checked = TIDE_CALL(b, where, TIDE_CALL(b, any, TIDE_CALL(b, lt, repeats, 0)), -1, sum);
+    double total;
+    TIDE_TRY(b->status);
+    TIDE_TRY(tide_tensor_to_host(&total, checked, TIDE_FLOAT64));
+    TIDE_REQUIRE(total >= 0, "repeats holds a negative number");
+    TIDE_REQUIRE(total < 0x1p53, "the repeats add up to %g, which is too many", total);
+    TIDE_TRY(check_output_size(call->args[1], (int64_t)total));
+
+    /* The position goes up by one wherever a run starts. */
+    tide_tensor *starts = TIDE_CALL(b, sub, TIDE_CALL(b, cumsum, repeats, 0), repeats);
+    tide_tensor *steps = TIDE_CALL(b, new_zeros, starts, TIDE_INTS((int64_t)total + 1));
+    TIDE_UPDATE(b, put, steps, TIDE_TENSORS(TIDE_UPDATE(b, add, starts, TIDE_INDEX_BASE)),
+                tide_operand_for(b, TIDE_VALUE(1), steps), true, false);
+    tide_tensor *positions =
+        TIDE_CALL(b, cumsum, TIDE_CALL(b, slice, steps, 0, 0, (int64_t)total), 0, repeats->dtype);
+    return tide_return(call, TIDE_UPDATE(b, add, positions, TIDE_INDEX_BASE - 1));
+}
+
+TIDE_OP(repeat_positions, "repeat_interleave(Tensor repeats, *, int? output_size=nil) -> Tensor",
+    .doc = "Each position of repeats, as often as it says there.",
+    .dtypes = TIDE_ONLY(TIDE_INT32) | TIDE_ONLY(TIDE_INT64), .compose = repeated_positions, .samples = "i(3)[n]");
+
+static tide_status repeat_unevenly(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_tensor *x = args[0].tensor, *repeats = args[1].tensor;
+    if (tide_is_none(args[2]) || x->shape.rank == 0)
+        x = TIDE_CALL(b, flatten, x);
+    TIDE_TRY(b->status);
+    int64_t dim = args[2].integer, size = x->shape.dims[dim];
+    TIDE_REQUIRE(repeats->shape.rank <= 1 && (repeats->numel == size || repeats->numel == 1),
+                 "repeats %s does not fit %s\n  it needs one count, or " TIDE_I64, TIDE_SHOW(repeats),
+                 TIDE_SHOW(args[0].tensor), size);
+    tide_tensor *positions =
+        TIDE_CALL(b, repeat_positions, TIDE_CALL(b, expand, repeats, TIDE_INTS(size)), args[3]);
+    return tide_return(call, TIDE_CALL(b, index_select, x, dim, positions));
+}
+
+TIDE_OP(repeat_unevenly,
+    "repeat_interleave(Tensor input, Tensor repeats, Dim? dim=nil, *, int? output_size=nil) -> Tensor",
+    .doc = "The same, with a count for each slice.",
+    .compose = repeat_unevenly, .samples = "f[n,k], i(3)[k], 2; f[n,k], i(3)[]");

@@ -27,14 +27,6 @@ TIDE_OP(movedim, "movedim(Tensor input, Dim[] source, Dim[] destination) -> Tens
     .doc = "Moves dims to new places. The others keep their order.",
     .traits = TIDE_VIEW, .compose = movedim, .samples = "f[n,k,m], 1, -1; f[n,k,m,2], {4,1}, {2,3}");
 
-static tide_status broadcast_to(tide_builder *b, tide_call *call)
-{
-    return tide_return(call, TIDE_CALL(b, expand, call->args[0], call->args[1]));
-}
-
-TIDE_OP(broadcast_to, "broadcast_to(Tensor input, Size size) -> Tensor",
-    .doc = "The same as expand.", .traits = TIDE_VIEW, .compose = broadcast_to, .samples = "f[n,1], {m,n,k}");
-
 static tide_status broadcast_tensors(tide_builder *b, tide_call *call)
 {
     tide_tensors given = call->args[0].tensors, views = tide_builder_list(b, given.count);

@@ -95,6 +95,14 @@ TIDE_OP(reshape, "reshape(Tensor input, Size shape) -> Tensor",
     .doc = "The elements under another shape: a view if possible, else a copy. One size may be -1.",
     .compose = reshape, .samples = "f[n,k,m], {-1}; f[n,k], {k,n}");
 
+static tide_status reshape_as(tide_builder *b, tide_call *call)
+{
+    return tide_return(call, TIDE_CALL(b, reshape, call->args[0], &call->args[1].tensor->shape));
+}
+
+TIDE_OP(reshape_as, "reshape_as(Tensor input, Tensor other) -> Tensor",
+    .doc = "Reshapes to the shape of other.", .compose = reshape_as, .samples = "f[n,k], b[k,n]");
+
 static tide_status flatten(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
