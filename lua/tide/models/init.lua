@@ -8,6 +8,7 @@ local models = {}
 local HOMES = {
   hub = "hub",
   resnet18 = "resnet", resnet34 = "resnet", resnet50 = "resnet",
+  UNet3d = "unet",
 }
 
 return setmetatable(models, {
