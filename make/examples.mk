@@ -2,7 +2,7 @@
 # It downloads their weights the first time. Each check is a target, listed in EXAMPLES.
 
 EXAMPLES_OUT = $(BUILD)/examples
-EXAMPLES = pretrained-resnet
+EXAMPLES = example-resnet example-volumes pretrained-resnet
 
 .PHONY: examples $(EXAMPLES)
 
@@ -10,6 +10,22 @@ EXAMPLES = pretrained-resnet
 examples: all
 	@mkdir -p $(EXAMPLES_OUT)
 	$(MAKE) --jobs=1 --keep-going all $(EXAMPLES)
+
+SHAPES = $(EXAMPLES_OUT)/shapes
+A_DISC = $(SHAPES)/val/disc/1.jpg
+
+# grep fails a run whose last words are not those of success.
+example-resnet: all
+	@mkdir -p $(EXAMPLES_OUT)
+	$(BUILD)/tide examples/resnet/draw_shapes.lua $(SHAPES)
+	$(BUILD)/tide examples/resnet/classify.lua $(A_DISC)
+	$(BUILD)/tide examples/resnet/grad_cam.lua $(A_DISC) --out $(EXAMPLES_OUT)/grad_cam.png
+	$(BUILD)/tide examples/resnet/fine_tune.lua $(SHAPES) | grep -E 'accuracy (0\.9|1)'
+	$(BUILD)/tide examples/resnet/classify.lua $(A_DISC) --weights $(SHAPES) --class-names $(SHAPES) \
+	  | head -1 | grep disc
+
+example-volumes: all
+	$(BUILD)/tide examples/segment_volumes.lua --steps 100 | grep -E 'balls 0\.[89].*boxes 0\.[89]'
 
 pretrained-resnet: all
 	$(BUILD)/tide spec/run.lua spec/pretrained/resnet.lua
