@@ -75,7 +75,7 @@ static void sample_growing_area(axis *a, double x)
 {
     double left = floor(x * a->step);
     volatile double edge = (left + 1) * ((double)a->to / (double)a->from); /* rounded, not fused */
-    double beyond = x + 1 - edge, share = beyond <= 0 ? 0 : beyond - floor(beyond);
+    double beyond = (float)(x + 1 - edge), share = beyond <= 0 ? 0 : beyond - floor(beyond);
     add(a, left, 1 - share);
     add(a, left + 1, share);
 }
