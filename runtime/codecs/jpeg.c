@@ -155,14 +155,15 @@ static tide_status decode_step(j_common_ptr codec, void *context)
     if (window.top > 0)
         jpeg_skip_scanlines(jpeg, (JDIMENSION)window.top);
 
-    JSAMPARRAY line =
-        jpeg->mem->alloc_sarray(codec, JPOOL_IMAGE, width * (JDIMENSION)jpeg->output_components, 1);
-    stored_row row = {line[0], window.top, left, has_inks ? TIDE_RGB : target->color_space,
+    /* One byte off: to an aligned row, libjpeg writes past the cache, and reading it back is slow. */
+    size_t line_size = (size_t)width * (size_t)jpeg->output_components;
+    JSAMPROW line = (JSAMPROW)jpeg->mem->alloc_large(codec, JPOOL_IMAGE, line_size + 1) + 1;
+    stored_row row = {line, window.top, left, has_inks ? TIDE_RGB : target->color_space,
                       .step = jpeg->output_components};
     for (; row.top < window.top + window.height; row.top++) {
-        TIDE_EXPECT(jpeg_read_scanlines(jpeg, line, 1) == 1, "it is cut short");
+        TIDE_EXPECT(jpeg_read_scanlines(jpeg, &line, 1) == 1, "it is cut short");
         if (has_inks)
-            inks_to_rgb(line[0], width);
+            inks_to_rgb(line, width);
         canvas_take_row(target, row);
     }
     return TIDE_OK;
