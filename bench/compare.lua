@@ -21,8 +21,9 @@ end
 local has_failed = false
 
 -- The figures that a script prints for one workload, or nil if it fails.
-local function figures(interpreter, script, workload)
-  local process = assert(io.popen(("%s %s %s"):format(quoted(interpreter), quoted(here .. script), workload)))
+local function figures(interpreter, script, workload, arguments)
+  local command = ("%s %s %s"):format(quoted(interpreter), quoted(here .. script), arguments or workload)
+  local process = assert(io.popen(command))
   local line = process:read("a"):match("({[^\n]*})%s*$")
   if process:close() and line then
     return json.decode(line)
@@ -45,7 +46,15 @@ end
 row("workload", "peer", "tide ms", "peer ms", "peer/tide", "tide MB", "peer MB")
 for _, workload in ipairs(#args.workloads > 0 and args.workloads or workloads) do
   local ours = figures(arg[-1], "run.lua", workload)
-  compare(workload, ours, "torch eager", figures(args.python, "peers/torch_bench.py", workload))
+  if workload == "jpeg" then
+    local folder = quoted(dofile(here .. "photos.lua").root .. "/images")
+    for _, decoder in ipairs({ "torchvision", "pillow" }) do
+      local arguments = folder .. " --decoder " .. decoder
+      compare(workload, ours, decoder, figures(args.python, "peers/torch_jpeg.py", workload, arguments))
+    end
+  else
+    compare(workload, ours, "torch eager", figures(args.python, "peers/torch_bench.py", workload))
+  end
   if HAS_OTHER_PEER[workload] then
     local theirs = figures(args.python, "peers/other_peers.py", workload)
     compare(workload, ours, theirs and theirs.mode or "other", theirs)

@@ -131,4 +131,20 @@ workload("gpt", function(bench)
   return training_step(bench, GPT(), ids[1], ids[2]:flatten())
 end)
 
+-- One epoch of 512 photos, as peers/torch_jpeg.py has it.
+workload("jpeg", function()
+  local photos = dofile((arg[0]:match("^.*/") or "") .. "photos.lua")
+  local dataset = tide.data.RecordDataset(photos.records(), {
+    image = {
+      size = 224, crop = "random", mirror = true, mean = { 0.485, 0.456, 0.406 }, std = { 0.229, 0.224, 0.225 },
+    },
+  })
+  local loader = tide.data.DataLoader(dataset, { batch_size = 64, shuffle = true })
+  return function()
+    for images in loader:batches() do
+      assert(#images == 64)
+    end
+  end
+end)
+
 return workloads
