@@ -206,13 +206,18 @@ static void set_operators(lua_State *L)
     }
 }
 
+static bool are_overloads(const tide_schema *a, const tide_schema *b)
+{
+    return a->scope == b->scope && strcmp(a->name, b->name) == 0;
+}
+
 int tide_lua_open_ops(lua_State *L)
 {
     lua_newtable(L);
     lua_newtable(L);
     lua_newtable(L);
     for (size_t first = 0, end = 0; first < tide_op_count(); first = end) {
-        while (end < tide_op_count() && strcmp(schema_at(end)->name, schema_at(first)->name) == 0)
+        while (end < tide_op_count() && are_overloads(schema_at(first), schema_at(end)))
             end++;
         publish(L, first, end - first, false);
         publish(L, first, end - first, true);

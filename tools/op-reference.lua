@@ -12,7 +12,7 @@ local function public_functions()
   local functions = {}
   for _, op in ipairs(core.describe_ops()) do
     local last = functions[#functions]
-    if last and last[1].name == op.name then
+    if last and last[1].name == op.name and last[1].scope == op.scope then
       last[#last + 1] = op
     elseif not op.name:find("^_") then
       functions[#functions + 1] = { op }

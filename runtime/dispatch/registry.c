@@ -17,6 +17,7 @@ static int by_name(const void *left, const void *right)
 {
     const tide_op *a = *(tide_op *const *)left, *b = *(tide_op *const *)right;
     int order = strcmp(a->schema.name, b->schema.name);
+    order = order ? order : (int)a->scope - (int)b->scope;
     return order ? order : strcmp(a->id, b->id);
 }
 

@@ -128,7 +128,7 @@ int tide_param_choice(const tide_param *param, const char *name);
 
 typedef struct tide_op tide_op;
 
-/* Ops are sorted by name, so overloads are neighbours. */
+/* Ops are sorted by name and then scope, so overloads, which share both, are neighbours. */
 size_t tide_op_count(void);
 const tide_op *tide_op_at(size_t index);
 /* By id; NULL if there is none. */
