@@ -8,6 +8,7 @@ local settings = require("tide.optim.settings")
 local optim = {
   Optimizer = require("tide.optim.optimizer"),
   lr_scheduler = require("tide.optim.lr_scheduler"),
+  swa_utils = require("tide.optim.swa_utils"),
 }
 
 ---@return tide.optim.Setting

@@ -161,13 +161,26 @@ schedulers.CosineAnnealingWarmRestarts = scheduler("CosineAnnealingWarmRestarts"
   { "T_0", "integer", range = POSITIVE }, { "T_mult", "integer", default = 1, range = POSITIVE }, ETA_MIN, LAST_EPOCH,
 })
 
-function schedulers.CosineAnnealingWarmRestarts:next_lr(_, base_lr)
-  local period = self.T_0 + 0.0
-  local elapsed = self.T_mult == 1 and self.last_epoch % period or self.last_epoch
-  while elapsed >= period do
-    elapsed, period = elapsed - period, period * self.T_mult
+function schedulers.CosineAnnealingWarmRestarts:prepare()
+  self.T_cur, self.T_i = self.last_epoch, self.T_0
+end
+
+---`T_cur` is how far the current period has come, and `T_i` is its length. As in PyTorch, a scheduler made with
+---`last_epoch` takes all the steps before it to have been in the first period.
+function schedulers.CosineAnnealingWarmRestarts:advance(epoch)
+  if epoch then
+    self.T_cur, self.T_i = self.T_mult == 1 and epoch % self.T_0 or epoch, self.T_0 + 0.0
+  else
+    self.T_cur = self.T_cur + 1
   end
-  return cosine(base_lr, self.eta_min, elapsed / period)
+  while self.T_cur >= self.T_i do
+    self.T_cur, self.T_i = epoch and self.T_cur - self.T_i or self.T_cur % self.T_i, self.T_i * (self.T_mult + 0.0)
+  end
+  LRScheduler.advance(self, epoch and math.floor(epoch))
+end
+
+function schedulers.CosineAnnealingWarmRestarts:next_lr(_, base_lr)
+  return cosine(base_lr, self.eta_min, self.T_cur / self.T_i)
 end
 
 local restarts_step_args = settings.signature("step", { { "epoch", "number", optional = true, range = NOT_NEGATIVE } })

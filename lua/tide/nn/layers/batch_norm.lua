@@ -131,6 +131,7 @@ for name, input in pairs({
     forward = input.kind.forward,
     _check_input_dim = input.kind.check,
     _input = input,
+    _is_batch_norm = input.kind == BATCH,
     -- Older checkpoints have no counter.
     _optional_state = { num_batches_tracked = true },
   })
