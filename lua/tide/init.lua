@@ -64,7 +64,7 @@ for name, op in pairs(core.functions) do
 end
 
 ---Loaded on first use, so that a host that wants only tensors pays for nothing else.
-local PACKAGES = { nn = true, optim = true, data = true, image = true, progress = true, models = true }
+local PACKAGES = { nn = true, optim = true, data = true, image = true, progress = true, models = true, summary = true }
 
 return setmetatable(tide, {
   __index = function(_, name)
