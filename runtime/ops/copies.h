@@ -14,3 +14,9 @@ static inline tide_tensor *tide_widened(tide_builder *b, tide_tensor *x)
 {
     return TIDE_CALL(b, to_dtype, x, tide_dtype_for_math(x->dtype));
 }
+
+/* Returns `result` in the dtype of the call's first argument, which tide_widened may have widened. */
+static inline tide_status tide_return_narrowed(tide_builder *b, tide_call *call, tide_tensor *result)
+{
+    return tide_return(call, TIDE_CALL(b, to_dtype, result, call->args[0].tensor->dtype));
+}

@@ -107,6 +107,8 @@ static tide_status plan_dim(int64_t *size, double *step, const tide_value *args,
                  TIDE_SHOW(x), *size);
     if (args[ALIGN_CORNERS].integer)
         *step = *size > 1 ? (inputs - 1) / (double)(*size - 1) : 0;
+    else if (args[MODE].integer == NEAREST && (double)*size == 2 * inputs)
+        *step = 0.5; /* whatever the factor, as in PyTorch */
     else
         *step = factor > 0 && !args[RECOMPUTE_SCALE_FACTOR].integer ? 1 / factor : inputs / (double)*size;
     return TIDE_OK;
@@ -120,12 +122,13 @@ static tide_tensor *resample_dims(tide_builder *b, const tide_value *args, tide_
     const tide_shape *shape = &args[INPUT].tensor->shape;
     int count = shape->rank - FIRST_SPATIAL_DIM;
     tide_filter filter = modes[args[MODE].integer].filter;
+    /* In PyTorch, only these follow a scale_factor that leaves the size as it is. */
+    bool follows_factor =
+        filter == TIDE_FILTER_NEAREST_EXACT || (filter == TIDE_FILTER_CUBIC && !args[ANTIALIAS].integer);
     for (int pass = 0; pass < 2 * count; pass++) {
         bool is_shrinking = pass < count;
         int index = is_shrinking ? pass : 2 * count - 1 - pass, dim = FIRST_SPATIAL_DIM + index;
-        /* PyTorch's plain cubic alone follows a scale_factor that leaves the size as it is. */
-        bool is_shifted = filter == TIDE_FILTER_CUBIC && !args[ANTIALIAS].integer && steps[index] != 1;
-        bool changes = sizes[index] != shape->dims[dim] || is_shifted;
+        bool changes = sizes[index] != shape->dims[dim] || (follows_factor && steps[index] != 1);
         if (changes && is_shrinking == (sizes[index] < shape->dims[dim]))
             x = TIDE_CALL(b, resample, x, dim, sizes[index], steps[index], filter,
                           args[ALIGN_CORNERS].integer, args[ANTIALIAS]);

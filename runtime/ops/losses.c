@@ -1,4 +1,4 @@
-/* Loss functions.
+/* Losses for classification, and what all losses share.
  *
  * One fused op, _label_loss, serves plain labels: it makes no tensor of log-probabilities, and its
  * gradient is one more op. Class weights, smoothing and probabilities as targets are composed. */
@@ -15,14 +15,28 @@ static tide_tensor *reduce(tide_builder *b, tide_tensor *losses, int64_t reducti
     return reduction == TIDE_LOSS_MEAN ? TIDE_CALL(b, div, total, count) : total;
 }
 
-/* PyTorch's older flags, size_average and reduce, override `reduction` if either is given. */
-static int64_t chosen_reduction(tide_value size_average, tide_value reduces, tide_value reduction)
+int64_t tide_chosen_reduction(tide_value size_average, tide_value reduces, tide_value reduction)
 {
     if (tide_is_none(size_average) && tide_is_none(reduces))
         return reduction.integer;
     if (!tide_is_none(reduces) && !reduces.integer)
         return TIDE_LOSS_NONE;
     return tide_is_none(size_average) || size_average.integer ? TIDE_LOSS_MEAN : TIDE_LOSS_SUM;
+}
+
+tide_status tide_check_same_shape(const tide_tensor *x, const tide_tensor *other, const char *name)
+{
+    TIDE_REQUIRE(tide_shape_equal(&x->shape, &other->shape),
+                 "the %s %s does not fit the input %s\n  the shapes must be equal: a loss does not broadcast",
+                 name, TIDE_SHOW(other), TIDE_SHOW(x));
+    return TIDE_OK;
+}
+
+tide_status tide_return_loss(tide_builder *b, tide_call *call, tide_tensor *losses, int64_t reduction)
+{
+    tide_dtype dtype = tide_dtype_promote(call->args[0].tensor->dtype, call->args[1].tensor->dtype);
+    return tide_return(
+        call, TIDE_CALL(b, to_dtype, reduce(b, losses, reduction, TIDE_VALUE(losses->numel)), dtype));
 }
 
 /* The fused op ------------------------------------------------------------------------------ */
@@ -238,7 +252,7 @@ static tide_status classify(tide_builder *b, tide_call *call, bool from_logits, 
         .target = args[1].tensor,
         .weight = args[2].tensor,
         .ignore_index = args[4].integer,
-        .reduction = chosen_reduction(args[3], args[5], args[6]),
+        .reduction = tide_chosen_reduction(args[3], args[5], args[6]),
         .smoothing = smoothing,
         .from_logits = from_logits,
     };
@@ -290,37 +304,3 @@ TIDE_OP(cross_entropy, "cross_entropy(" CLASSIFICATION_PARAMS ", float label_smo
     LOSS, .compose = cross_entropy,
     .samples = LABEL_SAMPLES "; f[n,c], i(c)[n], p[c], label_smoothing=0.1; "
                "f[n,c,k], p[n,c,k], p[c], label_smoothing=0.1");
-
-/* Regression -------------------------------------------------------------------------------- */
-
-static tide_status check_same_shape(const tide_tensor *x, const tide_tensor *other, const char *name)
-{
-    TIDE_REQUIRE(tide_shape_equal(&x->shape, &other->shape),
-                 "the %s %s does not fit the input %s\n  the shapes must be equal: a loss does not broadcast",
-                 name, TIDE_SHOW(other), TIDE_SHOW(x));
-    return TIDE_OK;
-}
-
-static tide_status mse_loss(tide_builder *b, tide_call *call)
-{
-    const tide_value *args = call->args;
-    tide_tensor *x = args[0].tensor, *target = args[1].tensor, *weight = args[5].tensor;
-    TIDE_TRY(check_same_shape(x, target, "target"));
-    tide_tensor *difference = TIDE_CALL(b, sub, tide_widened(b, x), target);
-    tide_tensor *losses = TIDE_CALL(b, square, difference);
-    tide_value count = TIDE_VALUE(x->numel);
-    if (weight) {
-        TIDE_TRY(check_same_shape(x, weight, "weight"));
-        losses = TIDE_CALL(b, mul, losses, weight);
-        count = tide_value_of_tensor(TIDE_CALL(b, sum, tide_widened(b, weight)));
-    }
-    tide_tensor *loss = reduce(b, losses, chosen_reduction(args[2], args[3], args[4]), count);
-    return tide_return(call, TIDE_CALL(b, to_dtype, loss, tide_dtype_promote(x->dtype, target->dtype)));
-}
-
-TIDE_OP(mse_loss,
-    "mse_loss(Tensor input, Tensor target, bool? size_average=nil, bool? reduce=nil, "
-    TIDE_LOSS_REDUCTION "=mean, Tensor? weight=nil) -> Tensor",
-    .doc = "The squared difference of two tensors of one shape.",
-    LOSS, .compose = mse_loss,
-    .samples = "f[n,K], f[n,K]; f[n], f[n], reduction='none'; f[n,k], f[n,k], weight=p[n,k]");

@@ -1,4 +1,4 @@
-/* What the loss ops share with their kernels. */
+/* What the loss ops share, with each other and with their kernels. */
 #pragma once
 
 #include "dispatch/op.h"
@@ -6,6 +6,23 @@
 #define TIDE_LOSS_REDUCTION "{none|mean|sum} reduction"
 
 typedef enum tide_loss_reduction { TIDE_LOSS_NONE, TIDE_LOSS_MEAN, TIDE_LOSS_SUM } tide_loss_reduction;
+
+/* PyTorch's older flags, size_average and reduce, override `reduction` if either is given. */
+int64_t tide_chosen_reduction(tide_value size_average, tide_value reduces, tide_value reduction);
+
+/* Most losses have the three in a row. */
+#define TIDE_LEGACY_REDUCTION "bool? size_average=nil, bool? reduce=nil, " TIDE_LOSS_REDUCTION "=mean"
+
+static inline int64_t tide_legacy_reduction(const tide_value *args)
+{
+    return tide_chosen_reduction(args[0], args[1], args[2]);
+}
+
+/* `name` is what the message calls `other`. */
+tide_status tide_check_same_shape(const tide_tensor *x, const tide_tensor *other, const char *name);
+
+/* Reduces `losses`, and returns that in the common dtype of the call's first two arguments. */
+tide_status tide_return_loss(tide_builder *b, tide_call *call, tide_tensor *losses, int64_t reduction);
 
 /* The arguments of _label_loss. Its backward op has the same, and then the gradient. */
 enum {

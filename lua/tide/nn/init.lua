@@ -13,6 +13,7 @@ local GROUPS = {
   "containers",
   "layers.batch_norm",
   "layers.embedding",
+  "layers.losses",
   "layers.pooling",
   "layers.recurrent",
   "layers.sample_norm",

@@ -102,10 +102,11 @@ local function is_default(value, default)
   return true
 end
 
+---The settings as the printed form shows them.
 ---@param module tide.nn.Module
 ---@param settings tide.nn.Setting[]
 ---@return string
-local function describe(module, settings)
+function layer.describe(module, settings)
   local parts = {}
   for _, setting in ipairs(settings) do
     local name, show = setting[1], setting.show
@@ -192,7 +193,7 @@ function layer.define(name, declaration)
   end
 
   function class:extra_repr()
-    return describe(self, settings)
+    return layer.describe(self, settings)
   end
 
   for key, method in pairs(declaration) do

@@ -253,6 +253,11 @@ end
 ---@return tide.nn.Declaration
 local function all_steps(cell, declaration)
   declaration._cell, declaration.reset_parameters, declaration.forward = cell, reset_parameters, run
+  local printed = { INPUT_SIZE, HIDDEN_SIZE, NUM_LAYERS, BIAS, BATCH_FIRST, DROPOUT, BIDIRECTIONAL }
+  if cell == "lstm" then
+    table.insert(printed, 3, PROJ_SIZE)
+  end
+  declaration.extra_repr = function(self) return layer.describe(self, printed) end
   declaration.flatten_parameters = function() end -- ported code calls it for cuDNN's sake
   function declaration.setup(self, args)
     local directions = self.bidirectional and 2 or 1

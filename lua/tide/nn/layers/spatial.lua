@@ -75,4 +75,31 @@ declarations.UpsamplingBilinear2d = {
   forward = upsample,
 }
 
+declarations.PixelShuffle = {
+  { "upscale_factor", "integer", rule = layer.at_least(1) },
+  forward = function(self, x) return F.pixel_shuffle(x, self.upscale_factor) end,
+}
+
+declarations.PixelUnshuffle = {
+  { "downscale_factor", "integer", rule = layer.at_least(1) },
+  forward = function(self, x) return F.pixel_unshuffle(x, self.downscale_factor) end,
+}
+
+local KERNEL_SIZE = { "kernel_size", "integer|list", rule = layer.sizes(2, 1) }
+local DILATION = { "dilation", "integer|list", default = 1, rule = layer.sizes(2, 1) }
+local PADDING = { "padding", "integer|list", default = 0, rule = layer.sizes(2, 0) }
+local STRIDE = { "stride", "integer|list", default = 1, rule = layer.sizes(2, 1) }
+
+declarations.Unfold = {
+  KERNEL_SIZE, DILATION, PADDING, STRIDE,
+  forward = function(self, x) return F.unfold(x, self.kernel_size, self.dilation, self.padding, self.stride) end,
+}
+
+declarations.Fold = {
+  { "output_size", "integer|list", rule = layer.sizes(2, 0) }, KERNEL_SIZE, DILATION, PADDING, STRIDE,
+  forward = function(self, x)
+    return F.fold(x, self.output_size, self.kernel_size, self.dilation, self.padding, self.stride)
+  end,
+}
+
 return layer.define_all(declarations)

@@ -1,4 +1,4 @@
----Layers that are one function and its settings: activations, dropout, reshaping and losses.
+---Layers that are one function and its settings: activations, dropout, reshaping and distances.
 local layer = require("tide.nn.layer")
 
 local F, ops = layer.functional, require("tide.core").functions
@@ -7,19 +7,38 @@ local flatten, unflatten = ops.flatten, ops.unflatten
 local INPLACE = { "inplace", "boolean", default = false, show = "changed" }
 local SOFTMAX_DIM = { "dim", "integer", rule = layer.DIM }
 
-local REDUCTION = {
-  "reduction", "string", default = "mean", rule = layer.one_of("none", "mean", "sum"), show = "never",
-}
-local CLASS_WEIGHT = { "weight", "tensor", optional = true, is_field = false, show = "never" }
-local IGNORE_INDEX = {
-  "ignore_index", "integer", default = -100, show = "never",
-  rule = { text = "a label: labels count from 1", test = layer.DIM.test },
-}
+---@param name string of a function that takes only the input
+---@return tide.nn.Declaration
+local function plain(name)
+  local f = F[name]
+  return { forward = function(_, x) return f(x) end }
+end
 
----@param self tide.nn.Module
----@param args {weight: tide.Tensor?}
-local function register_class_weight(self, args)
-  self:register_buffer("weight", args.weight)
+---@param name string of a function that takes the input and `inplace`
+---@return tide.nn.Declaration
+local function overwriting(name)
+  local f = F[name]
+  return { INPLACE, forward = function(self, x) return f(x, self.inplace) end }
+end
+
+---@param name string
+---@return tide.nn.Declaration
+local function shrink(name)
+  local f = F[name]
+  return {
+    { "lambd", "number", default = 0.5, show = "bare" },
+    forward = function(self, x) return f(x, self.lambd) end,
+  }
+end
+
+---@param name string
+---@return tide.nn.Declaration
+local function dropout(name)
+  local f = F[name]
+  return {
+    { "p", "number", default = 0.5, rule = layer.PROBABILITY }, { "inplace", "boolean", default = false },
+    forward = function(self, x) return f(x, self.p, self.training, self.inplace) end,
+  }
 end
 
 ---@type table<string, tide.nn.Declaration>
@@ -29,11 +48,36 @@ local declarations = {
     forward = function(_, ...) return ... end,
   },
 
-  ReLU = { INPLACE, forward = function(self, x) return F.relu(x, self.inplace) end },
-  ReLU6 = { INPLACE, forward = function(self, x) return F.relu6(x, self.inplace) end },
-  SiLU = { INPLACE, forward = function(self, x) return F.silu(x, self.inplace) end },
-  Sigmoid = { forward = function(_, x) return F.sigmoid(x) end },
-  Tanh = { forward = function(_, x) return F.tanh(x) end },
+  ReLU = overwriting("relu"),
+  ReLU6 = overwriting("relu6"),
+  SiLU = overwriting("silu"),
+  Mish = overwriting("mish"),
+  SELU = overwriting("selu"),
+  Hardsigmoid = overwriting("hardsigmoid"),
+  Hardswish = overwriting("hardswish"),
+  Sigmoid = plain("sigmoid"),
+  LogSigmoid = plain("logsigmoid"),
+  Tanh = plain("tanh"),
+  Softsign = plain("softsign"),
+  Tanhshrink = plain("tanhshrink"),
+  Hardshrink = shrink("hardshrink"),
+  Softshrink = shrink("softshrink"),
+  Threshold = {
+    { "threshold", "number" }, { "value", "number" }, INPLACE,
+    forward = function(self, x) return F.threshold(x, self.threshold, self.value, self.inplace) end,
+  },
+  RReLU = {
+    { "lower", "number", default = 1 / 8 }, { "upper", "number", default = 1 / 3 }, INPLACE,
+    forward = function(self, x) return F.rrelu(x, self.lower, self.upper, self.training, self.inplace) end,
+  },
+  CELU = {
+    { "alpha", "number", default = 1.0 }, INPLACE,
+    forward = function(self, x) return F.celu(x, self.alpha, self.inplace) end,
+  },
+  GLU = {
+    { "dim", "integer", default = -1, rule = layer.DIM },
+    forward = function(self, x) return F.glu(x, self.dim) end,
+  },
   LeakyReLU = {
     { "negative_slope", "number", default = 0.01 }, INPLACE,
     forward = function(self, x) return F.leaky_relu(x, self.negative_slope, self.inplace) end,
@@ -62,11 +106,15 @@ local declarations = {
   },
   Softmax = { SOFTMAX_DIM, forward = function(self, x) return F.softmax(x, self.dim) end },
   LogSoftmax = { SOFTMAX_DIM, forward = function(self, x) return F.log_softmax(x, self.dim) end },
+  Softmin = { SOFTMAX_DIM, forward = function(self, x) return F.softmin(x, self.dim) end },
+  Softmax2d = { forward = function(_, x) return F.softmax(x, -3) end },
 
-  Dropout = {
-    { "p", "number", default = 0.5, rule = layer.PROBABILITY }, { "inplace", "boolean", default = false },
-    forward = function(self, x) return F.dropout(x, self.p, self.training, self.inplace) end,
-  },
+  Dropout = dropout("dropout"),
+  Dropout1d = dropout("dropout1d"),
+  Dropout2d = dropout("dropout2d"),
+  Dropout3d = dropout("dropout3d"),
+  AlphaDropout = dropout("alpha_dropout"),
+  FeatureAlphaDropout = dropout("feature_alpha_dropout"),
 
   Flatten = {
     { "start_dim", "integer", default = 2, rule = layer.DIM }, { "end_dim", "integer", default = -1, rule = layer.DIM },
@@ -84,25 +132,15 @@ local declarations = {
     forward = function(self, x) return unflatten(x, self.dim, self.unflattened_size) end,
   },
 
-  CrossEntropyLoss = {
-    CLASS_WEIGHT, "*", IGNORE_INDEX, REDUCTION,
-    { "label_smoothing", "number", default = 0.0, rule = layer.PROBABILITY, show = "never" },
-    setup = register_class_weight,
-    forward = function(self, x, target)
-      return F.cross_entropy(x, target, self.weight,
-        { ignore_index = self.ignore_index, reduction = self.reduction, label_smoothing = self.label_smoothing })
-    end,
+  CosineSimilarity = {
+    { "dim", "integer", default = 2, rule = layer.DIM, show = "never" },
+    { "eps", "number", default = 1e-8, show = "never" },
+    forward = function(self, x1, x2) return F.cosine_similarity(x1, x2, self.dim, self.eps) end,
   },
-  NLLLoss = {
-    CLASS_WEIGHT, "*", IGNORE_INDEX, REDUCTION,
-    setup = register_class_weight,
-    forward = function(self, x, target)
-      return F.nll_loss(x, target, self.weight, { ignore_index = self.ignore_index, reduction = self.reduction })
-    end,
-  },
-  MSELoss = {
-    "*", REDUCTION,
-    forward = function(self, x, target) return F.mse_loss(x, target, { reduction = self.reduction }) end,
+  PairwiseDistance = {
+    { "p", "number", default = 2.0, show = "never" }, { "eps", "number", default = 1e-6, show = "never" },
+    { "keepdim", "boolean", default = false, show = "never" },
+    forward = function(self, x1, x2) return F.pairwise_distance(x1, x2, self.p, self.eps, self.keepdim) end,
   },
 }
 

@@ -1,4 +1,4 @@
----Linear, Bilinear and the convolutions: a weight, and a bias for each output feature.
+---Linear, Bilinear, PReLU and the convolutions: a weight, and perhaps a bias for each output feature.
 local core = require("tide.core")
 local Parameter = require("tide.nn.parameter")
 local errors = require("tide.errors")
@@ -59,6 +59,19 @@ layers.Bilinear = layer.define("Bilinear", {
   end,
   reset_parameters = function(self) draw_parameters(self, 1 / math.sqrt(self.in1_features)) end,
   forward = function(self, x1, x2) return F.bilinear(x1, x2, self.weight, self.bias) end,
+})
+
+layers.PReLU = layer.define("PReLU", {
+  { "num_parameters", "integer", default = 1, rule = layer.at_least(1) },
+  { "init", "number", default = 0.25, is_field = false, show = "never" },
+  layer.DEVICE, layer.DTYPE,
+  setup = function(self, args)
+    self.initial_slope = args.init -- the field `init` is the constructor
+    self.weight = Parameter(empty(args.num_parameters, { dtype = args.dtype, device = args.device }))
+    self:reset_parameters()
+  end,
+  reset_parameters = function(self) init.constant_(self.weight, self.initial_slope) end,
+  forward = function(self, x) return F.prelu(x, self.weight) end,
 })
 
 local GROUPS = {
@@ -164,12 +177,13 @@ for rank = 1, 3 do
     end,
   })
 
+  local padding = { "padding", "integer|list", default = 0, rule = layer.sizes(rank, 0), show = "changed" }
+  local output_padding = { "output_padding", "integer|list", default = 0, rule = padding.rule, show = "changed" }
+  local printed = { in_channels, out_channels, kernel_size, stride, padding, dilation, output_padding, groups, bias }
+
   local transposed_name, spread = ("ConvTranspose%dd"):format(rank), F[("conv_transpose%dd"):format(rank)]
   layers[transposed_name] = layer.define(transposed_name, {
-    in_channels, out_channels, kernel_size, stride,
-    { "padding", "integer|list", default = 0, rule = layer.sizes(rank, 0), show = "changed" },
-    { "output_padding", "integer|list", default = 0, rule = layer.sizes(rank, 0), show = "changed" },
-    groups, bias, dilation,
+    in_channels, out_channels, kernel_size, stride, padding, output_padding, groups, bias, dilation,
     { "padding_mode", "string", default = "zeros", rule = layer.one_of("zeros"), show = "changed" },
     layer.DEVICE, layer.DTYPE,
 
@@ -180,6 +194,7 @@ for rank = 1, 3 do
     end,
 
     reset_parameters = reset_parameters,
+    extra_repr = function(self) return layer.describe(self, printed) end,
 
     forward = function(self, x, output_size)
       output_size = type(output_size) == "table" and output_size.output_size or output_size
