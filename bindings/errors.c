@@ -141,6 +141,12 @@ static int raise_message(lua_State *L)
     return raise_at_caller(L);
 }
 
+static int module_path(lua_State *L)
+{
+    lua_pushstring(L, tide_lua_module_path(L).text);
+    return 1;
+}
+
 static int describe(lua_State *L)
 {
     lua_pushstring(L, tide_lua_describe(L, 1).text);
@@ -159,7 +165,10 @@ static int suggest(lua_State *L)
 int tide_lua_open_errors(lua_State *L)
 {
     lua_settop(L, 1);
-    tide_lua_set_functions(
-        L, (luaL_Reg[]){{"raise", raise_message}, {"describe", describe}, {"suggest", suggest}, {0}});
+    tide_lua_set_functions(L, (luaL_Reg[]){{"raise", raise_message},
+                                           {"describe", describe},
+                                           {"suggest", suggest},
+                                           {"module_path", module_path},
+                                           {0}});
     return 0;
 }

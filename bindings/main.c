@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core.h"
+#include "tide/lua.h"
 
 static lua_State *interruptible;
 

@@ -103,6 +103,13 @@ static int storage_offset(lua_State *L)
     return 1;
 }
 
+static int data_ptr(lua_State *L)
+{
+    expect_at_most(L, 1, "data_ptr");
+    lua_pushinteger(L, (lua_Integer)(uintptr_t)layout_of(L).data);
+    return 1;
+}
+
 static int is_floating_point(lua_State *L)
 {
     expect_at_most(L, 1, "is_floating_point");
@@ -117,6 +124,12 @@ static int gapless_orders(lua_State *L)
     lua_pushboolean(L, layout.row_major);
     lua_pushboolean(L, layout.channels_last);
     return 2;
+}
+
+static int repeats_elements(lua_State *L)
+{
+    lua_pushboolean(L, layout_of(L).repeats_elements);
+    return 1;
 }
 
 static int length(lua_State *L)
@@ -281,6 +294,7 @@ static int is_parameter(lua_State *L)
 /* Opening -------------------------------------------------------------------------------------- */
 
 static const luaL_Reg methods[] = {
+    {"data_ptr", data_ptr},
     {"dim", dim},
     {"element_size", element_size},
     {"is_floating_point", is_floating_point},
@@ -315,11 +329,9 @@ static const luaL_Reg setters[] = {
 };
 
 static const luaL_Reg functions[] = {
-    {"gapless_orders", gapless_orders},
-    {"is_coalesced", is_coalesced},
-    {"is_parameter", is_parameter},
-    {"new_parameter", new_parameter},
-    {0},
+    {"gapless_orders", gapless_orders},     {"is_coalesced", is_coalesced},
+    {"is_parameter", is_parameter},         {"new_parameter", new_parameter},
+    {"repeats_elements", repeats_elements}, {0},
 };
 
 static void remember_ipairs_step(lua_State *L)

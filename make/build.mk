@@ -3,7 +3,7 @@
 MAKEFLAGS += --no-builtin-rules --no-print-directory $(if $(filter 0,$(MAKELEVEL)),--jobs=$(shell nproc))
 .DELETE_ON_ERROR:
 
-LUA_CFLAGS = $(shell pkg-config --cflags lua5.4)
+LUA_CFLAGS = -Ibindings/include $(shell pkg-config --cflags lua5.4)
 LUA_LIBS = $(shell pkg-config --libs lua5.4)
 RUNTIME_LIBS = -fopenmp -lm -ldl
 

@@ -18,11 +18,17 @@ test-specs: all $(if $(filter test,$(MAKECMDGOALS)),test-c test-host)
 test-host: all
 	LUA_CPATH='$(BUILD)/?.so' lua5.4 spec/host.lua
 
-test-c: $(patsubst spec/c/%.c,$(BUILD)/%,$(wildcard spec/c/*_spec.c))
-	set -e; for spec in $^; do $$spec; done
+C_SPECS := $(patsubst spec/c/%.c,$(BUILD)/%,$(sort $(wildcard spec/c/*_spec.c)))
 
-$(BUILD)/%_spec: spec/c/%_spec.c $(BUILD)/libtide.so
-	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(LINK_TO_LIBTIDE) \
+test-c: $(C_SPECS)
+	set -e; $(foreach spec,$^,$(spec);)
+
+# A host that embeds Lua links with the Lua module as well.
+$(BUILD)/lua_host_spec: $(BUILD)/tide.so
+$(BUILD)/lua_host_spec: private HOST_FLAGS = $(LUA_CFLAGS) -l:tide.so $(LUA_LIBS)
+
+$(C_SPECS): $(BUILD)/%: spec/c/%.c spec/c/support.h $(BUILD)/libtide.so
+	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(HOST_FLAGS) $(LINK_TO_LIBTIDE) \
 	  $(shell pkg-config --cflags --libs cmocka 2>/dev/null) -o $@
 
 # Specs ask for more memory than exists, and expect an error.

@@ -5,7 +5,9 @@ local files = require("tide.files")
 local lazy = require("tide.lazy")
 local random = require("tide.random")
 local sparse = require("tide.sparse")
+local storage = require("tide.storage")
 local tensor = require("tide.tensor")
+require("tide.tensor_type")
 
 ---@class tide: tide.Functions
 local tide = {
@@ -20,6 +22,8 @@ local tide = {
   is_floating_point = core.Tensor.is_floating_point,
   numel = core.Tensor.numel,
   tensor_buffer = core.tensor_buffer,
+  is_storage = storage.is_storage,
+  UntypedStorage = storage.UntypedStorage,
   save = files.save,
   load = files.load,
   linalg = core.linalg,
@@ -64,7 +68,9 @@ for name, op in pairs(core.functions) do
 end
 
 ---Loaded on first use, so that a host that wants only tensors pays for nothing else.
-local PACKAGES = { nn = true, optim = true, data = true, image = true, progress = true, models = true, summary = true }
+local PACKAGES = {
+  cuda = true, nn = true, optim = true, data = true, image = true, progress = true, models = true, summary = true,
+}
 
 return setmetatable(tide, {
   __index = function(_, name)

@@ -71,12 +71,12 @@ local function checked(owner, param, value)
   errors.raise("%s: %s must be %s, not %s", owner, param[1], expected, errors.describe(value))
 end
 
----A required table is never options, and neither is an empty one where a list is required.
+---A required table is never options, nor an empty one where a list is required, nor one of tide's sealed objects.
 ---@param value any the last argument
 ---@param param tide.Param? the parameter in its position
 ---@return boolean
 local function is_options(value, param)
-  if type(value) ~= "table" or rawget(value, 1) ~= nil then
+  if type(value) ~= "table" or rawget(value, 1) ~= nil or type(getmetatable(value)) == "string" then
     return false
   end
   local is_required = param and not param.optional and param.default == nil

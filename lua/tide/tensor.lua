@@ -114,11 +114,25 @@ end
 
 for method, target in pairs({
   bool = "bool", byte = "uint8", char = "int8", short = "int16", int = "int32", long = "int64",
-  half = "float16", bfloat16 = "bfloat16", float = "float32", double = "float64", cpu = "cpu", cuda = "cuda",
+  half = "float16", bfloat16 = "bfloat16", float = "float32", double = "float64", cpu = "cpu",
 }) do
   Tensor[method] = function(self, ...)
     return ops.to(self, target, ...)
   end
+end
+
+local cuda_args = signature("cuda", {
+  { "device", "string|integer", default = "cuda" }, { "non_blocking", "boolean", default = false },
+  { "memory_format", "string", default = "preserve_format" },
+})
+
+---@param ... any device (a name, or the number in "cuda:0"), non_blocking, memory_format
+---@return tide.Tensor
+function Tensor:cuda(...)
+  local args = cuda_args(...)
+  local device = type(args.device) == "number" and "cuda:" .. args.device or args.device
+  errors.check(device:find("^cuda"), 'cuda: "%s" is not a CUDA device', device)
+  return ops.to(self, device, nil, args.non_blocking, { memory_format = args.memory_format })
 end
 
 core.tensor_getters.data = Tensor.detach

@@ -14,6 +14,30 @@
 ---@field Shape table the metatable of shapes
 local core = {}
 
+---"\n  in features.3 (Linear)" while a nested module's method is on the stack, or else "".
+---@return string
+function core.module_path() end
+
+---Whether several elements of a dense tensor share an address, so that it cannot be written to.
+---@param x tide.Tensor
+---@return boolean
+function core.repeats_elements(x) end
+
+---A vector over the whole storage of `x`.
+---@param x tide.Tensor
+---@param dtype string
+---@return tide.Tensor
+function core.whole_storage(x, dtype) end
+
+---Another tensor on the storage of `x`.
+---@param x tide.Tensor
+---@param dtype string
+---@param offset integer
+---@param size integer[]
+---@param stride integer[]
+---@return tide.Tensor
+function core.storage_window(x, dtype, offset, size, stride) end
+
 -- Ops ------------------------------------------------------------------------------------------------------------------
 
 ---One overload, tide's own included.

@@ -19,6 +19,10 @@
 ---@field is_sparse boolean
 ---@field _version integer counts the writes to its memory
 ---@field is_leaf boolean
+---@field is_cpu boolean
+---@field is_cuda boolean
+---@field is_hip boolean
+---@field is_distributed boolean
 ---@field grad tide.Tensor?
 ---@field data tide.Tensor
 ---@field T tide.Tensor
@@ -35,7 +39,6 @@
 ---@field float fun(self: tide.Tensor): tide.Tensor
 ---@field double fun(self: tide.Tensor): tide.Tensor
 ---@field cpu fun(self: tide.Tensor): tide.Tensor
----@field cuda fun(self: tide.Tensor): tide.Tensor
 ---@operator add(tide.Operand): tide.Tensor
 ---@operator sub(tide.Operand): tide.Tensor
 ---@operator mul(tide.Operand): tide.Tensor
@@ -76,6 +79,10 @@ function Tensor:element_size() end
 
 ---@return integer
 function Tensor:storage_offset() end
+
+---The address of the first element.
+---@return integer
+function Tensor:data_ptr() end
 
 ---@return boolean
 function Tensor:is_floating_point() end

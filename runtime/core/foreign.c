@@ -14,6 +14,7 @@ static tide_status wrap(tide_storage **out, void *data, size_t bytes, tide_devic
         return TIDE_OUT_OF_MEMORY;
     *storage =
         (tide_storage){.references = 1, .device = device, .deleter = deleter, .data = data, .bytes = bytes};
+    tide_foreign_host_bytes += tide_storage_foreign_host_bytes(storage);
     *out = storage;
     return TIDE_OK;
 }

@@ -2,6 +2,8 @@
 
 #include "core/recycler.h"
 
+atomic_size_t tide_foreign_host_bytes;
+
 tide_status tide_storage_new(tide_storage **out, size_t bytes, tide_device device)
 {
     const tide_backend *backend;
@@ -31,10 +33,12 @@ void tide_storage_release(tide_storage *storage)
 {
     if (!storage || !tide_drop_reference(&storage->references))
         return;
-    if (storage->backend)
+    if (storage->backend) {
         storage->backend->release(storage->data, storage->bytes, storage->device.index);
-    else
+    } else {
+        tide_foreign_host_bytes -= tide_storage_foreign_host_bytes(storage);
         tide_deleter_run(storage->deleter, storage->data, storage->bytes);
+    }
     tide_record_free(TIDE_STORAGE_RECORD, storage);
 }
 

@@ -23,6 +23,14 @@ static inline void tide_deleter_run(tide_deleter deleter, void *data, size_t byt
         deleter.release(deleter.context, data, bytes);
 }
 
+/* The host memory that callers have handed over with a deleter, and that is still in use. */
+extern atomic_size_t tide_foreign_host_bytes;
+
+static inline size_t tide_storage_foreign_host_bytes(const tide_storage *storage)
+{
+    return storage->deleter.release && storage->device.type == TIDE_DEVICE_CPU ? storage->bytes : 0;
+}
+
 /* Drops one reference and says whether it was the last. */
 static inline bool tide_drop_reference(atomic_int *references)
 {

@@ -13,6 +13,7 @@ tide_status tide_tensor_layout(tide_layout *out, tide_tensor *tensor)
         .offset = tensor->offset,
         .row_major = tide_tensor_is_contiguous(tensor, TIDE_ROW_MAJOR),
         .channels_last = tide_tensor_is_contiguous(tensor, TIDE_CHANNELS_LAST),
+        .repeats_elements = tide_tensor_repeats_elements(tensor),
     };
     memcpy(out->strides, tensor->strides, (size_t)tensor->shape.rank * sizeof(int64_t));
     return TIDE_OK;

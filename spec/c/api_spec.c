@@ -1,15 +1,6 @@
 /* The C API, used as a host would: through the public headers, and linked with libtide alone. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <cmocka.h>
-
+#include "support.h"
 #include "tide/autograd.h"
-
-#define assert_ok(call) assert_int_equal(call, TIDE_OK)
 
 static const float one_to_six[] = {1, 2, 3, 4, 5, 6};
 
@@ -19,32 +10,6 @@ static tide_tensor *matrix(int64_t rows, int64_t columns)
     tide_shape shape = {2, {rows, columns}};
     assert_ok(tide_tensor_from_host(&tensor, one_to_six, &shape, TIDE_FLOAT32, TIDE_CPU));
     return tensor;
-}
-
-static tide_value of_tensor(tide_tensor *tensor)
-{
-    return (tide_value){TIDE_VALUE_TENSOR, .tensor = tensor};
-}
-
-static tide_value of_int(int64_t integer)
-{
-    return (tide_value){TIDE_VALUE_INT, .integer = integer};
-}
-
-static tide_tensor *apply(const char *id, const tide_value *args, int count)
-{
-    tide_results results = {0};
-    assert_non_null(tide_op_find(id));
-    assert_ok(tide_apply(&results, tide_op_find(id), args, count));
-    return results.tensors[0];
-}
-
-static void assert_values(tide_tensor *tensor, const float *expected, int count)
-{
-    float actual[6];
-    assert_int_equal(tide_tensor_numel(tensor), count);
-    assert_ok(tide_tensor_to_host(actual, tensor, TIDE_FLOAT32));
-    assert_memory_equal(actual, expected, (size_t)count * sizeof *actual);
 }
 
 static void a_tensor_holds_what_it_was_given(void **state)

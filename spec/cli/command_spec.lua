@@ -30,6 +30,18 @@ describe("the tide command", function()
     assert.same({ expected, 0 }, { run_script(code, "-e x=1 %s --help 'b c' -e") })
   end)
 
+  it("names the nested module in which any error happened, once", function()
+    local code = [[
+      local nn = require("tide").nn
+      local Broken = nn.Module:extend("Broken")
+      function Broken:forward(x) return %s end
+      nn.Sequential({ nn.Identity(), nn.Sequential({ Broken() }) })()]]
+    for _, fault in ipairs({ "x.size", "require('tide').relu(x)" }) do
+      local output = run_script(code:format(fault))
+      assert.equal(1, select(2, output:gsub("\n  in 1%.0 %(Broken%)", "")), output)
+    end
+  end)
+
   it("runs each -e in order, before the script", function()
     assert.same({ "6\n", 0 }, { run_script("print(x)", "-e 'x = 2' '-ex = x * 3' %s") })
   end)

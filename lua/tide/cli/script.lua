@@ -30,6 +30,11 @@ local function explain(problem)
     problem = ("(error object is a %s value)"):format(type(problem))
   end
 
+  local path = require("tide.core").module_path()
+  if not tostring(problem):find(path, 1, true) then -- tide's own errors have it already
+    problem = problem .. path
+  end
+
   local frames = {}
   for level = 2, math.maxinteger do
     local is_shown = is_users(level)

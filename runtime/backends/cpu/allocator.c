@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "core/base.h"
+#include "core/storage.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -214,7 +215,8 @@ tide_memory_stats tide_cpu_memory_stats(int index)
 
 size_t tide_host_bytes_in_use(void)
 {
-    return atomic_load_explicit(&cache.in_use, memory_order_relaxed);
+    return atomic_load_explicit(&cache.in_use, memory_order_relaxed) +
+           atomic_load_explicit(&tide_foreign_host_bytes, memory_order_relaxed);
 }
 
 void tide_cpu_reset_peak(int index)

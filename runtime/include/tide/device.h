@@ -35,7 +35,8 @@ typedef struct tide_memory_stats {
 } tide_memory_stats;
 
 tide_status tide_get_memory_stats(tide_memory_stats *out, tide_device device);
-/* The CPU's `allocated`, cheaply enough to ask before every op. */
+/* The CPU's `allocated` and what callers have handed over with a deleter, cheaply enough to ask before every
+ * op. */
 size_t tide_host_bytes_in_use(void);
 tide_status tide_reset_peak_memory(tide_device device);
 /* Returns the freed blocks to the system. */

@@ -59,6 +59,7 @@ typedef struct tide_layout {
     int64_t strides[TIDE_MAX_DIMS]; /* in elements */
     int64_t offset;                 /* of `data` in the storage, in elements */
     bool row_major, channels_last;  /* whether it is gapless in that order */
+    bool repeats_elements;          /* several share an address, so that ops refuse to write to it */
 } tide_layout;
 
 /* May move the elements: see "Layouts" in docs/architecture.md. For a tensor fresh from
