@@ -111,6 +111,21 @@ describe("BatchNorm", function()
     checks.near({ 0, 1, 0 }, statistics(norm))
   end)
 
+  it("treats 16-bit channels-last volumes alike, with float32 statistics", function()
+    local norm = nn.BatchNorm3d(2)
+    local x = tide.tensor({ 1, 2, 3, 4, 1000, 1001, 1002, 1003 }):view(1, 2, 1, 2, 2)
+    local y = norm(x:to("float16", { memory_format = "channels_last_3d" }))
+    assert.same({ "float16", true, "float32" },
+      { y.dtype, y:is_contiguous("channels_last_3d"), norm.running_var.dtype })
+    checks.near({ -1.3416, -0.4472, 0.4472, 1.3416 }, y[{ 1, 2 }]:flatten(), 1e-3)
+    checks.near({ { 0.25, 100.15 }, { 1.06667, 1.06667 } }, { norm.running_mean:tolist(), norm.running_var:tolist() })
+    checks.fails(function() norm(x[1]) end, "5 dims")
+
+    nn.init.constant_(norm.weight, 3)
+    norm:reset_parameters()
+    assert.same({ { 1, 1 }, { 0, 0 } }, { norm.weight:tolist(), norm.running_mean:tolist() })
+  end)
+
   it("averages all batches alike without a momentum", function()
     local norm = nn.BatchNorm1d(1, { momentum = false })
     norm(batch)

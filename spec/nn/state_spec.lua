@@ -105,6 +105,40 @@ describe("load_state_dict", function()
     assert.same({ 1, { "0.old" } }, { model[1].weight:item(), keys(state) })
   end)
 
+  it("takes over memory and dtypes with assign, under the same parameters", function()
+    local linear, state = nn.Linear(1, 1), { weight = tide.ones(1, 1):double(), bias = tide.ones(1):double() }
+    local weight = linear.weight
+    checks.fails(function() linear:load_state_dict({ bias = tide.tensor({ 1 }) }, false, true) end, '"bias"', "i64[1]")
+    linear:load_state_dict(state, { assign = true })
+    assert.is_true(rawequal(weight, linear.weight) and weight.requires_grad and weight:is_set_to(state.weight))
+    assert.equal("float64", weight.dtype)
+  end)
+
+  it("finds out beforehand that a tensor cannot be written", function()
+    local linear = nn.Linear(1, 1)
+    linear:register_buffer("mask", tide.ones(1):expand(2))
+    local before = values(linear)
+    local state = { weight = tide.zeros(1, 1), bias = tide.zeros(1):to_sparse(), mask = tide.zeros(2) }
+    checks.fails(function() linear:load_state_dict(state) end, 'expanded "mask"', 'sparse "bias"')
+    assert.same(before, values(linear))
+  end)
+
+  it("shows a post hook the loaded module and lets it excuse keys, or else undoes the load", function()
+    for _, assign in ipairs({ false, true }) do
+      local model, seen = network(), nil
+      local before, state = values(model), { ["0.bias"] = tide.ones(3) }
+      model[1]:register_load_state_dict_post_hook(function(module) seen = module.bias:tolist() end)
+      checks.fails(function() model:load_state_dict(state, true, assign) end, "missing keys")
+      assert.same({ { 1, 1, 1 }, before, { 1, 1, 1 } }, { seen, values(model), state["0.bias"]:tolist() })
+
+      model:register_load_state_dict_post_hook(function(_, odd)
+        while table.remove(odd.missing_keys) do end
+      end)
+      model:load_state_dict(state, true, assign)
+      assert.same({ 1, 1, 1 }, model[1].bias:tolist())
+    end
+  end)
+
   it("undoes an override's work if the load fails later", function()
     local Doubled = nn.Linear:extend("Doubled")
     function Doubled:_load_from_state_dict(...)

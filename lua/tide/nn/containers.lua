@@ -98,7 +98,7 @@ end
 function List:append(item)
   local items = items_of(self)
   local number = #items
-  while native.kind_of(self, tostring(number)) do
+  while rawget(native.fields(self), tostring(number)) ~= nil do
     number = number + 1
   end
   local name = tostring(number)
@@ -106,6 +106,42 @@ function List:append(item)
   items[#items + 1] = self[name]
   native.fields(self)._items = items
   return self
+end
+
+---A copy of the items, for a method that moves them between names. Only numbers can pass from one item to another.
+---@param list tide.nn.List
+---@param method string
+---@return any[]
+local function movable_items(list, method)
+  for i, name in ipairs(names_of(list)) do
+    errors.check(name == tostring(i - 1), '%s: cannot move the members of a %s, since member %d is named "%s"', method,
+      list.__name, i, name)
+  end
+  return table.move(items_of(list), 1, #list, 1, {})
+end
+
+---@param index integer the position that the item will have; a negative one is that of the item it goes before
+---@param item any
+---@return self
+function List:insert(index, item)
+  local position, items = position_in(self, index, #self + 1), movable_items(self, "insert")
+  put(self, tostring(position - 1), item)
+  for i = position, #items do
+    put(self, tostring(i), items[i])
+  end
+  return self
+end
+
+---Removes an item, moves the later ones down, and returns it.
+---@param index? integer the last, by default
+---@return any
+function List:pop(index)
+  local position, items = position_in(self, index or -1, #self), movable_items(self, "pop")
+  for i = position + 1, #items do
+    put(self, tostring(i - 2), items[i])
+  end
+  self[tostring(#items - 1)] = nil
+  return items[position]
 end
 
 local extend_args = signature("extend", { { "items", "list" } })
@@ -167,15 +203,18 @@ end
 local ParameterList = List:extend("ParameterList")
 ParameterList._item_kind = "parameter"
 
+---@param container tide.nn.Module
 ---@return string[]
-function ParameterList:_child_reprs()
-  local entries = {}
-  for i, parameter in ipairs(self) do
-    entries[i] = ("(%d): Parameter containing: [%s of size %s]"):format(i - 1, parameter.dtype,
+local function parameter_reprs(container)
+  local entries, names = {}, names_of(container)
+  for i, parameter in ipairs(items_of(container)) do
+    entries[i] = ("(%s): Parameter containing: [%s of size %s]"):format(names[i], parameter.dtype,
       table.concat(parameter.shape, "x"))
   end
   return entries
 end
+
+ParameterList._child_reprs = parameter_reprs
 
 ---Calls its children in order, each on the results of the one before.
 ---@class tide.nn.Sequential: tide.nn.List
@@ -223,52 +262,69 @@ end
 
 -- By key ----------------------------------------------------------------------------------------------------------
 
----@class tide.nn.ModuleDict: tide.nn.Module
----@overload fun(modules?: table): tide.nn.ModuleDict
-local ModuleDict = Module:extend("ModuleDict")
-ModuleDict._item_kind = "module"
-ModuleDict.__len = length
+---What the dictionaries share.
+---@class tide.nn.Dict: tide.nn.Module
+---@field _item_kind tide.nn.MemberKind
+local Dict = Module:extend("Dict")
+Dict.__len = length
 
----@param modules? table
+---@param items? table
 ---@param ... any
-function ModuleDict:init(modules, ...)
-  errors.check(select("#", ...) == 0, "ModuleDict: got %d arguments, but takes at most 1", select("#", ...) + 1)
-  self:update(modules == nil and {} or modules)
+function Dict:init(items, ...)
+  errors.check(select("#", ...) == 0, "%s: got %d arguments, but takes at most 1", self.__name, select("#", ...) + 1)
+  self:update(items == nil and {} or items)
 end
 
----Adds modules: those of a plain table by sorted key, and those of another ModuleDict or of an array of
----`{ key, module }` in their order.
----@param modules table
-function ModuleDict:update(modules)
-  local is_ordered = native.is_module(modules)
-  errors.check(is_ordered or type(modules) == "table", "ModuleDict: expected a table of modules, but got %s",
-    errors.describe(modules))
-  local entries, is_array = {}, not is_ordered and modules[1] ~= nil
-  for key, value in pairs(modules) do
+---Adds items: those of a plain table by sorted key, and those of another dictionary or of an array of
+---`{ key, item }` in their order.
+---@param items table
+function Dict:update(items)
+  local is_ordered = native.is_module(items)
+  errors.check(is_ordered or type(items) == "table", "%s: expected a table of %ss, but got %s", self.__name,
+    self._item_kind, errors.describe(items))
+  local entries, is_array = {}, not is_ordered and items[1] ~= nil
+  for key, value in pairs(items) do
     local entry = is_array and math.type(key) == "integer" and type(value) == "table" and value or { key, value }
-    errors.check(type(entry[1]) == "string", "ModuleDict: a key must be a string, not %s", errors.describe(entry[1]))
-    entries[#entries + 1] = { key = entry[1], module = entry[2], place = is_ordered and #entries or key }
+    errors.check(type(entry[1]) == "string", "%s: a key must be a string, not %s", self.__name,
+      errors.describe(entry[1]))
+    entries[#entries + 1] = { key = entry[1], item = entry[2], place = is_ordered and #entries or key }
   end
   table.sort(entries, function(a, b)
     return type(a.place) == type(b.place) and a.place < b.place or type(a.place) < type(b.place)
   end)
   for _, entry in ipairs(entries) do
-    put(self, entry.key, entry.module)
+    put(self, entry.key, entry.item)
+  end
+end
+
+---Removes an item and returns it.
+---@param key string
+---@return any
+function Dict:pop(key)
+  local item = type(key) == "string" and native.kind_of(self, key) == self._item_kind and self[key]
+  errors.check(item, "pop: the %s has no item under %s", self.__name, errors.describe(key))
+  self[key] = nil
+  return item
+end
+
+function Dict:clear()
+  for _, key in ipairs(self:keys()) do
+    self[key] = nil
   end
 end
 
 ---@return string[]
-function ModuleDict:keys()
+function Dict:keys()
   return names_of(self)
 end
 
----@return tide.nn.Module[]
-function ModuleDict:values()
+---@return any[]
+function Dict:values()
   return table.move(items_of(self), 1, #self, 1, {})
 end
 
----@return fun(): string?, tide.nn.Module
-function ModuleDict:items()
+---@return fun(): string?, any
+function Dict:items()
   local keys, values, i = self:keys(), self:values(), 0
   return function()
     i = i + 1
@@ -276,9 +332,33 @@ function ModuleDict:items()
   end
 end
 
-ModuleDict.__pairs = ModuleDict.items
+Dict.__pairs = Dict.items
+
+---@class tide.nn.ModuleDict: tide.nn.Dict
+---@overload fun(modules?: table): tide.nn.ModuleDict
+local ModuleDict = Dict:extend("ModuleDict")
+ModuleDict._item_kind = "module"
+
+---@class tide.nn.ParameterDict: tide.nn.Dict
+---@overload fun(parameters?: table): tide.nn.ParameterDict
+local ParameterDict = Dict:extend("ParameterDict")
+ParameterDict._item_kind = "parameter"
+ParameterDict._child_reprs = parameter_reprs
+
+---A tensor that is assigned becomes a parameter.
+---@param key any
+---@param item any
+function ParameterDict:__newindex(key, item)
+  Module.__newindex(self, key, core.is_tensor(item) and not core.is_parameter(item) and Parameter(item) or item)
+end
 
 class.guard(List)
-class.guard(ModuleDict)
+class.guard(Dict)
 
-return { ModuleDict = ModuleDict, ModuleList = ModuleList, ParameterList = ParameterList, Sequential = Sequential }
+return {
+  ModuleDict = ModuleDict,
+  ModuleList = ModuleList,
+  ParameterDict = ParameterDict,
+  ParameterList = ParameterList,
+  Sequential = Sequential,
+}

@@ -3,6 +3,7 @@ local autograd = require("tide.autograd")
 local class = require("tide.nn.module.class")
 local core = require("tide.core")
 local errors = require("tide.errors")
+local params_group = require("tide.nn.module.params_group")
 local signature = require("tide.signature")
 
 local native, ops = core.module, core.functions
@@ -30,11 +31,15 @@ end
 ---Passes every parameter, gradient and buffer through `fn`, once each. Parameters keep their identity,
 ---so an optimiser stays valid; buffers are replaced.
 ---@param fn fun(x: tide.Tensor): tide.Tensor
+---@param recurse? boolean false leaves the children alone
 ---@return self
-function Module:_apply(fn)
+function Module:_apply(fn, recurse)
   local convert = conversions[fn] and fn or start_conversion(fn)
   local done = conversions[convert]
-  for _, child in ipairs(self:children()) do
+  if params_group.is_group(self.cpg) then
+    self.cpg = nil
+  end
+  for _, child in ipairs(recurse ~= false and self:children() or {}) do
     child:_apply(convert)
   end
   for _, parameter in ipairs((native.walk(self, "parameter", false, true))) do
@@ -112,7 +117,54 @@ local cuda_args = signature("cuda", { { "device", "string|integer", default = "c
 ---@return self
 function Module:cuda(...)
   local device = cuda_args(...).device
-  return self:to(type(device) == "number" and "cuda:" .. device or device)
+  return self:to(ops.empty(0):cuda(device).device)
+end
+
+local type_args = signature("type", { { "dst_type", "string|table" } })
+
+---Converts every parameter and buffer, the integer ones too.
+---@param ... any dst_type: a dtype or a tensor type
+---@return self
+function Module:type(...)
+  local target = type_args(...).dst_type
+  local is_floating = ops.empty(0):type(target):is_floating_point()
+  for name, parameter in self:named_parameters() do
+    errors.check(is_floating or not parameter.requires_grad, 'type: "%s" requires a gradient, so it cannot become %s',
+      name, target)
+  end
+  return self:_apply(function(x) return x:type(target) end)
+end
+
+local to_empty_args = signature("to_empty", {
+  { "device", "string", optional = true }, { "recurse", "boolean", default = true },
+})
+
+---Gives every parameter and buffer new memory on a device, without copying the values.
+---@param ... any device, recurse
+---@return self
+function Module:to_empty(...)
+  local args = to_empty_args(...)
+  return self:_apply(function(x) return ops.empty_like(x, { device = args.device }) end, args.recurse)
+end
+
+local to_memory_format_args = signature("to_memory_format", { { "memory_format", "string" } })
+
+---Changes the strides, and never the shapes, of the tensors that have the format's rank.
+---@param ... any memory_format
+---@return self
+function Module:to_memory_format(...)
+  return self:to(to_memory_format_args(...))
+end
+
+local group_args = signature("make_contiguous_params_group", {})
+
+---Moves the trainable parameters into one flat buffer for each dtype and device, and their gradients into its twin.
+---@param ... any nothing
+---@return tide.nn.ParamsGroup group also kept as the field `cpg`, until the module is converted
+function Module:make_contiguous_params_group(...)
+  group_args(...)
+  self.cpg = params_group.new(self:parameters())
+  return self.cpg
 end
 
 ---The copy of a tensor, or an empty copy of a module or plain table; nil for what copies share.
@@ -155,6 +207,11 @@ function Module:clone()
     end
     for key, value in next, from do
       to[copy_of(key)] = copy_of(value)
+    end
+  end
+  for _, module in ipairs(result:modules()) do
+    if params_group.is_group(module.cpg) then
+      module:make_contiguous_params_group()
     end
   end
   return result

@@ -106,6 +106,24 @@ function Module:get_buffer(target)
   return get(self, target, "buffer")
 end
 
+local set_submodule_args = signature("set_submodule", {
+  { "target", "string" }, { "module", "any" }, { "strict", "boolean", default = false },
+})
+
+---Replaces the module at a dotted path or, unless `strict`, adds it to a parent that is there.
+---@param ... any target, module, strict
+function Module:set_submodule(...)
+  local args = set_submodule_args(...)
+  errors.check(native.is_module(args.module), "set_submodule: expected a module, but got %s",
+    errors.describe(args.module))
+  if args.strict then
+    get(self, args.target, "module")
+  end
+  local path, name = args.target:match("^(.*)%.(.*)$")
+  local parent = path and get(self, path, "module") or self
+  parent:add_module(name or args.target, args.module)
+end
+
 -- Members left in plain tables ------------------------------------------------------------------------------------
 
 ---Whether `value` is in the tree under `root`, or is a module above it, as a link to a parent is.

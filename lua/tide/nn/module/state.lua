@@ -75,17 +75,24 @@ Module._register_state_dict_hook = Module.register_state_dict_post_hook
 ---@field unexpected string[]
 ---@field problems string[]
 
----@alias tide.nn.Copy {to: tide.Tensor, from: tide.Tensor}
+---@alias tide.nn.Copy {to: tide.Tensor, from: tide.Tensor, assigns: boolean}
 
----@param key string
+---Why a value cannot be loaded, which has to be known before anything is.
 ---@param target tide.Tensor
 ---@param value any
----@return string? problem
-local function mismatch(key, target, value)
-  local is_usable = core.is_tensor(value) and pcall(core.Tensor.dim, value)
-  if not (is_usable and value.shape == target.shape) then
-    return ('%s "%s": the state dict has %s, but the module has %s'):format(
-      is_usable and "size mismatch for" or "no tensor for", key, errors.describe(value), errors.describe(target))
+---@param assigns boolean
+---@return string?
+local function obstacle(target, value, assigns)
+  if not (core.is_tensor(value) and pcall(core.Tensor.dim, value)) then
+    return "no tensor for"
+  elseif value.shape ~= target.shape then
+    return "size mismatch for"
+  elseif assigns then
+    return target.requires_grad and not value:is_floating_point() and "no gradient is possible for" or nil
+  elseif value.is_sparse or target.is_sparse then
+    return "only assign = true can load the sparse"
+  elseif core.repeats_elements(target) then
+    return "only assign = true can load the expanded"
   end
 end
 
@@ -95,14 +102,19 @@ end
 ---@param module tide.nn.Module
 ---@param state table<string, any>
 ---@param prefix string
-local function plan_copies(copies, report, module, state, prefix)
+---@param assigns boolean
+local function plan_copies(copies, report, module, state, prefix, assigns)
   local is_own = {}
   for _, entry in ipairs(own_state(module)) do
-    local key = prefix .. entry.name
+    local key, target = prefix .. entry.name, entry.tensor
+    local value = state[key]
     is_own[key] = true
-    if state[key] ~= nil then
-      local problem = mismatch(key, entry.tensor, state[key])
-      table.insert(problem and report.problems or copies, problem or { to = entry.tensor, from = state[key] })
+    local problem = value ~= nil and obstacle(target, value, assigns)
+    if problem then
+      table.insert(report.problems, ('%s "%s": the state dict has %s, but the module has %s'):format(problem, key,
+        errors.describe(value), errors.describe(target)))
+    elseif value ~= nil then
+      table.insert(copies, { to = target, from = value, assigns = assigns })
     elseif not module._optional_state[entry.name] then
       table.insert(report.missing, key)
     end
@@ -121,31 +133,43 @@ end
 local function run_copies(copies)
   local _ <close> = autograd.no_grad()
   for _, copy in ipairs(copies) do
-    copy.to:copy_(copy.from)
+    if copy.assigns then
+      copy.to.data = copy.from
+    else
+      copy.to:copy_(copy.from)
+    end
   end
 end
 
 ---Loads the module's own entries, but not its children's, and adds what is wrong to the three lists.
 ---@param state table<string, any> a copy, which may be changed
 ---@param prefix string
----@param _ table metadata
+---@param metadata {assign_to_params_buffers: boolean?}
 ---@param strict boolean
 ---@param missing string[]
 ---@param unexpected string[]
 ---@param problems string[]
-function Module:_load_from_state_dict(state, prefix, _, strict, missing, unexpected, problems)
+function Module:_load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, problems)
   local copies = {}
   local report = { missing = strict and missing or {}, unexpected = strict and unexpected or {}, problems = problems }
-  plan_copies(copies, report, self, state, prefix)
+  plan_copies(copies, report, self, state, prefix, metadata.assign_to_params_buffers == true)
   run_copies(copies)
 end
+
+---@class tide.nn.Backup
+---@field module tide.nn.Module
+---@field name string
+---@field tensor tide.Tensor
+---@field data tide.Tensor the memory that it showed
+---@field values? tide.Tensor what that held, if it can be written to
 
 ---One call of `load_state_dict`. Copies wait until everything is known to match, which costs no
 ---memory. A hook or an override may act at once, so its module's tensors are backed up first, and are
 ---put back if the load is closed before it has been committed.
 ---@class tide.nn.Load: tide.nn.LoadReport
 ---@field copies tide.nn.Copy[]
----@field backups {module: tide.nn.Module, name: string, tensor: tide.Tensor, values: tide.Tensor}[]
+---@field assigns boolean
+---@field backups tide.nn.Backup[]
 local Load = {}
 Load.__index = Load
 
@@ -154,10 +178,9 @@ function Load:__close()
   for i = #self.backups, 1, -1 do
     local backup = self.backups[i]
     backup.module[backup.name] = backup.tensor
-    if backup.tensor.shape == backup.values.shape and backup.tensor.dtype == backup.values.dtype then
-      backup.tensor:copy_(backup.values)
-    else
-      backup.tensor.data = backup.values
+    backup.tensor.data = backup.data
+    if backup.values then
+      backup.data:copy_(backup.values)
     end
   end
 end
@@ -170,8 +193,24 @@ end
 ---@param module tide.nn.Module
 function Load:back_up(module)
   for _, entry in ipairs(own_state(module)) do
-    local values = entry.tensor:detach():clone()
-    table.insert(self.backups, { module = module, name = entry.name, tensor = entry.tensor, values = values })
+    local data = entry.tensor:detach()
+    local values = not (data.is_sparse or core.repeats_elements(data)) and data:clone() or nil
+    table.insert(self.backups,
+      { module = module, name = entry.name, tensor = entry.tensor, data = data, values = values })
+  end
+end
+
+---These hooks expect to find the module loaded, so the copies from `first` on, which are its own, cannot wait.
+---@param module tide.nn.Module
+---@param first integer
+function Load:run_post_hooks(module, first)
+  for _, member in ipairs(module:modules()) do
+    self:back_up(member)
+  end
+  run_copies(table.move(self.copies, first, #self.copies, 1, {}))
+  self.copies = table.move(self.copies, 1, first - 1, 1, {})
+  for _, entry in ipairs(hooks.of(module, "load_state_dict_post")) do
+    entry.hook(module, { missing_keys = self.missing, unexpected_keys = self.unexpected })
   end
 end
 
@@ -179,18 +218,19 @@ end
 ---@param state table<string, any> the entries under `prefix`
 ---@param prefix string
 function Load:visit(module, state, prefix)
-  local pre_hooks = hooks.of(module, "load_state_dict_pre")
+  local pre_hooks, first_copy = hooks.of(module, "load_state_dict_pre"), #self.copies + 1
+  local metadata = { assign_to_params_buffers = self.assigns or nil }
   local is_overridden = module._load_from_state_dict ~= Module._load_from_state_dict
   if is_overridden or pre_hooks[1] then
     self:back_up(module)
   end
   for _, entry in ipairs(pre_hooks) do
-    entry.hook(module, state, prefix, {}, true, self.missing, self.unexpected, self.problems)
+    entry.hook(module, state, prefix, metadata, true, self.missing, self.unexpected, self.problems)
   end
   if is_overridden then
-    module:_load_from_state_dict(state, prefix, {}, true, self.missing, self.unexpected, self.problems)
+    module:_load_from_state_dict(state, prefix, metadata, true, self.missing, self.unexpected, self.problems)
   else
-    plan_copies(self.copies, self, module, state, prefix)
+    plan_copies(self.copies, self, module, state, prefix, self.assigns)
   end
 
   local children, names = native.walk(module, "module", false, false, true)
@@ -208,6 +248,9 @@ function Load:visit(module, state, prefix)
     local child_prefix = prefix .. names[i] .. "."
     self:visit(child, shares[child_prefix], child_prefix)
   end
+  if hooks.of(module, "load_state_dict_post")[1] then
+    self:run_post_hooks(module, first_copy)
+  end
 end
 
 ---@param lines string[]
@@ -219,16 +262,21 @@ local function list_keys(lines, title, keys)
   end
 end
 
-local load_args = signature("load_state_dict", { { "state_dict", "table" }, { "strict", "boolean", default = true } })
+local load_args = signature("load_state_dict", {
+  { "state_dict", "table" }, { "strict", "boolean", default = true }, { "assign", "boolean", default = false },
+})
 
 ---Copies a table's tensors into the module's. If anything does not match it raises an error that lists
----it all, and changes nothing. Unless `strict`, keys may be missing or unexpected.
----@param ... any state_dict, strict
+---it all, and changes nothing. Unless `strict`, keys may be missing or unexpected. With `assign`,
+---the module's tensors keep their identity but take over the table's memory, dtypes and devices.
+---@param ... any state_dict, strict, assign
 ---@return string[] missing_keys
 ---@return string[] unexpected_keys
 function Module:load_state_dict(...)
   local args, state = load_args(...), {}
-  local load <close> = setmetatable({ missing = {}, unexpected = {}, problems = {}, copies = {}, backups = {} }, Load)
+  local load <close> = setmetatable({
+    missing = {}, unexpected = {}, problems = {}, copies = {}, backups = {}, assigns = args.assign,
+  }, Load)
   for key, value in pairs(args.state_dict) do
     state[tostring(key)] = value
   end
@@ -248,6 +296,7 @@ function Module:load_state_dict(...)
 end
 
 Module.register_load_state_dict_pre_hook = hooks.registrar("load_state_dict_pre")
+Module.register_load_state_dict_post_hook = hooks.registrar("load_state_dict_post")
 
 local load_hook_args = signature("_register_load_state_dict_pre_hook", {
   { "hook", "function" }, { "with_module", "boolean", default = false },
