@@ -1,5 +1,6 @@
 local checks = require("spec.support.checks")
 local files = require("spec.support.files")
+local refusals = require("spec.support.refusals")
 local tide = require("tide")
 
 describe("load", function()
@@ -22,12 +23,7 @@ describe("load", function()
     return ('"__metadata__":{"tide.version":"%s","tide.value":%q}'):format(version or 1, description)
   end
 
-  local function refuses(bytes, ...)
-    files.write(path, bytes)
-    local before = tide.memory_stats().allocated
-    checks.fails(function() tide.load(path) end, path, ...)
-    assert.is_true(tide.memory_stats().allocated <= before)
-  end
+  local function refuses(...) refusals.check(path, ...) end
 
   it("reads another program's file, whatever order its data is in", function()
     files.write(path, safetensors('"__metadata__":{"format":"pt"},' .. entry("w", "F32", "1,2", "2,10") .. ","
@@ -97,13 +93,20 @@ describe("load", function()
     refuses(safetensors(described("[]") .. "," .. entry("a", "U8", "1", "0,1"), "x"), 'no place for tensor "a"')
   end)
 
+  it("refuses a tie between tensors that differ", function()
+    local ties = '"__metadata__":{"tide.version":"1","tide.ties":"{\\"b\\":\\"a\\"}"},'
+    refuses(safetensors(ties .. entry("a", "U8", "1", "0,1") .. "," .. entry("b", "U8", "2", "1,3"), "xyz"),
+      "tide.ties", '"b"')
+  end)
+
+  it("runs neither Lua source nor bytecode", function()
+    refuses(string.dump(load("ran_as_code = true")), "format is unknown")
+    refuses("return { weight = 1 }", "format is unknown")
+    assert.is_nil(rawget(_G, "ran_as_code"))
+  end)
+
   it("gives a value or names the file, whichever bytes are changed", function()
     tide.save({ w = tide.ones(2, 3), mask = tide.ones(2):bool(), { 1, 0.5, "\255", 1 / 0 } }, path)
-    local sound = files.read(path)
-    math.randomseed(1)
-    for _ = 1, 500 do
-      local ok, result = pcall(tide.load, files.write(path, files.mutate(sound)))
-      assert.truthy(ok or result:find(path, 1, true), result)
-    end
+    refusals.survives_damage(path, files.read(path))
   end)
 end)

@@ -44,6 +44,8 @@ describe("save", function()
       assert.same({ { 1, 4 }, { 2, 5 }, { 3, 6 } }, copy.turned:tolist())
       assert.same({ 4, 5, 6 }, copy.row:tolist())
       assert.same({ 2, 2, 2 }, copy.spread:tolist())
+      copy.x:zero_()
+      assert.same({ 0, 21 }, { copy.again:sum():item(), copy.turned:sum():item() })
     end)
 
     it("names nested tensors by their keys, even where those collide", function()
@@ -89,6 +91,20 @@ describe("save", function()
       tide.save({ b = 1, a = 2, B = 3, ab = 4, [10] = 5, [9] = 6 }, path)
       assert.equal([==[{"__metadata__":{"tide.version":"1","tide.value":]==]
         .. [==["{\"table\":[[9,6],[10,5],[\"B\",3],[\"a\",2],[\"ab\",4],[\"b\",1]]}"}}]==], header())
+    end)
+
+    it("writes a model alike in every process, though each has its own order of pairs", function()
+      local code = [[
+        local tide = require("tide")
+        tide.manual_seed(1)
+        local heads, settings = {}, {}
+        for word in ("one two three four five six seven eight"):gmatch("%%S+") do
+          heads[word], settings[word] = tide.nn.Linear(1, 1), #word
+        end
+        tide.save({ model = tide.nn.ModuleDict(heads):state_dict(), settings = settings }, %q)]]
+      assert.same({ "", 0 }, { checks.run(code:format(path)) })
+      assert.same({ "", 0 }, { checks.run(code:format(path .. "2")) })
+      assert.equal(files.read(path), files.read(path .. "2"))
     end)
 
     it("keeps the order of a table that has its own", function()
