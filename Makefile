@@ -5,10 +5,11 @@
 # make lint         formatting, static analysis and types
 # make format       formats all C and Lua
 # make sanitize     the specs under AddressSanitizer and UndefinedBehaviorSanitizer
+# make fuzz         feeds the file readers random damage, for FUZZ_SECONDS each
 # make conformance  compares results with PyTorch's, given ../shared/conformance
 # make docs         rewrites docs/ops.md
 # make bench        times tide and its peers
-# make setup-test, setup-demo and setup-lint only install.
+# make setup-test, setup-demo, setup-lint and setup-fuzz only install.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g

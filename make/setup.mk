@@ -3,7 +3,7 @@
 # This happens while make reads its files, not in a rule: the other fragments ask the compiler and pkg-config
 # questions as they are read, and rules run in parallel.
 
-SETUP_GROUPS = test demo lint
+SETUP_GROUPS = test demo lint fuzz
 .PHONY: $(SETUP_GROUPS:%=setup-%)
 $(SETUP_GROUPS:%=setup-%):
 	@:
@@ -11,7 +11,7 @@ $(SETUP_GROUPS:%=setup-%):
 GOALS := $(or $(MAKECMDGOALS),all)
 GROUPS_TO_INSTALL := $(sort $(patsubst setup-%,%,$(filter test demo setup-%,$(GOALS))))
 GROUPS_TO_CHECK := $(if $(filter-out clean,$(GOALS)),build) $(if $(filter lint lint-%,$(GOALS)),lint test) \
-  $(if $(filter sanitize test-%,$(GOALS)),test)
+  $(if $(filter sanitize test-%,$(GOALS)),test) $(if $(filter fuzz fuzz-%,$(GOALS)),fuzz)
 IS_DRY_RUN := $(findstring n,$(firstword -$(MAKEFLAGS)))
 
 # $(call packages,ACTION,GROUPS)
