@@ -8,7 +8,7 @@ $(CODEC_OBJECTS) $(CODEC_OBJECTS:$(BUILD)/%.o=$(BUILD)/lint/%.ok): private RUNTI
 $(BUILD)/runtime/image/%.o $(BUILD)/runtime/codecs/canvas.o: private RUNTIME_FLAGS += $(VECTORISED)
 
 $(BUILD)/libtide-codecs.so: $(CODEC_OBJECTS) $(BUILD)/libtide.so
-	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,defs $(CODEC_OBJECTS) $(LINK_TO_LIBTIDE) \
+	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,defs $(CODEC_OBJECTS) -L$(BUILD) -ltide \
 	  $(shell pkg-config --libs $(CODEC_PACKAGES)) -o $@
 
 $(BUILD)/tide $(BUILD)/tide.so: | $(BUILD)/libtide-codecs.so

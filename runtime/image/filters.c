@@ -144,6 +144,7 @@ static method method_for(tide_image_size from, tide_image_size to, tide_resampli
         [TIDE_INTERPOLATE_AREA] = {sample_box, 1, true},
     };
     static const method opencv[] = {
+        [TIDE_INTERPOLATE_AUTO] = {sample_bilinear, 2, false},
         [TIDE_INTERPOLATE_NEAREST] = {sample_nearest, 1, false},
         [TIDE_INTERPOLATE_BILINEAR] = {sample_bilinear, 2, false},
         [TIDE_INTERPOLATE_BICUBIC] = {sample_bicubic, 4, false},
@@ -152,9 +153,8 @@ static method method_for(tide_image_size from, tide_image_size to, tide_resampli
     tide_interpolation kind = resampling.interpolation;
     if (resampling.antialias)
         return pillow[kind];
-    if (kind == TIDE_INTERPOLATE_AUTO)
-        kind = to.height * to.width >= from.height * from.width ? TIDE_INTERPOLATE_BILINEAR
-                                                                : TIDE_INTERPOLATE_AREA;
+    if (kind == TIDE_INTERPOLATE_AUTO && to.height * to.width < from.height * from.width)
+        kind = TIDE_INTERPOLATE_AREA;
     if (kind == TIDE_INTERPOLATE_AREA && (to.height > from.height || to.width > from.width))
         return (method){sample_growing_area, 2, false};
     return opencv[kind];

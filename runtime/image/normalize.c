@@ -48,8 +48,9 @@ TIDE_INLINE void write_rows(const writing job, tide_dtype from, tide_dtype to, i
     for (int64_t y = 0; y < job.source.height; y++) {
         const void *row = tide_image_row(&job.source, y);
         const int64_t start = y * width;
-#pragma GCC ivdep
+#pragma omp simd
         for (int64_t x = 0; x < width; x++)
+#pragma GCC unroll 3
             for (int c = 0; c < channels; c++)
                 store(job.out, to, channels_last ? (start + x) * channels + c : c * plane + start + x,
                       (load(row, from, x * channels + c) - job.mean[c]) * job.scale[c]);

@@ -114,6 +114,13 @@ describe("decoding", function()
     assert.is_true(tide.memory_stats().peak - tide.memory_stats().allocated < 1e8)
   end)
 
+  it("refuses a JPEG with endless scans", function()
+    local jpeg = sample("progressive.jpg"):gsub("(\xFF\xDA.-)(\xFF\xC4)", function(scan, after)
+      return scan:rep(600) .. after
+    end, 1)
+    checks.fails(function() load(jpeg) end, "more than 500 scans")
+  end)
+
   it("gives an image or an error for damaged files, and prints nothing", function()
     local output, status = checks.run([[
       local files, tide = require("spec.support.files"), require("tide")
@@ -145,13 +152,13 @@ describe("tide.image.save", function()
   it("writes the format that the name ends in", function()
     local folder <close> = checks.temporary_folder()
     local ruler = images.ruler(9, 17)
-    for name, case in pairs({ ["a.png"] = { "^\x89PNG", 0 }, ["a.JPG"] = { "^\xFF\xD8", 3 }, ["a.webp"] = { "^RIFF", 0 } }) do
-      local path = folder.path .. "/" .. name
+    for _, case in ipairs({ { "a.png", "^\x89PNG", 0 }, { "a.JPG", "^\xFF\xD8", 3 }, { "a.webp", "^RIFF", 0 } }) do
+      local path, signature, tolerance = folder.path .. "/" .. case[1], case[2], case[3]
       tide.image.save(ruler, path, { quality = 100 })
-      assert.matches(case[1], files.read(path))
-      checks.near(ruler, tide.image.load(path), case[2])
+      assert.matches(signature, files.read(path))
+      checks.near(ruler, tide.image.load(path), tolerance)
       tide.image.save(ruler[{ {}, {}, 2 }], path, { quality = 100 })
-      checks.near(ruler[{ {}, {}, 2 }], tide.image.load(path, GRAY):squeeze(), case[2])
+      checks.near(ruler[{ {}, {}, 2 }], tide.image.load(path, GRAY):squeeze(), tolerance)
     end
     assert.equal("a.JPG a.png a.webp", files.list(folder.path))
   end)

@@ -155,6 +155,11 @@ local NUMBERS = {
   test = function(values) return options.PER_CHANNEL.test(values, { color_space = "RGB" }) end,
 }
 
+local IMAGE_SHAPE = {
+  text = "{H, W, C}",
+  test = function(shape, args) return #shape == 3 and layer.sizes(3, 1).test(shape, args) end,
+}
+
 modules.image = layer.define_all({
   decode = {
     { "dtype", "string", default = "uint8", rule = options.PIXEL_DTYPE }, COLOR_SPACE, "*", options.EXIF_ORIENTATION,
@@ -196,10 +201,7 @@ modules.image = layer.define_all({
   },
 
   batch_align = {
-    {
-      "shape", "list",
-      rule = { text = "{H, W, C}", test = function(shape) return #shape == 3 and layer.sizes(3, 1).test(shape, {}) end },
-    },
+    { "shape", "list", rule = IMAGE_SHAPE },
     { "dtype", "string", rule = options.PIXEL_DTYPE },
     {
       "alignment", "integer",

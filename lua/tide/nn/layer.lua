@@ -141,7 +141,7 @@ function layer.parser(owner, settings)
   return function(...)
     local args = parse(...)
     for _, setting in ipairs(settings) do
-      if setting ~= "*" then
+      if type(setting) == "table" then
         check_rule(owner, setting, args)
       end
     end

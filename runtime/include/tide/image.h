@@ -12,7 +12,7 @@ TIDE_BEGIN_API
 
 enum {
     TIDE_MAX_IMAGE_PIXELS = 1 << 28, /* 16384 x 16384 */
-    TIDE_MAX_IMAGE_SIDE = 1 << 20,
+    TIDE_MAX_IMAGE_SIDE = 1000000,   /* the most that libpng writes */
 };
 
 /* Borrowed pixels of uint8 or float32: rows from the top, each pixel's channels together. */
