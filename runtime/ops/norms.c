@@ -1,0 +1,273 @@
+/* The lengths of vectors, the sizes of matrices, and distances. */
+#include "ops/copies.h"
+#include "ops/reduction.h"
+
+/* Vectors ----------------------------------------------------------------------------------- */
+
+static tide_status power_norm(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    double p = args[3].real;
+    tide_tensor *terms = p == 2 ? TIDE_CALL(b, square, args[0]) : TIDE_CALL(b, abs, args[0]);
+    terms = p == 1 || p == 2 ? terms : TIDE_CALL(b, pow, terms, p);
+    tide_tensor *total = TIDE_CALL(b, sum, terms, args[1], args[2]);
+    return tide_return(call, p == 1 ? total : TIDE_CALL(b, pow, total, 1 / p));
+}
+
+/* sign(x) |x / norm|^(p - 1), and 0 wherever x or the norm is 0. */
+static void power_norm_vjp(tide_builder *b, tide_vjp *v)
+{
+    tide_tensor *x = v->args[0].tensor, *grad = tide_keep_dims(b, v->grad_out[0], x, v->args[1]);
+    tide_tensor *norm = tide_keep_dims(b, v->results[0], x, v->args[1]), *is_zero = TIDE_CALL(b, eq, norm, 0);
+    double p = v->args[3].real;
+    grad = TIDE_CALL(b, where, is_zero, 0, grad);
+    norm = TIDE_CALL(b, where, is_zero, 1, norm);
+    if (p == 2) {
+        v->grad_in[0] = TIDE_CALL(b, mul, x, TIDE_CALL(b, div, grad, norm));
+        return;
+    }
+    tide_tensor *slope = TIDE_CALL(b, sign, x);
+    if (p != 1) {
+        tide_tensor *share = TIDE_CALL(b, div, TIDE_CALL(b, abs, x), norm);
+        share = TIDE_CALL(b, where, TIDE_CALL(b, eq, x, 0), 1, share);
+        slope = TIDE_CALL(b, mul, slope, TIDE_CALL(b, pow, share, p - 1));
+    }
+    v->grad_in[0] = TIDE_CALL(b, mul, grad, slope);
+}
+
+TIDE_OP(power_norm, "_power_norm(Tensor input, Dim[]? dim, bool keepdim, float p) -> Tensor",
+    .doc = "sum(|x|^p)^(1/p), for a finite p other than 0.",
+    .dtypes = TIDE_FLOATS, .compose = power_norm, .vjp = power_norm_vjp,
+    .reads = {TIDE_ARG(0) | TIDE_RESULT(0)},
+    .samples = "f[n,K], 2, false, 2; f[n,k], 1, true, 1; f[n,k], {1,2}, false, 3; p[n], 1, false, -0.5");
+
+static tide_tensor *vector_norm_of(tide_builder *b, tide_tensor *x, double p, tide_value dims, bool keepdim)
+{
+    if (p == 0)
+        return TIDE_CALL(b, sum, TIDE_CALL(b, ne, x, 0), dims, keepdim, x->dtype);
+    if (p == -HUGE_VAL)
+        return TIDE_CALL(b, amin, TIDE_CALL(b, abs, x), dims, keepdim);
+    if (p == HUGE_VAL)
+        return TIDE_CALL(b, amax, TIDE_CALL(b, abs, x), dims, keepdim);
+    return TIDE_CALL(b, power_norm, x, dims, keepdim, p);
+}
+
+/* Matrices ---------------------------------------------------------------------------------- */
+
+/* Every op here takes these. */
+enum { INPUT, ORDER, DIMS, KEEPDIM, DTYPE };
+enum { FROBENIUS, NUCLEAR };
+
+/* The order of an op whose `ord` is a name, if it is this one. */
+static bool is_named(const tide_call *call, int name)
+{
+    return call->args[ORDER].kind == TIDE_VALUE_INT && call->args[ORDER].integer == name;
+}
+
+static tide_tensor *singular_values(tide_builder *b, tide_tensor *x, tide_ints dims)
+{
+    tide_tensor *matrices = TIDE_CALL(b, movedim, x, dims, TIDE_INTS(-2, -1));
+    return TIDE_CALL(b, linalg_svdvals, matrices);
+}
+
+/* The largest of `sizes` if p is positive, and otherwise the smallest. An empty matrix has the size 0. */
+static tide_tensor *extreme_size(tide_builder *b, tide_tensor *sizes, double p, tide_ints dims)
+{
+    if (p > 0 && tide_reduced_count(sizes, TIDE_VALUE(dims)) == 0)
+        return TIDE_CALL(b, sum, sizes, dims);
+    return p > 0 ? TIDE_CALL(b, amax, sizes, dims) : TIDE_CALL(b, amin, sizes, dims);
+}
+
+static tide_status matrix_norm_of(tide_tensor **out, tide_builder *b, const tide_call *call, tide_tensor *x)
+{
+    tide_ints dims = call->args[DIMS].ints;
+    int64_t last_two[] = {x->shape.rank - 2, x->shape.rank - 1};
+    dims = dims.count ? dims : (tide_ints){last_two, 2};
+    TIDE_REQUIRE(x->shape.rank >= 2 && dims.count == 2, "a matrix norm needs two dims of %s, but got %zu",
+                 TIDE_SHOW(x), (size_t)tide_min((int64_t)dims.count, x->shape.rank));
+    double p = call->args[ORDER].kind == TIDE_VALUE_FLOAT ? call->args[ORDER].real : 0;
+
+    tide_tensor *norm;
+    if (is_named(call, FROBENIUS)) {
+        norm = TIDE_CALL(b, power_norm, x, dims, false, 2);
+    } else if (is_named(call, NUCLEAR)) {
+        norm = TIDE_CALL(b, sum, singular_values(b, x, dims), TIDE_INTS(-1));
+    } else if (fabs(p) == 2) {
+        tide_tensor *values = singular_values(b, x, dims);
+        norm = extreme_size(b, values, p, TIDE_INTS(tide_max(values->shape.rank - 1, 0)));
+    } else {
+        TIDE_REQUIRE(
+            fabs(p) == 1 || isinf(p),
+            "a matrix has no norm of order %g\n  ord must be \"fro\", \"nuc\", or plus or minus 1, 2 or "
+            "math.huge",
+            p);
+        tide_tensor *sums = TIDE_CALL(b, power_norm, x, TIDE_INTS(dims.items[fabs(p) != 1]), true, 1);
+        norm = extreme_size(b, sums, p, dims);
+    }
+    *out = call->args[KEEPDIM].integer ? tide_keep_dims(b, norm, x, TIDE_VALUE(dims)) : norm;
+    return TIDE_OK;
+}
+
+/* The ops ----------------------------------------------------------------------------------- */
+
+/* A vector's order is 2 unless it is given as a number. */
+static tide_status measure(tide_builder *b, tide_call *call, bool as_matrix)
+{
+    const tide_value *args = call->args;
+    tide_dtype dtype = tide_dtype_or(args[DTYPE], args[INPUT].tensor->dtype);
+    double p = args[ORDER].kind == TIDE_VALUE_FLOAT ? args[ORDER].real : 2;
+    TIDE_TRY(tide_dtype_require(dtype, TIDE_FLOATS));
+    TIDE_REQUIRE(!isnan(p), "the order is NaN");
+    tide_tensor *norm, *x = tide_widened(b, TIDE_CALL(b, to_dtype, args[INPUT], dtype));
+    TIDE_TRY(b->status);
+    if (as_matrix)
+        TIDE_TRY(matrix_norm_of(&norm, b, call, x));
+    else
+        norm = vector_norm_of(b, x, p, args[DIMS], args[KEEPDIM].integer);
+    return tide_return(call, TIDE_CALL(b, to_dtype, norm, dtype));
+}
+
+static tide_status vector_norm(tide_builder *b, tide_call *call)
+{
+    return measure(b, call, false);
+}
+
+static tide_status matrix_norm(tide_builder *b, tide_call *call)
+{
+    return measure(b, call, true);
+}
+
+static tide_status named_norm(tide_builder *b, tide_call *call)
+{
+    return measure(b, call, is_named(call, NUCLEAR));
+}
+
+static tide_status linalg_norm(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    bool has_order = !tide_is_none(args[ORDER]);
+    size_t count = args[DIMS].ints.count;
+    count = count || !has_order ? count : (size_t)args[INPUT].tensor->shape.rank;
+    TIDE_REQUIRE(count <= 2 && (count > 0 || !has_order),
+                 "takes a norm over one dim or two, not over %zu of %s", count,
+                 TIDE_SHOW(args[INPUT].tensor));
+    return measure(b, call, args[ORDER].kind == TIDE_VALUE_INT || (has_order && count == 2));
+}
+
+#define NORM_PARAMS ", Dim[]? dim=nil, bool keepdim=false, *, DType? dtype=nil) -> Tensor"
+#define LINALG .scope = TIDE_SCOPE_LINALG
+
+TIDE_OP(norm, "norm(Tensor input, float p=2" NORM_PARAMS,
+    .doc = "The same as linalg.vector_norm.",
+    .compose = vector_norm, .samples = "f[n,k]; f[n,k], 1/0, 2, true");
+
+TIDE_OP(norm_named, "norm(Tensor input, {fro|nuc} p" NORM_PARAMS,
+    .doc = "The norm of order 2 over any dims, or the sum of singular values over two.",
+    .compose = named_norm, .samples = "f[n,k,m], 'fro'; f[n,k], 'nuc'");
+
+TIDE_OP(linalg_vector_norm, "vector_norm(Tensor x, float ord=2" NORM_PARAMS,
+    .doc = "sum(|x|^ord)^(1/ord) over some dims, or all. Order 0 counts non-zeros; infinite ones take an extreme.",
+    LINALG, .compose = vector_norm, .samples = "f[n,k,m], 3, {1,3}; f[n,k], -1/0, 2; f[n], 0");
+
+TIDE_OP(linalg_matrix_norm, "matrix_norm(Tensor A, {fro|nuc} ord=fro" NORM_PARAMS,
+    .doc = "The root of the sum of squares, or the sum of singular values, over two dims: by default the last.",
+    LINALG, .compose = matrix_norm, .samples = "f[j,n,k]; f[n,j,k], 'nuc', {3,1}, true");
+
+TIDE_OP(linalg_matrix_norm_ordered, "matrix_norm(Tensor A, float ord" NORM_PARAMS,
+    .doc = "The largest column sum (1), singular value (2) or row sum (infinity); the smallest if ord is negative.",
+    LINALG, .compose = matrix_norm, .samples = "f[j,n,k], 1; f[n,k], -1/0; f[n,k], 2, keepdim=true");
+
+TIDE_OP(linalg_norm, "norm(Tensor A, float? ord=nil" NORM_PARAMS,
+    .doc = "vector_norm over one dim, or matrix_norm over two. With neither ord nor dim, the norm of all elements.",
+    LINALG, .compose = linalg_norm, .samples = "f[n,k,m]; f[n,k], 1; f[n,k], 3, 2");
+
+TIDE_OP(linalg_norm_named, "norm(Tensor A, {fro|nuc} ord" NORM_PARAMS,
+    .doc = "The same as matrix_norm.",
+    LINALG, .compose = linalg_norm, .samples = "f[n,k], 'fro'");
+
+/* Distances --------------------------------------------------------------------------------- */
+
+static tide_status dist(tide_builder *b, tide_call *call)
+{
+    return tide_return(call,
+                       TIDE_CALL(b, norm, TIDE_CALL(b, sub, call->args[0], call->args[1]), call->args[2]));
+}
+
+TIDE_OP(dist, "dist(Tensor input, Tensor other, float p=2) -> Tensor",
+    .doc = "The norm of input - other.",
+    .compose = dist, .samples = "f[n,k], f[k], 3");
+
+/* Its own op so that a distance of 0 passes on no gradient, and rounding below 0 is harmless. */
+TIDE_GRADIENT(distance_root, TIDE_CALL(b, div, TIDE_CALL(b, mul, grad, 0.5),
+                                       TIDE_CALL(b, where, TIDE_CALL(b, eq, y, 0), INFINITY, y)))
+TIDE_POINTWISE(distance_root, FLOATS, (x), s_sqrt(s_max(x, 0)),
+    "_distance_root(Tensor input) -> Tensor",
+    .doc = "The square root, where negative elements count as 0.",
+    .vjp = distance_root_vjp, TIDE_ON_RESULT, .domain = {0.1, 4}, .samples = "f[N]");
+
+/* |x|^2 + |y|^2 - 2 x.y as one product, of rows that are two elements longer. */
+static tide_tensor *distances_by_product(tide_builder *b, tide_tensor *x, tide_tensor *y)
+{
+    tide_tensor *x_squares = TIDE_CALL(b, sum, TIDE_CALL(b, square, x), TIDE_INTS(-1), true);
+    tide_tensor *y_squares = TIDE_CALL(b, sum, TIDE_CALL(b, square, y), TIDE_INTS(-1), true);
+    tide_tensor *left[] = {TIDE_CALL(b, mul, x, -2), x_squares, TIDE_CALL(b, ones_like, x_squares)};
+    tide_tensor *right[] = {y, TIDE_CALL(b, ones_like, y_squares), y_squares};
+    x = TIDE_CALL(b, cat, ((tide_tensors){left, 3}), -1);
+    y = TIDE_CALL(b, cat, ((tide_tensors){right, 3}), -1);
+    return TIDE_CALL(b, distance_root, TIDE_CALL(b, matmul, x, TIDE_CALL(b, transpose, y, -1, -2)));
+}
+
+/* An op of its own, so that each block's differences are freed before the next block's are made. */
+static tide_status block_distances(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = TIDE_CALL(b, unsqueeze, call->args[0], -2),
+                *y = TIDE_CALL(b, unsqueeze, call->args[1], -3);
+    tide_tensor *differences = TIDE_CALL(b, sub, x, y);
+    double p = differences->numel > 0 ? call->args[2].real : 1;
+    if (p == 0) { /* a count, but made of steps, whose gradient is 0 rather than absent */
+        differences = TIDE_CALL(b, ceil, TIDE_CALL(b, clamp_max, TIDE_CALL(b, abs, differences), 1));
+        p = 1;
+    }
+    return tide_return(call, vector_norm_of(b, differences, p, TIDE_VALUE(TIDE_INTS(-1)), false));
+}
+
+TIDE_OP(block_distances, "_block_distances(Tensor x1, Tensor x2, float p) -> Tensor",
+    .doc = "cdist, from all the differences at once.",
+    .dtypes = TIDE_FLOATS, .compose = block_distances, .samples = "f[n,m], f[k,m], 3");
+
+static tide_status cdist(tide_builder *b, tide_call *call)
+{
+    enum { IF_NECESSARY, ALWAYS, FEW_ROWS = 25, BLOCK_ELEMENTS = 1 << 20 };
+    tide_tensor *x = call->args[0].tensor, *y = call->args[1].tensor, *distances;
+    double p = call->args[2].real;
+    int64_t method = call->args[3].integer;
+    int x_rank = x->shape.rank, y_rank = y->shape.rank;
+    TIDE_REQUIRE(x_rank >= 2 && y_rank >= 2 && x->shape.dims[x_rank - 1] == y->shape.dims[y_rank - 1] &&
+                     x->dtype == y->dtype,
+                 "cannot compare the rows of %s with those of %s\n"
+                 "  both must be matrices or batches of them, with one dtype and as many columns",
+                 TIDE_SHOW(x), TIDE_SHOW(y));
+    TIDE_REQUIRE(p >= 0, "p must not be negative, but is %g", p);
+
+    int64_t x_rows = x->shape.dims[x_rank - 2], y_rows = y->shape.dims[y_rank - 2];
+    if (p == 2 && (method == ALWAYS || (method == IF_NECESSARY && tide_max(x_rows, y_rows) > FEW_ROWS))) {
+        distances = distances_by_product(b, tide_widened(b, x), tide_widened(b, y));
+    } else {
+        int64_t block_rows = tide_max(BLOCK_ELEMENTS / tide_max(y->numel, 1), 1);
+        tide_tensors blocks = TIDE_CALL_ALL(b, split, tide_widened(b, x), block_rows, -2).list;
+        y = tide_widened(b, y);
+        for (size_t i = 0; i < blocks.count; i++)
+            blocks.items[i] = TIDE_CALL(b, block_distances, blocks.items[i], y, p);
+        distances = TIDE_CALL(b, cat, blocks, -2);
+    }
+    return tide_return(call, TIDE_CALL(b, to_dtype, distances, x->dtype));
+}
+
+TIDE_OP(cdist,
+    "cdist(Tensor x1, Tensor x2, float p=2, "
+    "{use_mm_for_euclid_dist_if_necessary|use_mm_for_euclid_dist|donot_use_mm_for_euclid_dist}? compute_mode=nil)"
+    " -> Tensor",
+    .doc = "The distance of order p from each row of x1 to each row of x2. Beyond 25 rows, order 2 is by default "
+           "a matrix product, which is less exact for close rows.",
+    .dtypes = TIDE_FLOATS, .compose = cdist,
+    .samples = "f[j,n,m], f[k,m]; f[n,m], f[k,m], 1; f[n,m+4], f[k,m+4], 2, 'use_mm_for_euclid_dist'");
