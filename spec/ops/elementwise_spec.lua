@@ -107,6 +107,13 @@ describe("blends", function()
   end)
 end)
 
+describe("second names", function()
+  it("are functions, methods and twins too", function()
+    assert.same({ 0, 1 }, tide.clip(tide.tensor({ -1, 2 }), 0, 1):tolist())
+    assert.same({ true, false }, tide.tensor({ -3, 2 }):absolute_():greater(2):tolist())
+  end)
+end)
+
 describe("whole numbers", function()
   it("shift by any amount, and keep their sign to the right", function()
     local amounts = tide.tensor({ 1, 63, 64, -1 })
