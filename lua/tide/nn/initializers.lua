@@ -1,7 +1,10 @@
 ---`nn.init`: functions that fill a tensor in place, unrecorded, and return it.
 local autograd = require("tide.autograd")
+local core = require("tide.core")
 local errors = require("tide.errors")
 local signature = require("tide.signature")
+
+local ops = core.functions
 
 ---@class tide.nn.init
 ---@field [string] fun(tensor: tide.Tensor, ...: any): tide.Tensor
@@ -87,5 +90,78 @@ for distribution, draw in pairs(DISTRIBUTIONS) do
     draw(x, init.calculate_gain(args.nonlinearity, args.a) / math.sqrt(fan), args.generator)
   end)
 end
+
+---@param x number
+---@return number
+local function erf(x)
+  return ops.full({}, x, { dtype = "float64" }):erf():item() --[[@as number]]
+end
+
+define("trunc_normal_", {
+  { "mean", "number", default = 0 }, { "std", "number", default = 1 },
+  { "a", "number", default = -2 }, { "b", "number", default = 2 }, GENERATOR,
+}, function(x, args)
+  errors.check(args.std > 0 and x:is_floating_point(), "trunc_normal_: cannot fill %s with a std of %s",
+    errors.describe(x), args.std)
+  local width = args.std * math.sqrt(2)
+  local low, high = erf((args.a - args.mean) / width), erf((args.b - args.mean) / width)
+  errors.check(low < high, "trunc_normal_: [%s, %s] holds too little of a normal with mean %s and std %s to draw from",
+    args.a, args.b, args.mean, args.std)
+  -- Rounded to float32, one draw in millions would be erf's limit, and so the bound, however far off that is.
+  local draws <close> = ops.empty(x.shape, { dtype = "float64", device = x.device })
+  draws:uniform_(low, high, { generator = args.generator })
+  x:copy_(draws:erfinv_():mul_(width):add_(args.mean):clamp_(args.a, args.b))
+end)
+
+---@param owner string
+---@param x tide.Tensor
+---@param lowest integer
+---@param highest number
+local function check_rank(owner, x, lowest, highest)
+  errors.check(x.ndim >= lowest and x.ndim <= highest, "%s: cannot fill %s\n  it must have %s dims", owner,
+    errors.describe(x), highest == math.huge and "at least " .. lowest
+    or highest == lowest and lowest or lowest .. " to " .. highest)
+end
+
+define("eye_", {}, function(x)
+  check_rank("eye_", x, 2, 2)
+  x:zero_():diagonal():fill_(1)
+end)
+
+define("dirac_", { { "groups", "integer", default = 1 } }, function(x, args)
+  check_rank("dirac_", x, 3, 5)
+  errors.check(args.groups > 0 and #x % args.groups == 0, "dirac_: %d output channels do not make %d groups", #x,
+    args.groups)
+  if x:numel() > 0 then
+    local centres = x:zero_()
+    for _ = 3, x.ndim do
+      centres = centres:select(3, centres:size(3) // 2 + 1)
+    end
+    centres:unflatten(1, { args.groups, -1 }):diagonal(0, 2, 3):fill_(1)
+  end
+end)
+
+define("orthogonal_", { { "gain", "number", default = 1 }, GENERATOR }, function(x, args)
+  check_rank("orthogonal_", x, 2, math.huge)
+  errors.check(x:is_floating_point(), "orthogonal_: cannot fill %s, which is not floating-point", errors.describe(x))
+  if x:numel() > 0 then
+    local rows, columns = #x, x:numel() // #x
+    local q, r = core.linalg.qr(ops.randn(math.max(rows, columns), math.min(rows, columns), {
+      dtype = x.dtype == "float64" and "float64" or "float32", device = x.device, generator = args.generator,
+    }))
+    -- Without R's signs, the matrices would not be evenly spread.
+    q:mul_(r:diagonal():sign()):mul_(args.gain)
+    x:copy_((rows < columns and q.T or q):reshape(x.shape))
+  end
+end)
+
+define("sparse_", { { "sparsity", "number" }, { "std", "number", default = 0.01 }, GENERATOR }, function(x, args)
+  check_rank("sparse_", x, 2, 2)
+  errors.check(args.sparsity >= 0 and args.sparsity <= 1, "sparse_: sparsity must be in [0, 1], but is %s",
+    args.sparsity)
+  local lots = ops.rand(x.shape, { device = x.device, generator = args.generator })
+  local _, zeroed = lots:topk(math.ceil(args.sparsity * #x), 1)
+  x:normal_(0, args.std, { generator = args.generator }):scatter_(1, zeroed, 0)
+end)
 
 return init
