@@ -120,11 +120,10 @@ static tide_tensor *weights_of(tide_builder *b, const tide_value *args)
     return TIDE_CALL(b, where, is_blind, 0, TIDE_CALL(b, softmax, scores, -1));
 }
 
-static tide_status return_mixture(tide_builder *b, tide_call *call, const tide_value *args,
-                                  tide_tensor *weights)
+static tide_tensor *mixture(tide_builder *b, const tide_value *args, tide_tensor *weights)
 {
-    tide_tensor *mixture = TIDE_CALL(b, product, weights, operand(b, args, ARG_VALUE));
-    return tide_return(call, TIDE_CALL(b, to_dtype, mixture, args[ARG_QUERY].tensor->dtype));
+    tide_tensor *sums = TIDE_CALL(b, product, weights, operand(b, args, ARG_VALUE));
+    return TIDE_CALL(b, to_dtype, sums, args[ARG_QUERY].tensor->dtype);
 }
 
 static tide_tensor *score_gradient(tide_builder *b, const tide_value *args, tide_tensor *weights,
@@ -146,7 +145,7 @@ static tide_status infer_forward(tide_call *call)
 
 static tide_status compose_forward(tide_builder *b, tide_call *call)
 {
-    return return_mixture(b, call, call->args, weights_of(b, call->args));
+    return tide_return(call, mixture(b, call->args, weights_of(b, call->args)));
 }
 
 static void forward_vjp(tide_builder *b, tide_vjp *v)
@@ -168,7 +167,8 @@ TIDE_OP(attention, "_attention(" FUSED_PARAMS ") -> Tensor",
     .dtypes = TIDE_FLOATS, .infer = infer_forward, .compose = compose_forward, .vjp = forward_vjp,
     .reads = {SAVED, SAVED, SAVED, SAVED},
     .samples = "f[n,L,e], f[n,S,e], f[n,S,v], nil, true, 0.5; f[l,E], f[s,E], f[s,V], f[s], false, 0.1; "
-               "f[2,h,l,e], f[2,h,S,e], f[2,h,S,v], f[h,l,S], false, 0.5");
+               "f[2,h,l,e], f[2,h,S,e], f[2,h,S,v], f[h,l,S], false, 0.5; "
+               "f[h,1,E], f[h,S,E], f[h,S,v], f[S], false, 0.1");
 
 static tide_status infer_backward(tide_call *call)
 {
@@ -222,16 +222,28 @@ static tide_tensor *with_heads(tide_builder *b, tide_tensor *x, int64_t heads)
     return TIDE_CALL(b, flatten, repeated, -4, -3);
 }
 
-static tide_status share_heads(tide_builder *b, tide_value *args)
+/* Splits the heads of every argument into [groups, members], so that a key's broadcast over their members. */
+static tide_status group_heads(tide_builder *b, tide_value *args)
 {
     for (int i = ARG_QUERY; i <= ARG_VALUE; i++)
-        REQUIRE_FIT(args[i].tensor->shape.rank >= 3, args, "enable_gqa needs heads, in dim -3");
-    int64_t heads = head_count(args[ARG_QUERY].tensor);
-    for (int i = ARG_KEY; i <= ARG_VALUE; i++)
-        REQUIRE_FIT(head_count(args[i].tensor) > 0 && heads % head_count(args[i].tensor) == 0, args,
-                    "the key's and the value's number of heads, in dim -3, must divide the query's");
-    for (int i = ARG_KEY; i <= ARG_VALUE; i++)
-        args[i].tensor = with_heads(b, args[i].tensor, heads);
+        REQUIRE_FIT(args[i].tensor->shape.rank >= 3 && head_count(args[i].tensor) > 0, args,
+                    "enable_gqa needs heads, in dim -3");
+    int64_t heads = head_count(args[ARG_QUERY].tensor), groups = head_count(args[ARG_KEY].tensor);
+    REQUIRE_FIT(heads % groups == 0 && heads % head_count(args[ARG_VALUE].tensor) == 0, args,
+                "the key's and the value's number of heads, in dim -3, must divide the query's");
+    tide_tensor *mask = args[ARG_MASK].tensor;
+    bool has_mask_heads = mask && mask->shape.rank >= 3;
+    TIDE_REQUIRE(!has_mask_heads || head_count(mask) == 1 || head_count(mask) == heads,
+                 "the mask %s does not broadcast over " TIDE_I64 " heads", TIDE_SHOW(mask), heads);
+
+    groups = head_count(args[ARG_VALUE].tensor) == groups ? groups : heads;
+    for (int i = ARG_QUERY; i <= (has_mask_heads ? ARG_MASK : ARG_VALUE); i++) {
+        tide_tensor *x = args[i].tensor;
+        if (head_count(x) == heads)
+            args[i].tensor = TIDE_CALL(b, unflatten, x, -3, TIDE_INTS(groups, heads / groups));
+        else
+            args[i].tensor = TIDE_CALL(b, unsqueeze, with_heads(b, x, groups), -3);
+    }
     return b->status;
 }
 
@@ -252,6 +264,16 @@ static tide_status broadcast_stacks(tide_builder *b, tide_value *args)
     return b->status;
 }
 
+/* Dropout needs the weights themselves, which the fused op never holds. */
+static tide_tensor *attend(tide_builder *b, const tide_value *args, double dropout, tide_value generator)
+{
+    if (dropout == 0 || b->status != TIDE_OK)
+        return TIDE_CALL(b, attention, args[0], args[1], args[2], args[3], args[4], args[5]);
+    tide_shape shape;
+    tide_builder_check(b, check_stacks(&shape, args));
+    return mixture(b, args, TIDE_CALL(b, dropout, weights_of(b, args), dropout, true, false, generator));
+}
+
 static tide_status scaled_dot_product_attention(tide_builder *b, tide_call *call)
 {
     enum { DROPOUT = 4, IS_CAUSAL, SCALE, ENABLE_GQA, GENERATOR };
@@ -263,18 +285,12 @@ static tide_status scaled_dot_product_attention(tide_builder *b, tide_call *call
 
     tide_value args[] = {given[0], given[1], given[2], given[3], given[IS_CAUSAL], TIDE_VALUE(scale)};
     if (given[ENABLE_GQA].integer)
-        TIDE_TRY(share_heads(b, args));
+        TIDE_TRY(group_heads(b, args));
     TIDE_TRY(broadcast_stacks(b, args));
     if (args[ARG_MASK].tensor && args[ARG_MASK].tensor->dtype == TIDE_BOOL)
         args[ARG_MASK].tensor = TIDE_CALL(b, where, args[ARG_MASK], 0.0, -(double)INFINITY);
-    if (dropout == 0)
-        return tide_return(call, tide_build(b, TIDE_OP_REF(attention), args, TIDE_COUNT_OF(args)).tensors[0]);
-
-    tide_shape shape;
-    TIDE_TRY(b->status);
-    TIDE_TRY(check_stacks(&shape, args));
-    tide_tensor *weights = TIDE_CALL(b, dropout, weights_of(b, args), dropout, true, false, given[GENERATOR]);
-    return return_mixture(b, call, args, weights);
+    tide_tensor *result = attend(b, args, dropout, given[GENERATOR]);
+    return tide_return(call, given[ENABLE_GQA].integer ? TIDE_CALL(b, flatten, result, -4, -3) : result);
 }
 
 TIDE_OP(scaled_dot_product_attention,

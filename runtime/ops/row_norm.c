@@ -208,9 +208,16 @@ static int64_t pixel_count(const tide_tensor *x)
     return tide_shape_product(&x->shape, 2, x->shape.rank);
 }
 
-static tide_tensor *as_column(tide_builder *b, tide_tensor *parameter)
+/* Batch normalisation by a mean of 0 and a variance of 1 does this in one pass each way. */
+static tide_tensor *scale_and_shift_channels(tide_builder *b, tide_tensor *x, tide_tensor *weight,
+                                             tide_tensor *bias)
 {
-    return parameter ? TIDE_CALL(b, unsqueeze, parameter, 1) : NULL;
+    if (!weight && !bias)
+        return x;
+    weight = weight ? tide_widened(b, weight) : NULL;
+    bias = bias ? tide_widened(b, bias) : NULL;
+    tide_tensor *mean = TIDE_CALL(b, zeros_like, weight ? weight : bias);
+    return TIDE_CALL(b, batch_norm_forward, x, mean, TIDE_CALL(b, ones_like, mean), weight, bias, 0.0);
 }
 
 static tide_status group_norm(tide_builder *b, tide_call *call)
@@ -226,9 +233,8 @@ static tide_status group_norm(tide_builder *b, tide_call *call)
     tide_ints grouped = TIDE_INTS(batch, groups, channels / groups * pixel_count(x));
     tide_tensor *y = TIDE_CALL(b, reshape, tide_widened(b, x), grouped);
     y = TIDE_CALL(b, row_norm, y, TIDE_NONE, TIDE_NONE, args[4], true);
-    y = TIDE_CALL(b, view, y, TIDE_INTS(batch, channels, pixel_count(x)));
-    y = scale_and_shift(b, y, as_column(b, args[2].tensor), as_column(b, args[3].tensor));
-    return tide_return(call, TIDE_CALL(b, view, TIDE_CALL(b, to_dtype, y, x->dtype), &x->shape));
+    y = scale_and_shift_channels(b, TIDE_CALL(b, view, y, &x->shape), args[2].tensor, args[3].tensor);
+    return tide_return(call, TIDE_CALL(b, to_dtype, y, x->dtype));
 }
 
 TIDE_OP(group_norm,

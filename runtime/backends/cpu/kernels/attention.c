@@ -192,9 +192,35 @@ static matrix weights_of(const head *h, int64_t first)
     return scores;
 }
 
+/* One query, as in generating text, would fill one lane. So its vectors run along the features, and its
+ * weights are one contiguous column. */
+static bool has_lone_query(const head *h)
+{
+    return h->q.rows == 1 && !h->is_causal && h->q.column_step == 1 && h->k.column_step == 1;
+}
+
+static matrix lone_weights_of(const head *h)
+{
+    const int64_t keys = h->k.rows;
+    real *x = h->space.weights;
+    for (int64_t key = 0; key < keys; key++)
+        x[key] = h->scale * row_dot(h->q.data, h->k.data + key * h->k.row_step, h->q.columns);
+    for (int64_t key = 0; h->mask.data && key < keys; key++)
+        x[key] += h->mask.data[key * h->mask.column_step];
+
+    real largest = row_largest(x, keys), shift = largest == -(real)INFINITY ? 0 : largest;
+#pragma omp simd
+    for (int64_t key = 0; key < keys; key++)
+        x[key] = flushed_exp(x[key] - shift);
+    real total = row_sum(x, keys), factor = total == 0 ? 0 : 1 / total;
+    for (int64_t key = 0; key < keys; key++)
+        x[key] *= factor;
+    return (matrix){x, keys, 1, 1, 1};
+}
+
 static void attend(const head *h, int64_t first, matrix out)
 {
-    matrix weights = weights_of(h, first);
+    matrix weights = has_lone_query(h) ? lone_weights_of(h) : weights_of(h, first);
     multiply(rows_of(out, first, PANEL), transposed(weights), rows_of(h->v, 0, weights.rows), false,
              h->space.block);
 }
