@@ -3,6 +3,7 @@
 
 EXAMPLES_OUT = $(BUILD)/examples
 EXAMPLES = example-resnet example-volumes pretrained-resnet
+EXAMPLES += pretrained-gpt2 example-gpt-generate example-gpt-train
 
 .PHONY: examples $(EXAMPLES)
 
@@ -29,3 +30,12 @@ example-volumes: all
 
 pretrained-resnet: all
 	$(BUILD)/tide spec/run.lua spec/pretrained/resnet.lua
+
+pretrained-gpt2: all
+	$(BUILD)/tide spec/run.lua spec/pretrained/gpt2.lua
+
+example-gpt-generate: all
+	$(BUILD)/tide examples/gpt/generate.lua --tokens 20 --top-p 0.9
+
+example-gpt-train: all
+	$(BUILD)/tide examples/gpt/train.lua --steps 40 --sample 100 | grep -E 'held-out loss [0-3]\.[0-9]*;'

@@ -1,4 +1,5 @@
 ---Finds the files of a pretrained model: on disk, or on huggingface.co by way of a cache.
+local json = require("dkjson")
 local lfs = require("lfs")
 local core = require("tide.core")
 local errors = require("tide.errors")
@@ -157,6 +158,19 @@ function hub.resolve(...)
       source, url, failure)
   end
   return path
+end
+
+---The object in a model's JSON file, which is found as `resolve` finds it. Nulls are left out.
+---@param source string
+---@param filename string
+---@return table<string, any> object
+---@return string path
+function hub.read_json(source, filename)
+  local path = hub.resolve(source, filename)
+  local is_decoded, object, _, why = pcall(json.decode, contents(path))
+  errors.check(is_decoded and type(object) == "table", "hub: %s does not hold a JSON object%s", path,
+    why and "\n  " .. why or "")
+  return object, path
 end
 
 return hub

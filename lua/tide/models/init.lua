@@ -6,6 +6,7 @@ local models = {}
 
 ---From a name to the module under `tide.models` that is, or has a field of, that name.
 local HOMES = {
+  gpt2 = "gpt2", gpt2_tokenizer = "gpt2.tokenizer",
   hub = "hub",
   resnet18 = "resnet", resnet34 = "resnet", resnet50 = "resnet",
   UNet3d = "unet",
