@@ -104,6 +104,21 @@ describe("convolution", function()
     end
   end)
 
+  it("matches it where many channels make a few", function()
+    for _, channels in ipairs({ { 16, 1 }, { 48, 3 }, { 3, 48 }, { 32, 7 }, { 480, 5 } }) do
+      check({ 2, channels[1], 5, 9 }, { channels[2], channels[1], 3, 3 }, { padding = 1 })
+      check({ 1, channels[1], 5, 9 }, { channels[2], channels[1], 1, 2 }, { stride = 2, padding = 2 })
+    end
+  end)
+
+  it("reads a channels-last weight", function()
+    local x, weight = whole({ 1, 20, 5, 5 }), whole({ 35, 20, 3, 2 })
+    local y, upstream = F.conv2d(x, weight:contiguous(CHANNELS_LAST)), { grad_outputs = { whole({ 1, 35, 3, 4 }) } }
+    local expected = by_definition(x, weight, tide.zeros(35), {})
+    assert.is_true(tide.equal(expected, y))
+    assert.is_true(tide.equal(tide.autograd.grad(expected, x, upstream)[1], tide.autograd.grad(y, x, upstream)[1]))
+  end)
+
   it("matches it in groups, down to one channel each", function()
     for _, case in ipairs({ { 2, 9, 17 }, { 5, 1, 2 }, { 4, 3, 1 }, { 3, 1, 1 }, { 16, 1, 1 }, { 275, 1, 1 } }) do
       local groups, inputs, outputs = table.unpack(case)

@@ -36,8 +36,10 @@ static void pack_some_panels(void *context, int64_t begin, int64_t end, int work
     const packing *p = context;
     const tide_contraction *c = p->c;
     const int64_t panel_step = c->depth.count * p->pitch;
+    const bool has_places = c->depth.dims[0].steps[TIDE_OUT] != 0;
     for (int64_t panel = begin, count; panel < end; panel += count) {
-        int64_t at[TIDE_OPERANDS], offsets[BLOCK_DEPTH], first = panel % p->panels_per_matrix;
+        int64_t at[TIDE_OPERANDS], offsets[BLOCK_DEPTH], places[BLOCK_DEPTH],
+            first = panel % p->panels_per_matrix;
         count = tide_min(end - panel, p->panels_per_matrix - first);
         tide_contraction_locate(at, c, panel / p->panels_per_matrix);
         tide_matrix m = {.data = p->source + at[TIDE_RIGHT] + first * PANEL * c->column_step,
@@ -47,7 +49,10 @@ static void pack_some_panels(void *context, int64_t begin, int64_t end, int work
         for (int64_t k = 0; k < c->depth.count; k += m.depth) {
             m.depth = tide_min(BLOCK_DEPTH, c->depth.count - k);
             tide_axis_offsets(offsets, &c->depth, TIDE_RIGHT, k, m.depth);
-            tide_pack_panels(p->panels + panel * panel_step + k * p->pitch, panel_step, p->pitch, m);
+            if (has_places)
+                tide_axis_offsets(places, &c->depth, TIDE_OUT, k, m.depth);
+            tide_pack_rows(p->panels + panel * panel_step + (has_places ? 0 : k * p->pitch), panel_step,
+                           p->pitch, has_places ? places : NULL, m);
         }
     }
 }
@@ -117,10 +122,11 @@ static void sum_over_depth(tide_block block, const task *t, int64_t column)
     int64_t left_depth[BLOCK_DEPTH], right_depth[BLOCK_DEPTH];
     block.left_depth = left_depth;
     block.right_depth = right_depth;
-    block.left = t->left + (block.is_lanewise ? column : 0);
+    block.left = t->left + (block.lanes == TIDE_LANES_APART ? column : 0);
     block.right = t->right;
-    block.out = t->out + column;
-    block.bias = t->bias ? t->bias + column : NULL;
+    const int64_t out_column = block.lanes == TIDE_LANES_DEPTH ? column / LANES : column;
+    block.out = t->out + out_column;
+    block.bias = t->bias ? t->bias + out_column : NULL;
 
     const tide_range depth = t->share.depth;
     int64_t piece = piece_size(depth.count, BLOCK_DEPTH, 16), done = 0;
@@ -143,7 +149,7 @@ static void run_task(const task *t)
     tide_block block = {.left_rows = left_rows,
                         .out_rows = out_rows,
                         .accumulates = t->job->partial_step != 0,
-                        .is_lanewise = t->job->is_lanewise};
+                        .lanes = t->job->lanes};
     const tide_range rows = t->share.rows, columns = t->share.columns;
     const int64_t height = piece_size(rows.count, BLOCK_ROWS, TILE_ROWS);
     const int64_t width = piece_size(columns.count, BLOCK_COLUMNS, PANEL);

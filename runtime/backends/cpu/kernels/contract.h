@@ -14,7 +14,7 @@ typedef struct tide_job {
     real *out;
     const real *bias;  /* NULL, or contiguous, with an element for each column */
     int64_t bias_step; /* from one matrix of the batch to the next */
-    bool is_lanewise;  /* see tide_block */
+    tide_lanes lanes;
     /* If not 0, the job adds to grid.ways.depth partial results that lie this far apart. Unlike those
      * of other jobs, its contractions may have rows in common. */
     int64_t partial_step;
@@ -27,7 +27,7 @@ typedef struct tide_job {
 
 /* Replaces the job's right operand, which `c` describes, by a copy in panels: for one that many
  * contractions will read. They find row k of a matrix at k * tide_panel_pitch(columns), and matrices
- * `*matrix_step` apart. */
+ * `*matrix_step` apart. If the depth has steps in the result, they give each k its row instead. */
 tide_status tide_job_prepack(int64_t *matrix_step, tide_job *job, tide_pool *pool, const tide_contraction *c);
 
 /* Plans for contractions that together have about this size, and none of them a larger one. */

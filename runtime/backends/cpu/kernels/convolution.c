@@ -53,7 +53,8 @@ static void describe_region(tide_contraction *c, const convolution_job *j, int64
         weight_start += span->taps ? span->tap * tap : 0;
         target_start += span->pixel * to;
     }
-    add_dim(taps, j, j->source_channels, source[1], j->channel_step, 0);
+    add_dim(taps, j, j->source_channels, j->job.lanes == TIDE_LANES_DEPTH ? LANES : source[1],
+            j->channel_step, 0);
     c->start[TIDE_LEFT] = source_start;
     c->start[j->makes_weight ? TIDE_OUT : TIDE_RIGHT] = weight_start;
     c->start[j->makes_weight ? TIDE_RIGHT : TIDE_OUT] = target_start;
@@ -88,7 +89,8 @@ static tide_status begin_job(convolution_job *j, const tide_call *call, tide_poo
     bool is_depthwise =
         c.groups > 1 && source->shape.dims[1] == c.groups && target->shape.dims[1] == c.groups;
     *j = (convolution_job){
-        .job = {.left = tide_tensor_data(source), .is_lanewise = is_depthwise},
+        .job = {.left = tide_tensor_data(source),
+                .lanes = is_depthwise ? TIDE_LANES_APART : TIDE_LANES_COLUMNS},
         .source = source,
         .target = target,
         .groups = is_depthwise ? 1 : c.groups,
@@ -109,19 +111,63 @@ static void lay_out_taps(convolution_job *j, const tide_tensor *weight, int64_t 
 
 /* The output, and the input's gradient ------------------------------------------------------ */
 
-/* `target_dim` is the dim of the weight that has the target's channels. */
+/* `target_dim` is the dim of the weight that has the target's channels. The weight is read in the order of
+ * its memory, whichever of the two usual layouts it has. */
 static tide_status pack_weight(convolution_job *j, tide_pool *pool, tide_tensor *weight, int target_dim)
 {
-    TIDE_TRY(tide_cpu_require(&weight, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
-    const int64_t taps = tap_count(weight), steps[] = {taps * weight->shape.dims[1], 1};
+    const tide_memory_format format = tide_tensor_nearest_format(weight);
+    TIDE_TRY(tide_cpu_require(&weight, pool, REAL_DTYPE, format));
+    const int64_t taps = tap_count(weight), channels = j->source_channels, inner = weight->shape.dims[1];
+    const int64_t steps[] = {taps * inner, format == TIDE_ROW_MAJOR ? taps : 1};
     tide_contraction c;
-    tide_contraction_begin(&c, j->target_channels, steps[j->job.is_lanewise ? 0 : target_dim]);
+    tide_contraction_begin(&c, j->target_channels, steps[j->job.lanes == TIDE_LANES_APART ? 0 : target_dim]);
     tide_axis_add(&c.batch, j->groups, 0, weight->numel / j->groups, 0);
-    tide_axis_add(&c.depth, taps, 0, weight->shape.dims[1], 0);
-    tide_axis_add(&c.depth, j->source_channels, 0, steps[1 - target_dim], 0);
+    if (format == TIDE_CHANNELS_LAST)
+        tide_axis_add(&c.depth, taps, 0, inner, channels);
+    tide_axis_add(&c.depth, channels, 0, steps[1 - target_dim], 1);
+    if (format == TIDE_ROW_MAJOR)
+        tide_axis_add(&c.depth, taps, 0, 1, channels);
     lay_out_taps(j, weight, tide_panel_pitch(j->target_channels));
     j->job.right = tide_tensor_data(weight);
     return tide_job_prepack(&j->group_step, &j->job, pool, &c);
+}
+
+/* Such as the gradient of a picture, or the last layer of a network that makes one. */
+static bool is_narrow(const convolution_job *j)
+{
+    return j->job.lanes == TIDE_LANES_COLUMNS && j->groups == 1 && 2 * j->target_channels < LANES &&
+           j->source_channels % LANES == 0;
+}
+
+/* Makes the job one of TIDE_LANES_DEPTH: a row of its right operand has a vector of the source's channels for
+ * each of the target's. */
+static tide_status pack_narrow_weight(convolution_job *j, tide_pool *pool, tide_tensor *weight,
+                                      int target_dim)
+{
+    TIDE_TRY(tide_cpu_require(&weight, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
+    const int64_t taps = tap_count(weight), steps[] = {taps * weight->shape.dims[1], taps};
+    const int64_t sources = j->source_channels, targets = j->target_channels,
+                  pitch = tide_panel_pitch(targets * LANES);
+    const int64_t panel_step = taps * sources / LANES * pitch;
+    real *panels = tide_pool_scratch(pool, tide_ceil_div(targets, TILE_VECTORS) * panel_step, sizeof(real));
+    if (!panels)
+        return TIDE_OUT_OF_MEMORY;
+
+    for (int64_t target = 0; target < targets; target++) {
+        const real *from = (const real *)tide_tensor_data(weight) + target * steps[target_dim];
+        real *to = panels + target / TILE_VECTORS * panel_step + target % TILE_VECTORS * LANES;
+        for (int64_t tap = 0; tap < taps; tap++)
+            for (int64_t source = 0; source < sources; source += LANES, to += pitch)
+                for (int lane = 0; lane < LANES; lane++)
+                    to[lane] = from[(source + lane) * steps[1 - target_dim] + tap];
+    }
+    j->job.lanes = TIDE_LANES_DEPTH;
+    j->job.right = panels;
+    j->job.panel_step = panel_step;
+    j->source_channels /= LANES;
+    j->target_channels *= LANES;
+    lay_out_taps(j, weight, pitch);
+    return TIDE_OK;
 }
 
 /* For a sum of no terms. */
@@ -154,7 +200,7 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
 
     convolution_job j;
     TIDE_TRY(begin_job(&j, call, pool, source, weight, target));
-    TIDE_TRY(pack_weight(&j, pool, weight, target_dim));
+    TIDE_TRY((is_narrow(&j) ? pack_narrow_weight : pack_weight)(&j, pool, weight, target_dim));
     j.job.out = tide_tensor_data(target);
     j.job.bias = biases;
     j.job.bias_step = j.target_channels;

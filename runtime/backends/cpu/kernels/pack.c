@@ -1,11 +1,16 @@
 /* Rearranging a right operand so that the tile reads it from front to back. */
 #include "backends/cpu/kernels/tile.h"
 
-static void copy_rows(real *panels, int64_t panel_step, int64_t pitch, tide_matrix m)
+TIDE_INLINE int64_t place_of(const int64_t *places, int64_t k)
+{
+    return places ? places[k] : k;
+}
+
+static void copy_rows(real *panels, int64_t panel_step, int64_t pitch, const int64_t *places, tide_matrix m)
 {
     for (int64_t k = 0; k < m.depth; k++) {
         const real *source = m.data + m.offsets[k];
-        real *target = panels + k * pitch;
+        real *target = panels + place_of(places, k) * pitch;
         int64_t rest = m.columns;
         for (; rest >= PANEL; rest -= PANEL, source += PANEL, target += panel_step)
             for (int j = 0; j < PANEL; j += LANES)
@@ -52,20 +57,13 @@ TIDE_INLINE void transpose_square(vec *square)
     }
 }
 
-/* Reads `rows` by `columns` elements, and writes `columns` rows of `lanes` elements, any past `rows`
- * being 0. None of the three is over LANES. */
-TIDE_INLINE void transpose(real *target, int64_t target_step, const real *source, int64_t source_step,
-                           int64_t rows, int64_t columns, int64_t lanes)
+/* The transpose of `rows` by `columns` elements, neither over LANES, in a square of zeros. */
+TIDE_INLINE void load_transposed(vec *square, const real *source, int64_t step, int64_t rows, int64_t columns)
 {
-    vec square[LANES];
     EVERY_LANE
-    for (int i = 0; i < LANES; i++, source += source_step)
+    for (int i = 0; i < LANES; i++, source = tide_opaque(source + step))
         square[i] = i < rows ? vec_load_first(source, columns) : (vec){0};
     transpose_square(square);
-    EVERY_LANE
-    for (int i = 0; i < LANES; i++, target += target_step)
-        if (i < columns)
-            vec_store_first(target, square[i], lanes);
 }
 
 /* How many of the matrix's rows from `k`, up to LANES, are neighbours in memory. */
@@ -80,33 +78,44 @@ static int64_t run_length(const tide_matrix *m, int64_t k)
     return length;
 }
 
+TIDE_INLINE void gather_run(real *panel, int64_t pitch, const int64_t *places, const tide_matrix *m,
+                            int64_t k, int64_t run, int64_t lanes)
+{
+    vec square[LANES];
+    load_transposed(square, m->data + m->offsets[k], m->column_step, lanes, run);
+    EVERY_LANE
+    for (int i = 0; i < LANES; i++)
+        if (i < run)
+            vec_store(panel + place_of(places, k + i) * pitch, square[i]);
+}
+
 /* Fills one vector of each row from the first `lanes` columns of `m`. */
-static void gather_vectors(real *panel, int64_t pitch, tide_matrix m, int64_t lanes)
+static void gather_vectors(real *panel, int64_t pitch, const int64_t *places, tide_matrix m, int64_t lanes)
 {
     for (int64_t k = 0, run; k < m.depth; k += run) {
-        const real *source = m.data + m.offsets[k];
-        real *target = panel + k * pitch;
         run = run_length(&m, k);
         if (run == LANES && lanes == LANES) {
-            transpose(target, pitch, source, m.column_step, LANES, LANES, LANES);
+            gather_run(panel, pitch, places, &m, k, LANES, LANES);
         } else if (run > 1) {
-            transpose(target, pitch, source, m.column_step, lanes, run, LANES);
+            gather_run(panel, pitch, places, &m, k, run, lanes);
         } else {
+            real *target = panel + place_of(places, k) * pitch;
             vec_store(target, (vec){0});
             for (int64_t j = 0; j < lanes; j++)
-                target[j] = source[j * m.column_step];
+                target[j] = m.data[m.offsets[k] + j * m.column_step];
         }
     }
 }
 
-void tide_pack_panels(real *panels, int64_t panel_step, int64_t pitch, tide_matrix source)
+void tide_pack_rows(real *panels, int64_t panel_step, int64_t pitch, const int64_t *places,
+                    tide_matrix source)
 {
     if (source.column_step == 1) {
-        copy_rows(panels, panel_step, pitch, source);
+        copy_rows(panels, panel_step, pitch, places, source);
         return;
     }
     for (int64_t j = 0; j < source.columns; j += LANES, source.data += LANES * source.column_step)
-        gather_vectors(panels + j / PANEL * panel_step + j % PANEL, pitch, source,
+        gather_vectors(panels + j / PANEL * panel_step + j % PANEL, pitch, places, source,
                        tide_min(LANES, source.columns - j));
 }
 
@@ -115,13 +124,13 @@ void tide_unpack_panel(real *data, tide_matrix layout, const real *panel, int64_
     for (int64_t j = 0; j < layout.columns; j += LANES) {
         const int64_t lanes = tide_min(LANES, layout.columns - j);
         for (int64_t k = 0, run; k < layout.depth; k += run) {
-            real *target = data + layout.offsets[k] + j * layout.column_step;
-            const real *source = panel + k * pitch + j;
             run = run_length(&layout, k);
-            if (run == LANES && lanes == LANES)
-                transpose(target, layout.column_step, source, pitch, LANES, LANES, LANES);
-            else
-                transpose(target, layout.column_step, source, pitch, run, lanes, run);
+            vec square[LANES];
+            load_transposed(square, panel + k * pitch + j, pitch, run, lanes);
+            EVERY_LANE
+            for (int i = 0; i < LANES; i++)
+                if (i < lanes)
+                    vec_store_first(data + layout.offsets[k] + (j + i) * layout.column_step, square[i], run);
         }
     }
 }

@@ -45,21 +45,6 @@ TIDE_INLINE real row_largest(const real *x, int64_t size)
     return largest;
 }
 
-/* By halves, which waits for far fewer additions than going lane by lane. */
-TIDE_INLINE real lane_sum(vec v)
-{
-    typedef real piece __attribute__((vector_size(16)));
-    piece parts[sizeof(vec) / sizeof(piece)];
-    memcpy(parts, &v, sizeof v);
-    for (size_t half = TIDE_COUNT_OF(parts) / 2; half > 0; half /= 2)
-        for (size_t i = 0; i < half; i++)
-            parts[i] += parts[half + i];
-    real total = 0;
-    for (size_t lane = 0; lane < sizeof(piece) / sizeof(real); lane++)
-        total += parts[0][lane];
-    return total;
-}
-
 /* Runs of a few hundred terms are summed in vectors and then joined in double, so that the error does
  * not grow with the row. */
 TIDE_INLINE real sum_terms(const real *x, const real *y, bool is_product, int64_t size)

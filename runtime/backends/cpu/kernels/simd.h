@@ -107,3 +107,18 @@ TIDE_INLINE vec vec_select(int_vec mask, vec if_set, vec if_clear)
 {
     return (vec)((mask & (int_vec)if_set) | (~mask & (int_vec)if_clear));
 }
+
+/* By halves, which waits for far fewer additions than going lane by lane. */
+TIDE_INLINE real lane_sum(vec v)
+{
+    typedef real piece __attribute__((vector_size(16)));
+    piece parts[sizeof(vec) / sizeof(piece)];
+    memcpy(parts, &v, sizeof v);
+    for (size_t half = TIDE_COUNT_OF(parts) / 2; half > 0; half /= 2)
+        for (size_t i = 0; i < half; i++)
+            parts[i] += parts[half + i];
+    real total = 0;
+    for (size_t lane = 0; lane < sizeof(piece) / sizeof(real); lane++)
+        total += parts[0][lane];
+    return total;
+}

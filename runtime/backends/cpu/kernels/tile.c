@@ -2,12 +2,10 @@
 
 #define UNROLLED _Pragma("GCC unroll 8")
 
-enum { LINE = 64 / sizeof(real) }; /* elements in a cache line */
-
 /* Constant wherever a tile is inlined, so that its loops unroll and its sums stay in registers. */
 typedef struct tile_shape {
     int rows, vectors;
-    bool is_lanewise;
+    tide_lanes lanes;
 } tile_shape;
 
 TIDE_INLINE void store_sums(vec sums[][TILE_VECTORS], tile_shape shape, real *out, const int64_t *out_rows,
@@ -27,6 +25,18 @@ TIDE_INLINE void store_sums(vec sums[][TILE_VECTORS], tile_shape shape, real *ou
     }
 }
 
+TIDE_INLINE void store_totals(vec sums[][TILE_VECTORS], tile_shape shape, const tide_block *b, int64_t row,
+                              int64_t column)
+{
+    UNROLLED
+    for (int i = 0; i < shape.rows; i++) {
+        real *out = b->out + b->out_rows[row + i] + column;
+        UNROLLED
+        for (int v = 0; v < shape.vectors; v++)
+            out[v] = lane_sum(sums[i][v]) + (b->accumulates ? out[v] : b->bias ? b->bias[column + v] : 0);
+    }
+}
+
 /* Only `last_lanes` of the last vector are columns of the block. */
 TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real *const *left, int64_t row,
                                int64_t column, int64_t last_lanes)
@@ -37,8 +47,9 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
         UNROLLED
         for (int v = 0; v < shape.vectors; v++)
             sums[i][v] = (vec){0};
+        const int width = shape.lanes == TIDE_LANES_DEPTH ? 0 : shape.vectors * LANES;
         UNROLLED
-        for (int j = 0; j < shape.vectors * LANES; j += LINE)
+        for (int j = 0; j < width; j += LINE)
             __builtin_prefetch(b->out + b->out_rows[row + i] + column + j, 1);
     }
 
@@ -55,14 +66,18 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
         UNROLLED
         for (int i = 0; i < shape.rows; i++) {
             const real *at = left[i] + offset;
-            vec x = shape.is_lanewise ? vec_load_first(at + column, last_lanes) : vec_splat(*at);
+            vec x = shape.lanes == TIDE_LANES_COLUMNS ? vec_splat(*at)
+                    : shape.lanes == TIDE_LANES_APART ? vec_load_first(at + column, last_lanes)
+                                                      : vec_load(at);
             UNROLLED
             for (int v = 0; v < shape.vectors; v++)
                 sums[i][v] += x * right[v];
         }
     }
 
-    if (b->accumulates)
+    if (shape.lanes == TIDE_LANES_DEPTH)
+        store_totals(sums, shape, b, row, column / LANES);
+    else if (b->accumulates)
         store_sums(sums, shape, b->out + column, b->out_rows + row, NULL, true, last_lanes);
     else if (b->bias)
         store_sums(sums, shape, b->out + column, b->out_rows + row, b->bias + column, false, last_lanes);
@@ -70,14 +85,14 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
         store_sums(sums, shape, b->out + column, b->out_rows + row, NULL, false, last_lanes);
 }
 
-TIDE_INLINE void multiply_strip(int rows, bool is_lanewise, const tide_block *b, int64_t row)
+TIDE_INLINE void multiply_strip(int rows, tide_lanes lanes, const tide_block *b, int64_t row)
 {
     const real *left[TILE_ROWS];
     UNROLLED
     for (int i = 0; i < rows; i++)
         left[i] = tide_opaque(b->left + b->left_rows[row + i]);
 
-    const tile_shape widest = {rows, is_lanewise ? 1 : TILE_VECTORS, is_lanewise};
+    const tile_shape widest = {rows, lanes == TIDE_LANES_APART ? 1 : TILE_VECTORS, lanes};
     int64_t column = 0;
     for (; column + widest.vectors * LANES <= b->columns; column += widest.vectors * LANES)
         multiply_tile(widest, b, left, row, column, LANES);
@@ -87,17 +102,19 @@ TIDE_INLINE void multiply_strip(int rows, bool is_lanewise, const tide_block *b,
     for (int vectors = 1; vectors <= widest.vectors; vectors++) {
         int64_t last_lanes = rest - (vectors - 1) * LANES;
         if (last_lanes > 0 && last_lanes <= LANES)
-            multiply_tile((tile_shape){rows, vectors, is_lanewise}, b, left, row, column, last_lanes);
+            multiply_tile((tile_shape){rows, vectors, lanes}, b, left, row, column, last_lanes);
     }
 }
 
 #define STRIP(rows) \
     static void strip_of_##rows(const tide_block *b, int64_t row) \
     { \
-        if (b->is_lanewise) \
-            multiply_strip(rows, true, b, row); \
+        if (b->lanes == TIDE_LANES_COLUMNS) \
+            multiply_strip(rows, TIDE_LANES_COLUMNS, b, row); \
+        else if (b->lanes == TIDE_LANES_APART) \
+            multiply_strip(rows, TIDE_LANES_APART, b, row); \
         else \
-            multiply_strip(rows, false, b, row); \
+            multiply_strip(rows, TIDE_LANES_DEPTH, b, row); \
     }
 
 STRIP(1)
@@ -155,7 +172,7 @@ static void multiply_gathered(const tide_block *block)
  * would be fetched again for every panel. */
 static bool gains_by_gathering(const tide_block *b)
 {
-    return !b->is_lanewise && b->depth > 1 && b->columns >= 4 * PANEL &&
+    return b->lanes == TIDE_LANES_COLUMNS && b->depth > 1 && b->columns >= 4 * PANEL &&
            b->left_depth[1] - b->left_depth[0] >= LINE;
 }
 

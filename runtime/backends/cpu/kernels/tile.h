@@ -4,7 +4,7 @@
 #include "backends/cpu/kernels/simd.h"
 
 #define tide_multiply_block PER_BUILD(tide_multiply_block)
-#define tide_pack_panels PER_BUILD(tide_pack_panels)
+#define tide_pack_rows PER_BUILD(tide_pack_rows)
 #define tide_unpack_panel PER_BUILD(tide_unpack_panel)
 
 /* The sums take three quarters of the registers: 6x16 floats with AVX2, 6x64 with AVX-512. The
@@ -13,6 +13,18 @@ enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, PANEL = TILE_VECTORS 
 
 /* The most depth that a block has. A strip of it and a panel then share the first-level cache. */
 enum { BLOCK_DEPTH = 256 };
+
+enum { LINE = 64 / sizeof(real) }; /* elements in a cache line */
+
+/* What the lanes of the tile's vectors are. */
+typedef enum tide_lanes {
+    TIDE_LANES_COLUMNS,
+    /* Columns, each with a left operand of its own, j elements further on. */
+    TIDE_LANES_APART,
+    /* For results too narrow to fill a vector: each k stands for LANES neighbours in `left`, and each vector
+     * of columns is added up into one column of `out`. */
+    TIDE_LANES_DEPTH,
+} tide_lanes;
 
 /* A piece of a contraction that fits in the caches. Tables say where the elements are:
  *
@@ -28,7 +40,7 @@ typedef struct tide_block {
     int64_t panel_step;
     const real *bias; /* added to each row; may be NULL */
     bool accumulates; /* adds to what `out` holds, in place of the bias */
-    bool is_lanewise; /* each column has a left operand of its own, j elements further on */
+    tide_lanes lanes;
 } tide_block;
 
 void tide_multiply_block(const tide_block *block);
@@ -62,8 +74,15 @@ typedef struct tide_matrix {
     int64_t depth, columns, column_step;
 } tide_matrix;
 
-/* Copies `source` into panels, and fills the last vector of each row with zeros. */
-void tide_pack_panels(real *panels, int64_t panel_step, int64_t pitch, tide_matrix source);
+/* Copies `source` into panels, and fills the last vector of each row with zeros. Row k becomes row places[k],
+ * unless `places` is NULL. */
+void tide_pack_rows(real *panels, int64_t panel_step, int64_t pitch, const int64_t *places,
+                    tide_matrix source);
+
+static inline void tide_pack_panels(real *panels, int64_t panel_step, int64_t pitch, tide_matrix source)
+{
+    tide_pack_rows(panels, panel_step, pitch, NULL, source);
+}
 
 /* Copies one panel back into a matrix that is laid out like `layout`, but starts at `data`. */
 void tide_unpack_panel(real *data, tide_matrix layout, const real *panel, int64_t pitch);

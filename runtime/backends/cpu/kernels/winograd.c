@@ -71,27 +71,42 @@ static void list_multiples(int64_t *offsets, int64_t count, int64_t step)
         offsets[i] = i * step;
 }
 
+/* Memory that will be read next: `count` runs of `length` elements. */
+typedef struct upcoming {
+    const real *first;
+    int64_t count, step, length;
+} upcoming;
+
 /* At each point, `out` gets or gains the product of `left`, or its transpose, and the panel `right`. */
-static void multiply_points(tide_points out, tide_points left, tide_points right, tide_extents size,
-                            bool transposes_left, bool accumulates)
+typedef struct product {
+    tide_points out, left, right;
+    int64_t rows, depth, columns;
+    bool transposes_left, accumulates;
+    upcoming next; /* fetched meanwhile */
+} product;
+
+static void multiply_points(product p)
 {
     int64_t left_rows[LONGEST], out_rows[LONGEST], left_depth[LONGEST], right_depth[LONGEST];
-    list_multiples(left_rows, size.rows, transposes_left ? 1 : left.pitch);
-    list_multiples(left_depth, size.depth, transposes_left ? left.pitch : 1);
-    list_multiples(out_rows, size.rows, out.pitch);
-    list_multiples(right_depth, size.depth, right.pitch);
-    tide_block block = {.rows = size.rows,
-                        .depth = size.depth,
-                        .columns = tide_panel_pitch(size.columns),
+    list_multiples(left_rows, p.rows, p.transposes_left ? 1 : p.left.pitch);
+    list_multiples(left_depth, p.depth, p.transposes_left ? p.left.pitch : 1);
+    list_multiples(out_rows, p.rows, p.out.pitch);
+    list_multiples(right_depth, p.depth, p.right.pitch);
+    tide_block block = {.rows = p.rows,
+                        .depth = p.depth,
+                        .columns = tide_panel_pitch(p.columns),
                         .left_rows = left_rows,
                         .out_rows = out_rows,
                         .left_depth = left_depth,
                         .right_depth = right_depth,
-                        .accumulates = accumulates};
-    for (int64_t point = 0; point < size.batch; point++) {
-        block.left = left.data + point * left.step;
-        block.right = right.data + point * right.step;
-        block.out = out.data + point * out.step;
+                        .accumulates = p.accumulates};
+    for (int64_t point = 0; point < POINTS; point++) {
+        for (int64_t run = point; run < p.next.count; run += POINTS)
+            for (int64_t at = 0; at < p.next.length; at += LINE)
+                __builtin_prefetch(p.next.first + run * p.next.step + at, 0, 2);
+        block.left = p.left.data + point * p.left.step;
+        block.right = p.right.data + point * p.right.step;
+        block.out = p.out.data + point * p.out.step;
         tide_multiply_block(&block);
     }
 }
@@ -160,21 +175,40 @@ static void spread_shared_kernels(void *context, int64_t begin, int64_t end, int
     }
 }
 
+/* Where a row-major weight of one plane has these kernels. With few tiles, waiting for them takes longer than
+ * multiplying does. */
+static upcoming memory_of_kernels(const tide_winograd *w, tide_range depth, tide_range channels)
+{
+    if (depth.count <= 0 || w->depth != w->source.channels ||
+        tide_min(w->source_step, w->target_step) != TAPS)
+        return (upcoming){0};
+    const real *first = w->weight + depth.first * w->source_step + channels.first * w->target_step;
+    return w->source_step == TAPS ? (upcoming){first, channels.count, w->target_step, depth.count * TAPS}
+                                  : (upcoming){first, depth.count, w->source_step, channels.count * TAPS};
+}
+
 /* One panel of the target's channels, for tiles whose patches are spread. */
 static void convolve_block(convolving *job, tide_range tiles, tide_range channels, int worker)
 {
-    const tide_points patches = copy_of(job->patches, worker), products = copy_of(job->products, worker);
-    for (int64_t done = 0; done < job->w->depth; done += job->block_depth) {
-        const tide_range depth = piece_of((tide_range){0, job->w->depth}, done, job->block_depth);
-        tide_points kernels;
+    const tide_points products = copy_of(job->products, worker);
+    const tide_range all_depth = {0, job->w->depth};
+    for (int64_t done = 0; done < all_depth.count; done += job->block_depth) {
+        const tide_range depth = piece_of(all_depth, done, job->block_depth);
+        product p = {.out = products,
+                     .left = from_cell(copy_of(job->patches, worker), 0, done),
+                     .rows = tiles.count,
+                     .depth = depth.count,
+                     .columns = channels.count,
+                     .accumulates = done > 0};
         if (job->shares_kernels) {
-            kernels = from_cell(copy_of(job->kernels, channels.first / PANEL), done, 0);
+            p.right = from_cell(copy_of(job->kernels, channels.first / PANEL), done, 0);
         } else {
-            kernels = copy_of(job->kernels, worker);
-            tide_spread_kernels(kernels, job->w, depth, channels);
+            p.right = copy_of(job->kernels, worker);
+            tide_spread_kernels(p.right, job->w, depth, channels);
+            p.next = memory_of_kernels(job->w, piece_of(all_depth, done + depth.count, job->block_depth),
+                                       channels);
         }
-        multiply_points(products, from_cell(patches, 0, done), kernels,
-                        (tide_extents){POINTS, tiles.count, depth.count, channels.count}, false, done > 0);
+        multiply_points(p);
     }
     if (!tide_collect_tiles(job->w, products, tiles, channels, job->bias))
         job->is_finite = false;
@@ -248,8 +282,14 @@ static void derive_block(deriving *job, const tide_winograd *w, tide_range all_t
         for (int64_t panel = 0; panel * PANEL < all_channels.count; panel++) {
             const tide_range channels = piece_of(all_channels, panel * PANEL, PANEL);
             tide_spread_tiles(outputs, w, tiles, channels);
-            multiply_points(copy_of(sums, panel), patches, outputs,
-                            (tide_extents){POINTS, depth.count, tiles.count, channels.count}, true, done > 0);
+            multiply_points((product){.out = copy_of(sums, panel),
+                                      .left = patches,
+                                      .right = outputs,
+                                      .rows = depth.count,
+                                      .depth = tiles.count,
+                                      .columns = channels.count,
+                                      .transposes_left = true,
+                                      .accumulates = done > 0});
             bool is_complete = done + tiles.count == all_tiles.count;
             if (is_complete && !tide_collect_kernels(w, copy_of(sums, panel), depth, channels))
                 job->is_finite = false;

@@ -25,8 +25,7 @@ typedef struct tide_points {
  * compete for one set of the cache. */
 static inline tide_points tide_points_for(int64_t rows, int64_t pitch)
 {
-    const int64_t line = 64 / sizeof(real);
-    return (tide_points){NULL, pitch, ((tide_ceil_div(rows * pitch, line) + 1) | 1) * line};
+    return (tide_points){NULL, pitch, ((tide_ceil_div(rows * pitch, LINE) + 1) | 1) * LINE};
 }
 
 /* The source's patches: a row for each of `tiles`, a column for each of `depth`. */
