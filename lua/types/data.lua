@@ -5,7 +5,7 @@
 local core = {}
 
 ---@param path string
----@return fun(): table? file a userdata that can be called for the next record, and closed
+---@return any file a userdata that can be called for the next record, and closed
 function core.open_records(path) end
 
 ---@param folder string

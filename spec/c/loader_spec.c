@@ -45,7 +45,8 @@ static int remove_records(void **state)
 static bool counts_from(tide_tensor *ids, int64_t first)
 {
     int64_t values[BATCH];
-    bool is_right = tide_tensor_numel(ids) == BATCH && tide_tensor_to_host(values, ids, TIDE_INT64) == TIDE_OK;
+    bool is_right =
+        tide_tensor_numel(ids) == BATCH && tide_tensor_to_host(values, ids, TIDE_INT64) == TIDE_OK;
     for (int i = 0; is_right && i < BATCH; i++)
         is_right = values[i] == first + i;
     return is_right;

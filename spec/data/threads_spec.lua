@@ -84,7 +84,8 @@ describe("data sets that are read on threads:", function()
       put("Zebra/b.JPG", flat[1])
       put("Zebra/a photo.jpeg", flat[2])
       put("crème brûlée/2023/été.png", flat[3])
-      for path in ("Zebra/.DS_Store Zebra/._b.JPG Zebra/Thumbs.db .git/a.png __MACOSX/a.png README.txt"):gmatch("%S+") do
+      local clutter = "Zebra/.DS_Store Zebra/._b.JPG Zebra/Thumbs.db .git/a.png __MACOSX/a.png README.txt"
+      for path in clutter:gmatch("%S+") do
         put(path, "junk")
       end
       lfs.mkdir(dir .. "/empty")
@@ -164,7 +165,8 @@ describe("data sets that are read on threads:", function()
 
     it("names a damaged image's record, or skips it, as a reader does", function()
       write_records({ { image = flat[1], label = 1 }, { image = "junk", label = 2 }, { image = flat[3], label = 3 } })
-      local place = ("%s/part-0: record 2 at byte offset %d"):format(dir, 8 + ("<i8"):unpack(files.read(dir .. "/part-0")))
+      local place = ("%s/part-0: record 2 at byte offset %d"):format(dir,
+        8 + ("<i8"):unpack(files.read(dir .. "/part-0")))
       checks.fails(function() levels_and_labels(data.DataLoader(data.RecordDataset(dir), 3)) end, place)
       checks.fails(function() nn.OFRecordReader(dir, { batch_size = 2, check_image = "image" })() end, place)
 

@@ -94,12 +94,13 @@ return function(path)
   local file, problem = io.open(path, "rb")
   errors.check(file, "cannot read %s", problem)
   local inflate = path:lower():find("%.gz$") and zlib.inflate() or nil
-  local idx = setmetatable({ path = path, file = file, inflate = inflate, is_whole = not inflate, pending = "", at = 1 }, Idx)
+  local idx = setmetatable({ path = path, file = file, pending = "", at = 1 }, Idx)
+  idx.inflate, idx.is_whole = inflate, not inflate
 
-  local magic = idx:read(4)
-  local rank = magic:byte(4) or 0
-  idx.type = magic:find("^\0\0") and TYPES[magic:byte(3)]
-  errors.check(idx.type and rank > 0, "%s is not an IDX file\n  a gzipped one must end in .gz, and a table in .csv, .tsv or .txt", path)
+  local code, rank = idx:read(4):match("^\0\0(.)([^\0])")
+  errors.check(code and TYPES[code:byte()],
+    "%s is not an IDX file\n  a gzipped one must end in .gz, and a table in .csv, .tsv or .txt", path)
+  idx.type, rank = TYPES[code:byte()], rank:byte()
   local sizes = idx:read(4 * rank)
   errors.check(#sizes == 4 * rank, "%s is cut off inside its header", path)
   idx.length, idx.shape, idx.row_bytes = (">I4"):unpack(sizes), {}, idx.type[1]:packsize()

@@ -38,9 +38,9 @@ function OFRecordReader:init(...)
   options.check_ranks("OFRecordReader", args)
   local seed = args.random_seed ~= -1 and args.random_seed or options.shared_seed(args)
   self.ofrecord_dir, self.batch_size = args.ofrecord_dir, args.batch_size
-  self.handle = core.open_reader(args.ofrecord_dir, args.part_name_prefix, args.data_part_num or 0, options.digits(args),
-    args.batch_size, args.random_shuffle and args.shuffle_buffer_size or 0, args.shuffle_after_epoch,
-    seed, args.rank, args.world_size, options.skips("OFRecordReader", args), args.check_image)
+  self.handle = core.open_reader(args.ofrecord_dir, args.part_name_prefix, args.data_part_num or 0,
+    options.digits(args), args.batch_size, args.random_shuffle and args.shuffle_buffer_size or 0,
+    args.shuffle_after_epoch, seed, args.rank, args.world_size, options.skips("OFRecordReader", args), args.check_image)
 end
 
 ---@return userdata batch for a decoder

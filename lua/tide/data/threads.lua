@@ -19,7 +19,7 @@ local core = require("tide.core")
 local function finished(column, finish)
   local items = {}
   for i = 1, #column do
-    items[i] = finish(column[i])
+    items[i] = finish(column[i] --[[@as tide.Tensor]])
   end
   return items
 end

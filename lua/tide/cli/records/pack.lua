@@ -16,6 +16,9 @@ local RECORDS_PER_PART, MOST_PARTS = 5000, 256
 ---@return integer
 ---@return tide.cli.Fill
 local function from_images(args)
+  local source, parent = lfs.attributes(args.source), lfs.attributes(args.dir:gsub("[^/]*/*$", "", 1) .. ".")
+  errors.check(not (parent and parent.dev == source.dev and parent.ino == source.ino),
+    "%s would become one of the classes in %s\n  hint: choose a folder outside it", args.dir, args.source)
   local folder = tide.data.ImageFolder(args.source, { on_error = args.skip_damaged and "skip" or "raise" })
   local order = tide.randperm(#folder, { generator = tide.Generator():manual_seed(args.seed or 1) }):tolist()
   local labels, root_length = folder.targets:tolist(), #args.source:gsub("/+$", "")

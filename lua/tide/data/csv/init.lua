@@ -16,7 +16,7 @@ local BLOCK = 1 << 16
 ---@field sheet tide.csv.Sheet
 ---@field layout tide.csv.Layout
 ---@field args table<string, any>
----@field decimal string
+---@field decimal string? found when a cell first needs it
 
 ---@param layout tide.csv.Layout
 ---@param column integer
@@ -29,11 +29,23 @@ end
 
 ---@param reading tide.csv.Reading
 ---@param cell string
+---@return number?
+local function number_in(reading, cell)
+  if cell:find(reading.decimal == "." and "^%-?%d+%.?%d*$" or "^%-?%d+$") then
+    return tonumber(cell)
+  elseif not reading.decimal and cell:find("[.,]") then
+    reading.decimal = numbers.find_decimal_mark(reading.sheet, reading.layout)
+  end
+  return numbers.read(cell, reading.decimal or ".")
+end
+
+---@param reading tide.csv.Reading
+---@param cell string
 ---@param column integer
 ---@param at integer
 ---@return number
 local function read_number(reading, cell, column, at)
-  local value = numbers.read(cell, reading.decimal) or numbers.is_missing(cell) and reading.args.missing
+  local value = number_in(reading, cell) or numbers.is_missing(cell) and reading.args.missing
   if value then
     return value
   end
@@ -57,7 +69,7 @@ local function read_class(reading, cell, at)
     reading.sheet:fail(at, "column %s: the label is missing%s", name_of(reading.layout, reading.layout.label),
       cell == "" and "" or ('\n  hint: if "%s" is a class, list it in `classes`'):format(cell))
   end
-  local number = numbers.is_number(cell) and numbers.read(cell, reading.decimal)
+  local number = numbers.is_number(cell) and number_in(reading, cell)
   return number and (math.tointeger(number) or number) or cell
 end
 
@@ -68,7 +80,7 @@ local function check_width(reading, cells, at)
   local names = reading.layout.names
   for column = #names + 1, #cells do
     if cells[column] ~= "" then
-      reading.sheet:fail(at, 'the row has %d cells, but the table has %d columns\n  a cell that holds "%s" needs quotes',
+      reading.sheet:fail(at, 'the row has %d cells, but the table has %d columns\n  a cell with "%s" needs quotes',
         #cells, #names, reading.sheet.delimiter)
     end
   end
@@ -106,8 +118,8 @@ local function number_classes(reading, first_at)
       reading.sheet:fail(first_at[class], 'the label "%s" is not among the classes', class)
     elseif by_letters[letters] and not reading.args.classes then
       reading.sheet:fail(math.max(first_at[class], first_at[by_letters[letters]]),
-        'the labels "%s" and "%s" differ only in case, spaces or a full stop\n  hint: if they are two classes, list them in `classes`',
-        by_letters[letters], class)
+        'the labels "%s" and "%s" differ only in case, spaces or a full stop\n'
+        .. "  hint: if they are two classes, list them in `classes`", by_letters[letters], class)
     end
     by_letters[letters] = class
   end
@@ -201,8 +213,7 @@ return function(...)
   errors.check((args.skip_footer or 0) >= 0, "CSVDataset: skip_footer must not be negative")
   local sheet = open_sheet(args.path, args.encoding, args.delimiter)
   local layout = find_layout(sheet, args)
-  local reading = { sheet = sheet, layout = layout, args = args }
-  reading.decimal = args.decimal or numbers.find_decimal_mark(sheet, layout)
+  local reading = { sheet = sheet, layout = layout, args = args, decimal = args.decimal }
 
   local values, labels, first_at = read_rows(reading)
   local width, classes, class_to_idx = #layout.features, nil, nil

@@ -78,7 +78,7 @@ local function find_header(rows, known)
       end
     end
   end
-  return first_full
+  return first_full or rows[1]
 end
 
 ---@param sheet tide.csv.Sheet

@@ -25,8 +25,9 @@ local function row_pattern(delimiter)
   local blank = S(" \t") + "\u{A0}" - delimiter
   local blanks = blank ^ 0
   local quoted = '"' * blanks * lpeg.Cs((blanks * (P('""') / '"' + (1 - blank - '"')) ^ 1) ^ 0) * blanks * '"'
-  local plain = -P('"') * lpeg.C((blanks * (1 - blank - delimiter - NEWLINE) ^ 1) ^ 0)
-  local cell = blanks * (quoted + plain) * blanks
+  local plain = -P('"') * lpeg.C((blanks * (1 - blank - delimiter - NEWLINE)) ^ 0)
+  local usual = lpeg.C((lpeg.R("#~") - delimiter) ^ 1) * #(delimiter + NEWLINE) -- a plain one, found faster
+  local cell = usual + blanks * (quoted + plain) * blanks
   return lpeg.Ct(cell * (delimiter * cell) ^ 0) * (NEWLINE + -1) * lpeg.Cp()
 end
 
@@ -56,8 +57,8 @@ function Sheet:rows(at)
   local pattern, next_at = row_pattern(self.delimiter), at or self.start
   return function()
     while next_at <= #self.text do
-      local start, cells = next_at, nil
-      cells, next_at = pattern:match(self.text, start)
+      local start, cells, after = next_at, pattern:match(self.text, next_at)
+      next_at = after
       if not cells then
         self:fail(start, 'a quoted cell does not end where its quote does\n  within quotes, write " as ""')
       elseif cells[1] ~= "" or Sheet.count_filled(cells) > 0 then
