@@ -29,7 +29,7 @@ local reader_args = signature("OFRecordReader", {
   { "check_image", "string", optional = true },
 })
 
----@param ... any ofrecord_dir, and the options in docs/data.md
+---@param ... any ofrecord_dir, and the options in docs/records.md
 function OFRecordReader:init(...)
   local args = reader_args(...)
   for _, name in ipairs({ "data_part_num", "shuffle_buffer_size" }) do
@@ -62,22 +62,24 @@ end
 
 ---@param state table<string, any>
 ---@param prefix string
----@param _ table metadata
+---@param metadata table
 ---@param strict boolean
 ---@param missing string[]
 ---@param unexpected string[]
 ---@param problems string[]
-function OFRecordReader:_load_from_state_dict(state, prefix, _, strict, missing, unexpected, problems)
+---@return function undo
+function OFRecordReader:_load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, problems)
   local key = prefix .. "position"
-  local position = state[key]
+  local position, before = state[key], core.save_reader(self.handle)
   state[key] = nil
-  Module._load_from_state_dict(self, state, prefix, {}, strict, missing, unexpected, problems)
+  Module._load_from_state_dict(self, state, prefix, metadata, strict, missing, unexpected, problems)
   if position == nil then
     table.insert(missing, key)
   else
     local problem = core.restore_reader(self.handle, position)
     problems[#problems + 1] = problem and ('"%s": %s'):format(key, problem)
   end
+  return function() core.restore_reader(self.handle, before) end
 end
 
 ---The number of records in an epoch, for all ranks together, found by going through the parts without parsing them.
@@ -131,7 +133,7 @@ local raw_args = signature("OFRecordRawDecoder", {
   { "auto_zero_padding", "boolean", default = false },
 })
 
----@param ... any blob_name, shape and dtype, and the options in docs/data.md
+---@param ... any blob_name, shape and dtype, and the options in docs/records.md
 function OFRecordRawDecoder:init(...)
   local args = raw_args(...)
   local truncates = args.truncate or args.auto_zero_padding

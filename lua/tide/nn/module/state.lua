@@ -149,6 +149,7 @@ end
 ---@param missing string[]
 ---@param unexpected string[]
 ---@param problems string[]
+---@return function? undo from an override that changes more than tensors; it is called if the load fails
 function Module:_load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, problems)
   local copies = {}
   local report = { missing = strict and missing or {}, unexpected = strict and unexpected or {}, problems = problems }
@@ -170,6 +171,7 @@ end
 ---@field copies tide.nn.Copy[]
 ---@field assigns boolean
 ---@field backups tide.nn.Backup[]
+---@field undos function[] which overrides returned, to put back what is not a tensor
 local Load = {}
 Load.__index = Load
 
@@ -183,11 +185,14 @@ function Load:__close()
       backup.data:copy_(backup.values)
     end
   end
+  for i = #self.undos, 1, -1 do
+    self.undos[i]()
+  end
 end
 
 function Load:commit()
   run_copies(self.copies)
-  self.backups = {}
+  self.backups, self.undos = {}, {}
 end
 
 ---@param module tide.nn.Module
@@ -228,7 +233,9 @@ function Load:visit(module, state, prefix)
     entry.hook(module, state, prefix, metadata, true, self.missing, self.unexpected, self.problems)
   end
   if is_overridden then
-    module:_load_from_state_dict(state, prefix, metadata, true, self.missing, self.unexpected, self.problems)
+    local undo =
+      module:_load_from_state_dict(state, prefix, metadata, true, self.missing, self.unexpected, self.problems)
+    self.undos[#self.undos + 1] = type(undo) == "function" and undo or nil
   else
     plan_copies(self.copies, self, module, state, prefix, self.assigns)
   end
@@ -275,7 +282,7 @@ local load_args = signature("load_state_dict", {
 function Module:load_state_dict(...)
   local args, state = load_args(...), {}
   local load <close> = setmetatable({
-    missing = {}, unexpected = {}, problems = {}, copies = {}, backups = {}, assigns = args.assign,
+    missing = {}, unexpected = {}, problems = {}, copies = {}, backups = {}, undos = {}, assigns = args.assign,
   }, Load)
   for key, value in pairs(args.state_dict) do
     state[tostring(key)] = value
