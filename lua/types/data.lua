@@ -1,4 +1,4 @@
----@meta
+---@meta _
 -- What the bindings of records, loaders and text give lua/tide/data.
 
 ---@class tide.core

@@ -70,6 +70,20 @@ describe("DataLoader", function()
     assert.same(tide.arange(1, 21):tolist(), sorted(first[2]))
   end)
 
+  it("follows a sampler, whose draws come from the seed too", function()
+    assert.same({ { 3, 3 }, { 1 } }, epoch(data.DataLoader(ids(4), 2, false, { 3, 3, 1 })))
+    local function weighted()
+      return data.DataLoader(ids(3),
+        { batch_size = 400, seed = 1, sampler = data.WeightedRandomSampler({ 3, 0, 1 }, 400) })
+    end
+    local loader = weighted()
+    local first = epoch(loader)
+    checks.near({ 300, 0, 100 }, tide.tensor(first[1]):bincount(), 35)
+    assert.same({ 1, first }, { #loader, epoch(weighted()) })
+    assert.are_not.same(first, epoch(loader))
+    checks.fails(function() epoch(data.DataLoader(ids(2), { sampler = { 1, 0 } })) end, "item 2 is 0", "1..2")
+  end)
+
   it("starts a new epoch after a break, or the one that it is told", function()
     local loader = data.DataLoader(ids(9), { batch_size = 3, shuffle = true })
     epoch(loader, 1)

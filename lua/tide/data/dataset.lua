@@ -82,6 +82,23 @@ function dataset.length(owner, source)
   return count --[[@as integer]]
 end
 
+---A new array of the positions in a list or a tensor, counted from the start.
+---@param what string starts the message
+---@param given any
+---@param length integer of the data set
+---@return integer[]
+function dataset.positions(what, given, length)
+  local positions = {}
+  for i, value in ipairs(core.is_tensor(given) and given:reshape(-1):tolist() or given) do
+    local index = math.type(value) and math.tointeger(value)
+    if not index or index == 0 or index > length or index < -length then
+      errors.raise("%s: item %d is %s, but the data set's positions are 1..%d", what, i, errors.describe(value), length)
+    end
+    positions[i] = index < 0 and length + 1 + index or index
+  end
+  return positions
+end
+
 ---A random key from tide's generator, or from another.
 ---@param generator? tide.Generator
 ---@return integer

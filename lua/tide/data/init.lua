@@ -1,11 +1,13 @@
 ---Data sets, the loader that batches them, and OFRecord files.
 local core = require("tide.core")
+local samplers = require("tide.data.samplers")
 local signature = require("tide.signature")
 local subset = require("tide.data.subset")
 
 ---@class tide.data
 local data = {
   DataLoader = require("tide.data.loader"),
+  WeightedRandomSampler = samplers.WeightedRandomSampler,
   default_collate = require("tide.data.collate"),
 
   TensorDataset = require("tide.data.tensors"),

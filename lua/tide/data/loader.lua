@@ -5,6 +5,7 @@ local core = require("tide.core")
 local dataset = require("tide.data.dataset")
 local errors = require("tide.errors")
 local options = require("tide.data.options")
+local samplers = require("tide.data.samplers")
 local signature = require("tide.signature")
 
 local STATE_VERSION = 1
@@ -57,9 +58,16 @@ end
 
 -- One pass through an epoch ---------------------------------------------------------------------------------------
 
+---How many samples an epoch has for all ranks together.
+---@param loader tide.data.DataLoader
+---@return integer
+local function epoch_length(loader)
+  return dataset.length("DataLoader", loader.options.sampler or loader.dataset)
+end
+
 ---The ranks take samples in turn. With `drop_last` each gets the same number of full batches.
 ---@param args table<string, any>
----@param length integer of the data set
+---@param length integer of the epoch
 ---@return integer samples
 ---@return integer batches
 local function share_of(args, length)
@@ -89,14 +97,13 @@ Pass.__index = Pass
 ---@param loader tide.data.DataLoader
 ---@return tide.data.Pass
 local function start_pass(loader)
-  local args, length = loader.options, dataset.length("DataLoader", loader.dataset)
+  local args, length = loader.options, epoch_length(loader)
   local epoch_seed = derive(seed_of(loader), loader.epoch)
   local pass = { loader = loader, mark = {}, seed = derive(epoch_seed, args.rank + 1), taken = loader.taken }
   pass.samples, pass.batches = share_of(args, length)
-  if args.shuffle then
-    local _ <close> = reseed(epoch_seed)
-    pass.order = core.functions.randperm(length)
-  end
+  local _ <close> = reseed(epoch_seed)
+  pass.order = args.sampler and samplers.draw(args.sampler, #loader.dataset)
+    or args.shuffle and core.functions.randperm(length) or nil
   loader.owner = pass.mark
   return setmetatable(pass, Pass)
 end
@@ -226,7 +233,7 @@ end
 ---The number of batches that this rank gets in an epoch.
 ---@return integer
 function DataLoader:__len()
-  return (select(2, share_of(self.options, dataset.length("DataLoader", self.dataset))))
+  return (select(2, share_of(self.options, epoch_length(self))))
 end
 
 ---@return string
@@ -248,7 +255,7 @@ local SETTINGS = { "version", "length", "batch_size", "shuffle", "drop_last", "w
 local function settings_of(loader)
   local args = loader.options
   return {
-    version = STATE_VERSION, length = #loader.dataset, batch_size = args.batch_size, shuffle = args.shuffle,
+    version = STATE_VERSION, length = epoch_length(loader), batch_size = args.batch_size, shuffle = args.shuffle,
     drop_last = args.drop_last, world_size = args.world_size,
   }
 end
@@ -276,14 +283,15 @@ function DataLoader:load_state_dict(...)
   end
   for _, name in ipairs(SETTINGS) do
     errors.check(state[name] == own[name], "load_state_dict: %s was %s when the state was saved, but is %s now",
-      name == "length" and "the data set's length" or name, state[name], own[name])
+      name == "length" and "an epoch's length" or name, state[name], own[name])
   end
   self:set_epoch(state.epoch)
   self.seed, self.taken, self.skipped = state.seed, state.taken, state.skipped
 end
 
 local loader_args = signature("DataLoader", {
-  { "dataset", "any" }, { "batch_size", "integer", default = 1 }, { "shuffle", "boolean", default = false }, "*",
+  { "dataset", "any" }, { "batch_size", "integer", default = 1 }, { "shuffle", "boolean", default = false },
+  { "sampler", "any", optional = true }, "*",
   { "seed", "integer", optional = true }, { "generator", "any", optional = true },
   { "drop_last", "boolean", default = false }, { "collate_fn", "function", optional = true },
   { "num_workers", "integer", optional = true }, { "prefetch", "integer", default = 2 },
@@ -299,7 +307,7 @@ local function check_range(args, name, least, most)
     most, args[name])
 end
 
----@param ... any dataset, batch_size and shuffle, and the options in docs/data.md
+---@param ... any dataset, batch_size, shuffle and sampler, and the options in docs/data.md
 ---@return tide.data.DataLoader
 return function(...)
   local args = loader_args(...)
@@ -309,6 +317,9 @@ return function(...)
   check_range(args, "prefetch", 0, MOST_PREFETCH)
   options.check_ranks("DataLoader", args)
   dataset.length("DataLoader", args.dataset)
+  errors.check(not (args.shuffle and args.sampler), "DataLoader: a sampler decides the order, so shuffle must be false")
+  errors.check(args.sampler == nil or type(args.sampler) == "table" or type(args.sampler) == "userdata",
+    "DataLoader: sampler must be a list of positions, or have `#s` and `s()`, but is %s", errors.describe(args.sampler))
   return setmetatable({
     dataset = args.dataset, batch_size = args.batch_size, options = args, epoch = 1, taken = 0, skipped = 0,
     seed = args.seed or not args.generator and options.shared_seed(args) or nil,

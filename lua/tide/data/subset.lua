@@ -42,16 +42,8 @@ local subset_args = signature("Subset", { { "dataset", "any" }, { "indices", "li
 ---@param ... any dataset, indices
 ---@return tide.data.Subset
 function subset.Subset(...)
-  local args, indices = subset_args(...), {}
-  local length, given = dataset.length("Subset", args.dataset), args.indices
-  for i, value in ipairs(core.is_tensor(given) and given:reshape(-1):tolist() or given) do
-    local index = math.type(value) and math.tointeger(value)
-    if not index or index == 0 or index > length or index < -length then
-      errors.raise("Subset: item %d of indices is %s, but the data set's positions are 1..%d", i,
-        errors.describe(value), length)
-    end
-    indices[i] = index < 0 and length + 1 + index or index
-  end
+  local args = subset_args(...)
+  local indices = dataset.positions("Subset: indices", args.indices, dataset.length("Subset", args.dataset))
   return setmetatable({ dataset = args.dataset, indices = indices, length = #indices }, metatable)
 end
 

@@ -38,9 +38,8 @@ local function count_record(census, record)
 
   local labels, names = record.label or record["class/label"], record["label/name"] or record["class/text"] or {}
   if core.is_tensor(labels) and #labels == 1 and not labels:is_floating_point() then
-    local label = labels:item()
-    local class = census.classes[label] or
-    { label = label, name = core.is_tensor(names) and "" or names[1], records = 0 }
+    local label, name = labels:item(), core.is_tensor(names) and "" or names[1]
+    local class = census.classes[label] or { label = label, name = name, records = 0 }
     class.records, census.classes[label] = class.records + 1, class
   end
 end
