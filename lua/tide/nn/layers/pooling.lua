@@ -1,4 +1,4 @@
----Max and average pools, with a given window or a given output size.
+---Pools, with a given window or a given output size.
 local layer = require("tide.nn.layer")
 
 local F, size_of = layer.functional, require("tide.core").Tensor.size
@@ -86,6 +86,21 @@ for rank = 1, 3 do
     forward = function(self, x)
       return avg_pool(x, self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad,
         self.divisor_override)
+    end,
+  })
+
+  local lp_pool, max_unpool = op("lp_pool"), op("max_unpool")
+
+  define("LPPool", {
+    { "norm_type", "number" }, kernel_size, stride, { "ceil_mode", "boolean", default = false },
+    forward = function(self, x) return lp_pool(x, self.norm_type, self.kernel_size, self.stride, self.ceil_mode) end,
+  })
+
+  define("MaxUnpool", {
+    kernel_size, stride, padding(rank),
+    setup = default_stride,
+    forward = function(self, x, indices, size)
+      return max_unpool(x, indices, self.kernel_size, self.stride, self.padding, size)
     end,
   })
 

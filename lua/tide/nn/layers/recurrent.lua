@@ -69,6 +69,8 @@ local function check_input(self, x, least, most)
     errors.raise("%s: cannot take %s\n  the input must have %s dims, of which the last has size %d", self.__name,
       errors.describe(x), least == most and least or least .. " or " .. most, self.input_size)
   end
+  local dtype = (self.weight_ih or self.weight_ih_l0).dtype
+  errors.check(x.dtype == dtype, "%s: the input is %s, but the weights are %s", self.__name, x.dtype, dtype)
 end
 
 ---The first states as a list, checked against the sizes before their width, or zeros.

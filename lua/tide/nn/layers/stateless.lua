@@ -132,6 +132,11 @@ local declarations = {
     forward = function(self, x) return unflatten(x, self.dim, self.unflattened_size) end,
   },
 
+  LocalResponseNorm = {
+    { "size", "integer", rule = layer.at_least(1), show = "bare" }, { "alpha", "number", default = 1e-4 },
+    { "beta", "number", default = 0.75 }, { "k", "number", default = 1.0 },
+    forward = function(self, x) return F.local_response_norm(x, self.size, self.alpha, self.beta, self.k) end,
+  },
   CosineSimilarity = {
     { "dim", "integer", default = 2, rule = layer.DIM, show = "never" },
     { "eps", "number", default = 1e-8, show = "never" },
