@@ -159,3 +159,12 @@ describe("a scheduler", function()
     assert.same({ 1, 1 / 2, 1 / 3 }, follow(Harmonic(sgd()), 3))
   end)
 end)
+
+describe("CosineAnnealingWarmRestarts with last_epoch", function()
+  it("gives PyTorch's rates", function()
+    local optimizer = sgd()
+    optimizer.param_groups[1].initial_lr = 1
+    local scheduler = schedulers.CosineAnnealingWarmRestarts(optimizer, 2, 2, { last_epoch = 6 })
+    checks.near({ 0.853553, 0.5, 0.146447, 1, 0.96194 }, follow(scheduler, 5))
+  end)
+end)
