@@ -51,13 +51,70 @@ static tide_status run_on_copies(tide_call *call, tide_pool *pool, tide_matrix_s
 
 /* Systems and determinants ------------------------------------------------------------------- */
 
+/* Up to this size, a call to OpenBLAS costs more than the arithmetic, so the next two stand in for
+ * getrf and getrs. */
+enum { TINY = 6 };
+
+static void swap_rows(tide_matrix m, int first, int second)
+{
+    for (int column = 0; first != second && column < m.columns; column++) {
+        double held = tide_matrix_get(m, first, column);
+        tide_matrix_set(m, first, column, tide_matrix_get(m, second, column));
+        tide_matrix_set(m, second, column, held);
+    }
+}
+
+static bool factor_tiny(tide_matrix a, int *swaps)
+{
+    bool is_regular = true;
+    for (int i = 0; i < a.rows; i++) {
+        int best = i;
+        for (int row = i + 1; row < a.rows; row++)
+            best = fabs(tide_matrix_get(a, row, i)) > fabs(tide_matrix_get(a, best, i)) ? row : best;
+        swaps[i] = best + 1;
+        swap_rows(a, i, best);
+        double pivot = tide_matrix_get(a, i, i);
+        is_regular &= pivot != 0;
+        for (int row = i + 1; pivot != 0 && row < a.rows; row++) {
+            double ratio = tide_matrix_get(a, row, i) / pivot;
+            tide_matrix_set(a, row, i, ratio);
+            for (int column = i + 1; column < a.rows; column++)
+                tide_matrix_set(a, row, column,
+                                tide_matrix_get(a, row, column) - ratio * tide_matrix_get(a, i, column));
+        }
+    }
+    return is_regular;
+}
+
+static void solve_tiny(tide_matrix lu, const int *swaps, tide_matrix x)
+{
+    for (int row = 0; row < x.rows; row++)
+        swap_rows(x, row, swaps[row] - 1);
+    for (int column = 0; column < x.columns; column++) {
+        double values[TINY];
+        for (int row = 0; row < x.rows; row++) {
+            values[row] = tide_matrix_get(x, row, column);
+            for (int k = 0; k < row; k++)
+                values[row] -= tide_matrix_get(lu, row, k) * values[k];
+        }
+        for (int row = x.rows; row-- > 0;) {
+            for (int k = row + 1; k < x.rows; k++)
+                values[row] -= tide_matrix_get(lu, row, k) * values[k];
+            values[row] /= tide_matrix_get(lu, row, row);
+            tide_matrix_set(x, row, column, values[row]);
+        }
+    }
+}
+
 /* Leaves L and U in `a`, and the row swaps in `integers`. Returns whether U's diagonal is free of zeros,
  * as `nudges` makes it. */
 static bool factor(tide_matrix_task *task, bool nudges)
 {
     tide_matrix a = task->a;
     int info = 0;
-    if (a.rows > 0)
+    if (a.rows <= TINY)
+        info = !factor_tiny(a, task->integers);
+    else
         LAPACK(task, getrf, &a.rows, &a.rows, a.data, &a.rows, task->integers, &info);
     if (info == 0 || !nudges)
         return info == 0;
@@ -77,11 +134,13 @@ static void solve_one(tide_matrix_task *task)
 {
     tide_matrix a = task->a, x = task->results[0];
     int info;
-    if (factor(task, task->args[2].integer))
+    if (!factor(task, task->args[2].integer))
+        task->problem = "is singular";
+    else if (a.rows <= TINY)
+        solve_tiny(a, task->integers, x);
+    else
         LAPACK(task, getrs, "N", &a.rows, &x.columns, a.data, &a.rows, task->integers, x.data, &x.rows, &info,
                1);
-    else
-        task->problem = "is singular";
 }
 
 static void substitute_one(tide_matrix_task *task)
