@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "ops/factories.h"
+#include "ops/linalg.h"
 #include "ops/pointwise.h"
 
 /* Diagonals --------------------------------------------------------------------------------- */
@@ -145,15 +146,25 @@ static tide_tensor *triangle_mask(tide_builder *b, int64_t rows, int64_t columns
     return is_upper ? TIDE_CALL(b, ge, column, edge) : TIDE_CALL(b, le, column, edge);
 }
 
-static tide_status keep_triangle(tide_builder *b, tide_call *call, bool is_upper)
+static tide_status infer_triangle(tide_call *call)
+{
+    const tide_tensor *x = call->args[0].tensor;
+    TIDE_TRY(tide_require_matrices(x));
+    return tide_infer(call, 0, x->dtype, &x->shape, NULL);
+}
+
+static tide_status mask_triangle(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
-    TIDE_REQUIRE(x->shape.rank >= 2, "%s needs at least 2 dims", TIDE_SHOW(x));
-    const int64_t *sizes = &x->shape.dims[x->shape.rank - 2];
-    tide_tensor *is_kept =
-        triangle_mask(b, sizes[0], sizes[1], call->args[1].integer, is_upper, TIDE_VALUE(x->device));
+    tide_tensor *is_kept = triangle_mask(b, tide_rows(x), tide_columns(x), call->args[1].integer,
+                                         call->args[2].integer, TIDE_VALUE(x->device));
     return tide_return(call, TIDE_CALL(b, where, is_kept, x, (bool)false));
 }
+
+TIDE_GRADIENT(triangle, TIDE_CALL(b, triangle, grad, args[1], args[2]))
+TIDE_OP(triangle, "_triangle(Tensor input, int diagonal, bool upper) -> Tensor",
+    .doc = "triu or tril.", .infer = infer_triangle, .compose = mask_triangle, .vjp = triangle_vjp,
+    .samples = "f[m,n,k], j-3, true; f[n,K], j-3, false");
 
 static tide_status list_triangle(tide_builder *b, tide_call *call, bool is_upper)
 {
@@ -169,11 +180,11 @@ static tide_status list_triangle(tide_builder *b, tide_call *call, bool is_upper
 #define TRIANGLE(name, is_upper, side) \
     static tide_status name(tide_builder *b, tide_call *call) \
     { \
-        return keep_triangle(b, call, is_upper); \
+        return tide_return(call, TIDE_CALL(b, triangle, call->args[0], call->args[1], is_upper)); \
     } \
     TIDE_OP(name, #name "(Tensor input, int diagonal=0) -> Tensor", \
         .doc = "Keeps what is on and " side " a diagonal of the last two dims, and zeroes the rest.", \
-        .traits = TIDE_IN_PLACE, .compose = name, .samples = "f[n,k]; f[m,n,k], j-3"); \
+        .traits = TIDE_IN_PLACE, .compose = name, .samples = "f[n,k]"); \
 \
     static tide_status name##_indices(tide_builder *b, tide_call *call) \
     { \

@@ -274,15 +274,20 @@ static tide_status contract(term *out, tide_builder *b, const problem *p, term x
     append(&rows, &x, ~shared);
     append(&inner, &x, shared & ~needed);
     append(&columns, &y, ~shared);
-    term result = inner.rank > 0 ? stack : (term){0};
-    append(append(&result, &x, inner.rank > 0 ? ~shared : needed), &columns, needed);
-    if (inner.rank > 0) {
+    /* A stack of dot products is too fine-grained for matrix products, but they alone keep 16-bit floats'
+     * precision. */
+    bool is_dots = stack.rank > 0 && rows.rank + columns.rank == 0 && dtype == tide_dtype_for_math(dtype);
+    bool is_product = inner.rank > 0 && !is_dots;
+    term result = is_product ? stack : (term){0};
+    append(append(&result, &x, is_product ? ~shared : labels_of(&x)), &columns, needed);
+    if (is_product) {
         tide_tensor *left = as_matrices(b, p, &x, &stack, &rows, &inner);
         tide_tensor *right = as_matrices(b, p, &y, &stack, &inner, &columns);
         tide_shape shape = shape_of(p, &result, needed);
         result.tensor = TIDE_CALL(b, view, TIDE_CALL(b, product, left, right), &shape);
     } else {
         result.tensor = TIDE_CALL(b, mul, spread_over(b, p, &x, &result), spread_over(b, p, &y, &result));
+        sum_down_to(b, &result, needed);
     }
     *out = result;
     return b->status;

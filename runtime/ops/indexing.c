@@ -24,12 +24,27 @@ static tide_status addressed_shape(tide_shape *out, const tide_tensor *x, tide_t
     return TIDE_OK;
 }
 
+void tide_strides_for_addressed(int64_t *strides, const tide_shape *part, const tide_tensor *x,
+                                size_t index_count)
+{
+    int64_t model[TIDE_MAX_DIMS];
+    bool has_place = index_count > 0 && x->shape.dims[0] > 1 && x->strides[0] > 0;
+    for (int dim = 0; dim < part->rank; dim++) {
+        int own = dim + x->shape.rank - part->rank;
+        model[dim] = own >= (int)index_count ? x->strides[own] : has_place ? x->strides[0] : INT64_MAX;
+    }
+    tide_strides_like(strides, part, model);
+}
+
 static tide_status infer_take(tide_call *call)
 {
     const tide_tensor *x = call->args[0].tensor;
     tide_shape shape;
     TIDE_TRY(addressed_shape(&shape, x, call->args[1].tensors));
-    return tide_infer(call, 0, x->dtype, &shape, NULL);
+    int64_t count, strides[TIDE_MAX_DIMS];
+    TIDE_TRY(tide_shape_count(&count, &shape));
+    tide_strides_for_addressed(strides, &shape, x, call->args[1].tensors.count);
+    return tide_infer(call, 0, x->dtype, &shape, strides);
 }
 
 static void take_vjp(tide_builder *b, tide_vjp *v)

@@ -18,5 +18,10 @@ tide_tensors tide_address_slices(tide_builder *b, tide_tensor *index);
 /* Addresses `x` by `index` along `dim`, and along every other dim by the position in `index`. */
 tide_tensors tide_address_along(tide_builder *b, tide_tensor *x, int64_t dim, tide_tensor *index);
 
+/* Gapless strides for `part`, the shape of what `index_count` indices address in `x`. Its dims lie as
+ * they do in `x`, with the indices' dims in place of the first. */
+void tide_strides_for_addressed(int64_t *strides, const tide_shape *part, const tide_tensor *x,
+                                size_t index_count);
+
 /* The `infer` of an op that takes (input, indices, values) and gives a changed input. */
 tide_status tide_infer_put(tide_call *call);

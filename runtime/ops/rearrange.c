@@ -69,13 +69,18 @@ TIDE_OP(roll, "roll(Tensor input, Size shifts, Dim[]? dims=nil) -> Tensor",
 
 /* Repeating --------------------------------------------------------------------------------- */
 
-/* A new vector in which each `block` consecutive elements of `x` come `times` over. */
-static tide_tensor *repeat_blocks(tide_builder *b, tide_tensor *x, int64_t block, int64_t times)
+/* A new vector: `x` in the shape `once`, expanded to `repeated`. */
+static tide_tensor *copy_expanded(tide_builder *b, tide_tensor *x, const tide_shape *once,
+                                  const tide_shape *repeated)
 {
-    int64_t blocks = block > 0 ? x->numel / block : 0;
-    tide_tensor *once = TIDE_CALL(b, reshape, x, TIDE_INTS(blocks, 1, block));
-    tide_tensor *repeated = TIDE_CALL(b, expand, once, TIDE_INTS(blocks, times, block));
-    return TIDE_CALL(b, flatten, times == 1 ? TIDE_CALL(b, clone, once) : TIDE_CALL(b, contiguous, repeated));
+    tide_tensor *copy = TIDE_CALL(b, new_empty, x, repeated);
+    return TIDE_CALL(b, flatten, TIDE_UPDATE(b, copy, copy, TIDE_CALL(b, reshape, x, once)));
+}
+
+static tide_status prepend_pair(tide_shape *shape, int64_t outer, int64_t inner)
+{
+    TIDE_TRY(tide_shape_insert(shape, 0, inner));
+    return tide_shape_insert(shape, 0, outer);
 }
 
 static tide_status multiply_size(tide_shape *shape, int dim, int64_t times)
@@ -87,27 +92,33 @@ static tide_status multiply_size(tide_shape *shape, int dim, int64_t times)
     return tide_shape_count(&count, shape);
 }
 
-/* A dim at a time from the last, so each pass at least doubles the data and copies whole blocks. */
+/* The inner dims are repeated in one copy as far as a view can show that; then the next ones. */
 static tide_status tile(tide_builder *b, tide_call *call)
 {
-    tide_tensor *x = call->args[0].tensor, *result = x;
+    tide_tensor *result = call->args[0].tensor;
     tide_ints times = call->args[1].ints;
-    tide_shape shape = x->shape;
+    tide_shape shape = result->shape;
     while ((size_t)shape.rank < times.count)
         TIDE_TRY(tide_shape_insert(&shape, 0, 1));
-    for (int dim = shape.rank - 1, i = (int)times.count - 1; i >= 0; dim--, i--) {
-        int64_t block = tide_shape_product(&shape, dim, shape.rank);
-        TIDE_TRY(multiply_size(&shape, dim, times.items[i]));
-        if (times.items[i] != 1)
-            result = repeat_blocks(b, result, block, times.items[i]);
-    }
-    return tide_return(call,
-                       TIDE_CALL(b, view, result == x ? repeat_blocks(b, x, x->numel, 1) : result, &shape));
+    int dim = shape.rank, i = (int)times.count;
+    do {
+        tide_shape once = {1, {tide_shape_product(&shape, dim, shape.rank)}}, repeated = once;
+        for (; i > 0 && once.rank + 3 <= TIDE_MAX_DIMS; i--) {
+            dim--;
+            TIDE_TRY(prepend_pair(&once, 1, shape.dims[dim]));
+            TIDE_TRY(prepend_pair(&repeated, times.items[i - 1], shape.dims[dim]));
+            TIDE_TRY(multiply_size(&shape, dim, times.items[i - 1]));
+        }
+        TIDE_TRY(tide_shape_insert(&once, 0, tide_shape_product(&shape, 0, dim)));
+        TIDE_TRY(tide_shape_insert(&repeated, 0, once.dims[0]));
+        result = copy_expanded(b, result, &once, &repeated);
+    } while (i > 0);
+    return tide_return(call, TIDE_CALL(b, view, result, &shape));
 }
 
 TIDE_OP(tile, "tile(Tensor input, Size dims) -> Tensor",
     .doc = "Lays copies of input side by side: dims says how many along each of the last dims.",
-    .compose = tile, .samples = "f[n,k], {2}; f[n,k], {m,1,j}; f[n,k], {1,1}");
+    .compose = tile, .samples = "f[n,k], {2}; f[n,k], {m,1,j}; f[2,1,1,1,2,n], {2,1,1,2,1,2}");
 
 static tide_status repeat(tide_builder *b, tide_call *call)
 {
@@ -137,8 +148,10 @@ static tide_status repeat_interleave(tide_builder *b, tide_call *call)
     tide_shape shape = tide_is_none(args[2]) || x->shape.rank == 0 ? *TIDE_SHAPE(x->numel) : x->shape;
     TIDE_TRY(multiply_size(&shape, dim, args[1].integer));
     TIDE_TRY(check_output_size(args[3], shape.dims[dim]));
+    int64_t block = tide_shape_product(&shape, dim + 1, shape.rank),
+            blocks = block > 0 ? x->numel / block : 0;
     tide_tensor *repeated =
-        repeat_blocks(b, x, tide_shape_product(&shape, dim + 1, shape.rank), args[1].integer);
+        copy_expanded(b, x, TIDE_SHAPE(blocks, 1, block), TIDE_SHAPE(blocks, args[1].integer, block));
     return tide_return(call, TIDE_CALL(b, view, repeated, &shape));
 }
 

@@ -161,9 +161,9 @@ static tide_tensor *read_part(tide_builder *b, selection *s, tide_tensor *x)
         return s->view == x ? TIDE_CALL(b, view, x, &x->shape) : s->view;
     tide_tensors indices = {s->indices, (size_t)s->count};
     tide_tensor *part = TIDE_CALL(b, take_at, addressed_dims_first(b, s), indices, true);
-    if (leading_dims(s) == 0)
-        return part;
-    return TIDE_CALL(b, contiguous, swap_blocks(b, part, index_rank(s), leading_dims(s)));
+    if (leading_dims(s) > 0)
+        part = swap_blocks(b, part, index_rank(s), leading_dims(s));
+    return TIDE_CALL(b, contiguous, part);
 }
 
 tide_status tide_subscript_get(tide_tensor **out, tide_tensor *tensor, const tide_subscript *subscripts,

@@ -71,6 +71,38 @@ static bool transpose(const tide_walk *walk)
     return true;
 }
 
+/* Short rows ----------------------------------------------------------------------------------
+ *
+ * A call for each would cost more than its elements, so a tile of rows goes a column at a time. */
+
+enum { SHORT_ROW = 8 };
+
+typedef struct columns {
+    dtypes types;
+    int64_t count, target_step, source_step;
+} columns;
+
+static void copy_columns(void *context, char *const *data, const int64_t *steps, int64_t rows)
+{
+    const columns *c = context;
+    for (int64_t row = 0; row < rows; row += TIDE_TILE)
+        for (int64_t i = 0; i < c->count; i++)
+            tide_convert(data[0] + row * steps[0] + i * c->target_step, c->types.target, steps[0],
+                         data[1] + row * steps[1] + i * c->source_step, c->types.source, steps[1],
+                         tide_min(TIDE_TILE, rows - row));
+}
+
+static void copy_walk(tide_walk *walk, dtypes types)
+{
+    if (walk->rank < 2 || walk->sizes[0] > SHORT_ROW || walk->sizes[1] < 2 * walk->sizes[0]) {
+        tide_walk_parallel(walk, copy_row, &types);
+        return;
+    }
+    columns c = {types, walk->sizes[0], walk->steps[0][0], walk->steps[0][1]};
+    tide_walk_remove(walk, 0);
+    tide_walk_parallel(walk, copy_columns, &c);
+}
+
 /* Helpers for kernels ------------------------------------------------------------------------ */
 
 void tide_cpu_copy(tide_tensor *target, const tide_tensor *source)
@@ -84,7 +116,7 @@ void tide_cpu_copy(tide_tensor *target, const tide_tensor *source)
     tide_walk_optimise(&walk);
     bool has_words = target->dtype == source->dtype && tide_dtype_size(target->dtype) == 4;
     if (!has_words || !transpose(&walk))
-        tide_walk_parallel(&walk, copy_row, &(dtypes){target->dtype, source->dtype});
+        copy_walk(&walk, (dtypes){target->dtype, source->dtype});
 }
 
 void tide_cpu_fill(tide_tensor *target, tide_value scalar)
@@ -185,10 +217,56 @@ static tide_status flip(tide_call *call, tide_pool *pool)
     tide_walk_add_tensor(&walk, call->results.tensors[0]);
     tide_walk_add(&walk, (char *)tide_tensor_data(x) + far_end * (int64_t)item_size, strides, item_size);
     tide_walk_optimise(&walk);
-    tide_walk_parallel(&walk, copy_row, &(dtypes){x->dtype, x->dtype});
+    copy_walk(&walk, (dtypes){x->dtype, x->dtype});
     return TIDE_OK;
 }
 
+/* The arguments of _triangle, and a walk over the starts of the matrices. */
+typedef struct triangle {
+    const tide_value *args;
+    tide_walk starts;
+} triangle;
+
+static void copy_triangle_rows(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const triangle *t = context;
+    const tide_tensor *x = t->args[0].tensor;
+    int last = x->shape.rank - 1;
+    int64_t rows = x->shape.dims[last - 1], length = x->shape.dims[last];
+    int64_t item = (int64_t)tide_dtype_size(x->dtype), step = x->strides[last] * item;
+    int64_t offset = tide_max(-rows, tide_min(t->args[1].integer, length));
+    bool is_upper = t->args[2].integer;
+    char *matrix[2] = {0};
+    for (int64_t i = begin, row = begin % rows; i < end; i++, row = row + 1 < rows ? row + 1 : 0) {
+        if (i == begin || row == 0)
+            tide_walk_locate(matrix, &t->starts, i / rows);
+        char *target = matrix[0] + row * length * item,
+             *source = matrix[1] + row * x->strides[last - 1] * item;
+        int64_t edge = tide_max(0, tide_min(row + offset + !is_upper, length));
+        int64_t first = is_upper ? edge : 0, kept = is_upper ? length - edge : edge;
+        memset(target + (is_upper ? 0 : edge) * item, 0, (size_t)((length - kept) * item));
+        if (kept > 0)
+            tide_convert(target + first * item, x->dtype, item, source + first * step, x->dtype, step, kept);
+    }
+}
+
+static tide_status copy_triangle(tide_call *call, tide_pool *pool)
+{
+    (void)pool;
+    const tide_tensor *x = call->args[0].tensor, *result = call->results.tensors[0];
+    triangle t = {.args = call->args};
+    tide_walk_begin(&t.starts, &x->shape);
+    tide_walk_add_tensor(&t.starts, result);
+    tide_walk_add_tensor(&t.starts, x);
+    int64_t length = t.starts.sizes[0];
+    tide_walk_remove(&t.starts, 0);
+    tide_walk_remove(&t.starts, 0);
+    tide_parallel_for(x->numel / length, tide_ceil_div(TIDE_GRAIN, length), copy_triangle_rows, &t);
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(triangle, copy_triangle);
 TIDE_CPU_KERNEL(flip, flip);
 TIDE_CPU_KERNEL(cast, store_first);
 TIDE_CPU_KERNEL(copy, store_second);

@@ -85,10 +85,16 @@ static tide_status nonzero(tide_call *call, tide_pool *pool)
     int rank = mask->shape.rank;
     TIDE_TRY(tide_tensor_empty(&call->results.tensors[0], TIDE_SHAPE(count, rank), TIDE_INT64, TIDE_CPU));
     int64_t *out = tide_tensor_data(call->results.tensors[0]), position[TIDE_MAX_DIMS] = {0};
-    for (int64_t i = 0; i < mask->numel; i++) {
-        for (int dim = 0; flags[i] && dim < rank; dim++)
-            *out++ = position[dim] + TIDE_INDEX_BASE;
-        for (int dim = rank - 1; dim >= 0 && ++position[dim] == mask->shape.dims[dim]; dim--)
+    const int64_t *end = out + count * rank;
+    /* Each position is written, and kept only if it is flagged: a branch could not be predicted. */
+    for (int last = rank - 1; out < end; flags += mask->shape.dims[last]) {
+        for (int64_t i = 0, length = mask->shape.dims[last]; i < length && out < end; i++) {
+            for (int dim = 0; dim < last; dim++)
+                out[dim] = position[dim] + TIDE_INDEX_BASE;
+            out[last] = i + TIDE_INDEX_BASE;
+            out += (int64_t)(flags[i] != 0) * rank;
+        }
+        for (int dim = last - 1; dim >= 0 && ++position[dim] == mask->shape.dims[dim]; dim--)
             position[dim] = 0;
     }
     return TIDE_OK;
