@@ -2,7 +2,7 @@
  * sense on integers take int64_t too.
  *
  * The float forms have no branches and call no library, so a loop over them vectorises. They are
- * within 3 ulp of the true value, and treat infinities, NaN and subnormals as libm does. */
+ * within 4 ulp of the true value, and treat infinities, NaN and subnormals as libm does. */
 #pragma once
 
 #include <math.h>

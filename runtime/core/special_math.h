@@ -124,7 +124,19 @@ TIDE_INLINE float tide_atanhf(float x)
 #define s_acosh(x) TIDE_BY_REAL(x, tide_acoshf, acosh)(x)
 #define s_atanh(x) TIDE_BY_REAL(x, tide_atanhf, atanh)(x)
 
-/* The inverse error function ------------------------------------------------------------------ */
+/* The error function's relatives -------------------------------------------------------------- */
+
+/* erfc x = t p(t) e^(-x^2) with t = 2 / (2 + x), where p is a fit up to the x at which it underflows. */
+TIDE_INLINE float tide_erfcf(float x)
+{
+    static const float fit[] = {5.107913556e-01f,  6.871609417e-01f,  5.589434089e-01f, 1.457424538e-01f,
+                                -1.720371262e-01f, -1.029359270e-01f, 9.755588825e-02f, 4.618306379e-02f,
+                                -6.845190009e-02f, 1.323059128e-02f};
+    double t = 2 / (2 + fabs((double)x));
+    float scale = (float)(t * (double)tide_polynomial((float)(t - 0.5), fit, 10));
+    float tail = scale * tide_exp2f(-(double)x * (double)x * M_LOG2E);
+    return x < 0.0f ? 2.0f - tail : tail;
+}
 
 /* erfinv(x) / x in terms of w = -log(1 - x^2), up to w = 16. The fits are those of M. Giles,
  * "Approximating the erfinv function". */
@@ -160,6 +172,7 @@ static inline double tide_erfinv(double x)
     return copysign(y, x);
 }
 
+#define s_erfc(x) TIDE_BY_REAL(x, tide_erfcf, erfc)(x)
 #define s_erfinv(x) TIDE_BY_REAL(x, tide_erfinvf, tide_erfinv)(x)
 
 /* One element at a time ----------------------------------------------------------------------- */
@@ -219,7 +232,6 @@ static inline int64_t tide_gcd(int64_t a, int64_t b)
     return tide_abs_int(a);
 }
 
-#define s_erfc(x) TIDE_BY_REAL(x, erfcf, erfc)(x)
 #define s_lgamma(x) TIDE_BY_REAL(x, tide_lgammaf, tide_lgamma)(x)
 #define s_polygamma(n, x) tide_polygamma((double)(n), (double)(x))
 #define s_gcd(x, y) tide_gcd(x, y)

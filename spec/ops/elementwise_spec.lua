@@ -29,7 +29,10 @@ describe("float32's vector functions", function()
   before_each(function() tide.manual_seed(1) end)
   after_each(function() core.set_isa(original) end)
 
-  for name in ("sin cos tan asin acos atan sinh cosh asinh acosh atanh expm1 exp2 log2 log10 erfinv"):gmatch("%S+") do
+  for _, name in ipairs({
+    "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh",
+    "expm1", "exp2", "log2", "log10", "erfc", "erfinv",
+  }) do
     it("keep " .. name .. " within 4 ulp", function()
       local x = floats(1.5)
       for _, isa in ipairs(instruction_sets) do

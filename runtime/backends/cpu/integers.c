@@ -18,12 +18,28 @@ static tide_status count_up(tide_call *call, tide_pool *pool)
     return TIDE_OK;
 }
 
+/* The draws of tide_philox_bits, made many at a time so that the blocks' rounds overlap. */
+enum { BATCH = 64 };
+
+static void draw_batch(uint64_t *bits, tide_generator source, uint64_t batch)
+{
+    for (uint64_t pair = 0; pair < BATCH / 2; pair++) {
+        tide_philox_block block = tide_philox(source, batch * (BATCH / 2) + pair);
+        bits[2 * pair] = (uint64_t)block.words[1] << 32 | block.words[0];
+        bits[2 * pair + 1] = (uint64_t)block.words[3] << 32 | block.words[2];
+    }
+}
+
 static void draw_share(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    const draw *d = context;
-    for (int64_t i = begin; i < end; i++)
-        d->out[i] = d->low + (int64_t)tide_random_below(tide_philox_bits(d->source, (uint64_t)i), d->range);
+    const draw d = *(const draw *)context;
+    uint64_t bits[BATCH];
+    for (int64_t i = begin; i < end; i++) {
+        if (i == begin || i % BATCH == 0)
+            draw_batch(bits, d.source, (uint64_t)i / BATCH);
+        d.out[i] = d.low + (int64_t)tide_random_below(bits[i % BATCH], d.range);
+    }
 }
 
 static tide_status random_integers(tide_call *call, tide_pool *pool)
@@ -45,8 +61,11 @@ static tide_status random_permutation(tide_call *call, tide_pool *pool)
     TIDE_TRY(tide_cpu_stage(&values, pool, TIDE_INT64, TIDE_ROW_MAJOR));
     tide_generator source = tide_generator_take_stream(call->args[1].generator);
     int64_t *out = tide_tensor_data(values);
+    uint64_t bits[BATCH];
     for (uint64_t i = 0; i < (uint64_t)values->numel; i++) {
-        uint64_t other = tide_random_below(tide_philox_bits(source, i), i + 1);
+        if (i % BATCH == 0)
+            draw_batch(bits, source, i / BATCH);
+        uint64_t other = tide_random_below(bits[i % BATCH], i + 1);
         out[i] = out[other];
         out[other] = (int64_t)i + TIDE_INDEX_BASE;
     }

@@ -146,11 +146,14 @@ static int64_t gather_candidates(const sorter *s, const char *line)
 
 static inline void write_ranks(const sorter *s, char *const *line, size_t item_size)
 {
-    for (int64_t i = 0; i < s->end - s->first; i++) {
-        int64_t offset = s->items[s->first + i].offset;
-        *(int64_t *)(line[POSITIONS] + i * s->steps[POSITIONS]) = offset + TIDE_INDEX_BASE;
-        memcpy(line[VALUES] + i * s->steps[VALUES], line[SOURCE] + offset * s->steps[SOURCE], item_size);
-    }
+    const item *ranked = s->items + s->first;
+    const int64_t count = s->end - s->first;
+    const int64_t steps[ARRAYS] = {s->steps[VALUES], s->steps[POSITIONS], s->steps[SOURCE]};
+    char *values = line[VALUES], *positions = line[POSITIONS], *source = line[SOURCE];
+    for (int64_t i = 0; i < count; i++)
+        *(int64_t *)(positions + i * steps[POSITIONS]) = ranked[i].offset + TIDE_INDEX_BASE;
+    for (int64_t i = 0; i < count; i++)
+        memcpy(values + i * steps[VALUES], source + ranked[i].offset * steps[SOURCE], item_size);
 }
 
 static void sort_lines(void *context, char *const *data, const int64_t *steps, int64_t count)
