@@ -4,14 +4,24 @@
 
 /* Vectors ----------------------------------------------------------------------------------- */
 
+#define SUM_OF_FLOATS .dtypes = TIDE_FLOATS, .infer = tide_infer_total, TIDE_ON_INPUT
+
+TIDE_GRADIENT(sum_abs, TIDE_CALL(b, mul, TIDE_CALL(b, sign, x), tide_keep_dims(b, grad, x, args[1])))
+TIDE_SUM_OF(sum_abs, s_abs(x), "_sum_abs" TIDE_TOTAL_PARAMS, .doc = "The sum of absolute values.",
+            SUM_OF_FLOATS, .vjp = sum_abs_vjp, .samples = "f[n,K], 2; f[K,m], 1");
+
+TIDE_GRADIENT(sum_square, TIDE_CALL(b, mul, x, TIDE_CALL(b, mul, tide_keep_dims(b, grad, x, args[1]), 2)))
+TIDE_SUM_OF(sum_square, x *x, "_sum_square" TIDE_TOTAL_PARAMS, .doc = "The sum of squares.", SUM_OF_FLOATS,
+            .vjp = sum_square_vjp);
+
 static tide_status power_norm(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
     double p = args[3].real;
-    tide_tensor *terms = p == 2 ? TIDE_CALL(b, square, args[0]) : TIDE_CALL(b, abs, args[0]);
-    terms = p == 1 || p == 2 ? terms : TIDE_CALL(b, pow, terms, p);
-    tide_tensor *total = TIDE_CALL(b, sum, terms, args[1], args[2]);
-    return tide_return(call, p == 1 ? total : TIDE_CALL(b, pow, total, 1 / p));
+    if (p == 2)
+        return tide_return(call, TIDE_CALL(b, sqrt, TIDE_CALL(b, sum_square, args[0], args[1], args[2])));
+    tide_tensor *terms = TIDE_CALL(b, pow, TIDE_CALL(b, abs, args[0]), p);
+    return tide_return(call, TIDE_CALL(b, pow, TIDE_CALL(b, sum, terms, args[1], args[2]), 1 / p));
 }
 
 /* sign(x) |x / norm|^(p - 1), and 0 wherever x or the norm is 0. */
@@ -26,12 +36,9 @@ static void power_norm_vjp(tide_builder *b, tide_vjp *v)
         v->grad_in[0] = TIDE_CALL(b, mul, x, TIDE_CALL(b, div, grad, norm));
         return;
     }
-    tide_tensor *slope = TIDE_CALL(b, sign, x);
-    if (p != 1) {
-        tide_tensor *share = TIDE_CALL(b, div, TIDE_CALL(b, abs, x), norm);
-        share = TIDE_CALL(b, where, TIDE_CALL(b, eq, x, 0), 1, share);
-        slope = TIDE_CALL(b, mul, slope, TIDE_CALL(b, pow, share, p - 1));
-    }
+    tide_tensor *share = TIDE_CALL(b, div, TIDE_CALL(b, abs, x), norm);
+    share = TIDE_CALL(b, where, TIDE_CALL(b, eq, x, 0), 1, share);
+    tide_tensor *slope = TIDE_CALL(b, mul, TIDE_CALL(b, sign, x), TIDE_CALL(b, pow, share, p - 1));
     v->grad_in[0] = TIDE_CALL(b, mul, grad, slope);
 }
 
@@ -39,12 +46,14 @@ TIDE_OP(power_norm, "_power_norm(Tensor input, Dim[]? dim, bool keepdim, float p
     .doc = "sum(|x|^p)^(1/p), for a finite p other than 0.",
     .dtypes = TIDE_FLOATS, .compose = power_norm, .vjp = power_norm_vjp,
     .reads = {TIDE_ARG(0) | TIDE_RESULT(0)},
-    .samples = "f[n,K], 2, false, 2; f[n,k], 1, true, 1; f[n,k], {1,2}, false, 3; p[n], 1, false, -0.5");
+    .samples = "f[n,K], 2, false, 2; f[n,k], {1,2}, true, 3; p[n], 1, false, -0.5");
 
 static tide_tensor *vector_norm_of(tide_builder *b, tide_tensor *x, double p, tide_value dims, bool keepdim)
 {
     if (p == 0)
         return TIDE_CALL(b, sum, TIDE_CALL(b, ne, x, 0), dims, keepdim, x->dtype);
+    if (p == 1)
+        return TIDE_CALL(b, sum_abs, x, dims, keepdim);
     if (p == -HUGE_VAL)
         return TIDE_CALL(b, amin, TIDE_CALL(b, abs, x), dims, keepdim);
     if (p == HUGE_VAL)
@@ -101,7 +110,7 @@ static tide_status matrix_norm_of(tide_tensor **out, tide_builder *b, const tide
             "a matrix has no norm of order %g\n  ord must be \"fro\", \"nuc\", or plus or minus 1, 2 or "
             "math.huge",
             p);
-        tide_tensor *sums = TIDE_CALL(b, power_norm, x, TIDE_INTS(dims.items[fabs(p) != 1]), true, 1);
+        tide_tensor *sums = TIDE_CALL(b, sum_abs, x, TIDE_INTS(dims.items[fabs(p) != 1]), true);
         norm = extreme_size(b, sums, p, dims);
     }
     *out = call->args[KEEPDIM].integer ? tide_keep_dims(b, norm, x, TIDE_VALUE(dims)) : norm;
@@ -208,8 +217,8 @@ TIDE_POINTWISE(distance_root, FLOATS, (x), s_sqrt(s_max(x, 0)),
 /* |x|^2 + |y|^2 - 2 x.y as one product, of rows that are two elements longer. */
 static tide_tensor *distances_by_product(tide_builder *b, tide_tensor *x, tide_tensor *y)
 {
-    tide_tensor *x_squares = TIDE_CALL(b, sum, TIDE_CALL(b, square, x), TIDE_INTS(-1), true);
-    tide_tensor *y_squares = TIDE_CALL(b, sum, TIDE_CALL(b, square, y), TIDE_INTS(-1), true);
+    tide_tensor *x_squares = TIDE_CALL(b, sum_square, x, TIDE_INTS(-1), true);
+    tide_tensor *y_squares = TIDE_CALL(b, sum_square, y, TIDE_INTS(-1), true);
     tide_tensor *left[] = {TIDE_CALL(b, mul, x, -2), x_squares, TIDE_CALL(b, ones_like, x_squares)};
     tide_tensor *right[] = {y, TIDE_CALL(b, ones_like, y_squares), y_squares};
     x = TIDE_CALL(b, cat, ((tide_tensors){left, 3}), -1);
@@ -237,7 +246,7 @@ TIDE_OP(block_distances, "_block_distances(Tensor x1, Tensor x2, float p) -> Ten
 
 static tide_status cdist(tide_builder *b, tide_call *call)
 {
-    enum { IF_NECESSARY, ALWAYS, FEW_ROWS = 25, BLOCK_ELEMENTS = 1 << 20 };
+    enum { IF_NECESSARY, ALWAYS, FEW_ROWS = 25, BLOCK_ELEMENTS = 1 << 20, MOST_BLOCKS = 4096 };
     tide_tensor *x = call->args[0].tensor, *y = call->args[1].tensor, *distances;
     double p = call->args[2].real;
     int64_t method = call->args[3].integer;
@@ -253,7 +262,7 @@ static tide_status cdist(tide_builder *b, tide_call *call)
     if (p == 2 && (method == ALWAYS || (method == IF_NECESSARY && tide_max(x_rows, y_rows) > FEW_ROWS))) {
         distances = distances_by_product(b, tide_widened(b, x), tide_widened(b, y));
     } else {
-        int64_t block_rows = tide_max(BLOCK_ELEMENTS / tide_max(y->numel, 1), 1);
+        int64_t block_rows = tide_max(BLOCK_ELEMENTS / tide_max(y->numel, 1), x_rows / MOST_BLOCKS + 1);
         tide_tensors blocks = TIDE_CALL_ALL(b, split, tide_widened(b, x), block_rows, -2).list;
         y = tide_widened(b, y);
         for (size_t i = 0; i < blocks.count; i++)

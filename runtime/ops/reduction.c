@@ -51,7 +51,7 @@ tide_status tide_infer_total(tide_call *call)
 
 TIDE_GRADIENT(sum, TIDE_CALL(b, expand, tide_keep_dims(b, grad, x, args[1]), &x->shape))
 TIDE_REDUCTION(sum, total + x, 0, 0,
-    "sum(Tensor input, Dim[]? dim=nil, bool keepdim=false, *, DType? dtype=nil) -> Tensor",
+    "sum" TIDE_TOTAL_PARAMS,
     .doc = "The sum over some dims, or all. Integers and bools sum to int64.",
     .infer = tide_infer_total, .vjp = sum_vjp);
 
@@ -89,7 +89,7 @@ static tide_status mean(tide_builder *b, tide_call *call)
 
 #define OVER_DIMS .samples = "f[n,K,m]; f[n,K,m], 2; f[n,K,m], {1,3}, keepdim=true"
 
-TIDE_OP(mean, "mean(Tensor input, Dim[]? dim=nil, bool keepdim=false, *, DType? dtype=nil) -> Tensor",
+TIDE_OP(mean, "mean" TIDE_TOTAL_PARAMS,
     .doc = "The mean over some dims, or all.",
     .compose = mean, OVER_DIMS);
 
@@ -104,7 +104,7 @@ static tide_tensor *wide_variance(tide_builder *b, const tide_value *args)
 
     tide_tensor *x = TIDE_CALL(b, to_dtype, args[0], tide_dtype_for_math(args[0].tensor->dtype));
     tide_tensor *centred = TIDE_CALL(b, sub, x, TIDE_CALL(b, mean, x, dims, true));
-    tide_tensor *squares = TIDE_CALL(b, sum, TIDE_CALL(b, square, centred), dims, keepdim);
+    tide_tensor *squares = TIDE_CALL(b, sum_square, centred, dims, keepdim);
     return TIDE_CALL(b, div, squares, degrees);
 }
 

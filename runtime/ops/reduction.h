@@ -1,5 +1,6 @@
 /* Reductions, each written as the scalar expression that joins a running `total` with an element
- * `x`. It must be associative, and serves to join two totals too. Floats total in double. */
+ * `x`. It must be associative, and serves to join two totals too. Floats total in double.
+ * A second expression of `x`, the term, may stand in for each element. */
 #pragma once
 
 #include "ops/pointwise.h"
@@ -8,23 +9,22 @@
 typedef void tide_reduction_loop(int64_t count, void *totals, const void *in);
 
 typedef struct tide_reduction {
-    const char *expression;
+    const char *term, *expression;
     double real_identity;
     int64_t integer_identity;
     struct tide_reduction_loops {
         tide_reduction_loop *fold, *accumulate;
     } loops[TIDE_ISA_COUNT][TIDE_LOOP_TYPES];
+    tide_reduction_loop *join_reals, *join_integers; /* accumulate, for totals rather than elements */
 } tide_reduction;
 
 /* The signature starts with (Tensor input, Dim[]? dim, bool keepdim). */
-#define TIDE_REDUCTION(name, expression, real_identity, integer_identity, signature, ...) \
-    TIDE_EACH_ISA(TIDE_TYPES_OF_NUMBERS, TIDE_DEFINE_REDUCTION, name, expression) \
-    static const tide_reduction reduction_##name = { \
-        #expression, \
-        real_identity, \
-        integer_identity, \
-        {TIDE_EACH_ISA(TIDE_TYPES_OF_NUMBERS, TIDE_LIST_REDUCTION, name)}}; \
-    TIDE_OP(name, signature, .reduction = &reduction_##name, __VA_ARGS__)
+#define TIDE_REDUCTION(name, expression, ...) \
+    TIDE_DEFINE_REDUCTION(name, x, "x", expression, #expression, __VA_ARGS__)
+
+/* The sum of a term, without a tensor of terms. */
+#define TIDE_SUM_OF(name, term, ...) \
+    TIDE_DEFINE_REDUCTION(name, term, #term, total + x, "total + x", 0, 0, __VA_ARGS__)
 
 /* The dims that a Dim[]? names, as bits. None and the empty list mean all. */
 unsigned tide_reduced_dims(tide_value dims, int rank);
@@ -42,7 +42,8 @@ tide_shape tide_reduced_shape(const tide_tensor *input, tide_value dims, bool ke
 /* Gives `reduced`, a result or its gradient, a dim of size 1 for each that `input` lost. */
 tide_tensor *tide_keep_dims(tide_builder *b, tide_tensor *reduced, const tide_tensor *input, tide_value dims);
 
-/* The shape rule of a reduction whose next parameter is `DType? dtype`. Integers default to int64. */
+/* The signature and shape rule of sum and its like. Integers default to int64. */
+#define TIDE_TOTAL_PARAMS "(Tensor input, Dim[]? dim=nil, bool keepdim=false, *, DType? dtype=nil) -> Tensor"
 tide_status tide_infer_total(tide_call *call);
 
 /* Ends a composite that chose one `position` along a dim of its first argument, which `position` keeps:
@@ -59,20 +60,45 @@ enum { TIDE_FOLD_LANES = 16 };
 #define TIDE_TOTAL_float double
 #define TIDE_TOTAL_double double
 
+#define TIDE_DEFINE_REDUCTION(name, term, term_text, expression, text, real_identity, integer_identity, \
+                              signature, ...) \
+    TIDE_EACH_ISA(TIDE_TYPES_OF_NUMBERS, TIDE_DEFINE_REDUCTION_LOOPS, name, term, expression) \
+    TIDE_DEFINE_ACCUMULATE(name##_join_reals, double, x, expression) \
+    TIDE_DEFINE_ACCUMULATE(name##_join_integers, int64_t, x, expression) \
+    static const tide_reduction reduction_##name = { \
+        term_text, \
+        text, \
+        real_identity, \
+        integer_identity, \
+        {TIDE_EACH_ISA(TIDE_TYPES_OF_NUMBERS, TIDE_LIST_REDUCTION, name)}, \
+        name##_join_reals, \
+        name##_join_integers}; \
+    TIDE_OP(name, signature, .reduction = &reduction_##name, __VA_ARGS__)
+
+#define TIDE_TERM_OF(item, term) \
+    __extension__({ \
+        const T x = (item); \
+        (term); \
+    })
+
 #define TIDE_JOIN_INTO(slot, item, expression) \
     { \
-        const T total = (slot), x = (item); \
+        const T next = (item); \
+        const T total = (slot), x = next; \
         (slot) = (expression); \
     }
 
-#define TIDE_DEFINE_REDUCTION(isa, target, type, name, expression) \
-    target static void name##_accumulate_##isa##_##type(int64_t count, void *totals, const void *in) \
+#define TIDE_DEFINE_ACCUMULATE(function, type, term, expression) \
+    static void function(int64_t count, void *totals, const void *in) \
     { \
         typedef TIDE_TOTAL_##type T; \
         _Pragma("omp simd") \
         for (int64_t i = 0; i < count; i++) \
-            TIDE_JOIN_INTO(((T *)totals)[i], ((const type *)in)[i], expression) \
-    } \
+            TIDE_JOIN_INTO(((T *)totals)[i], TIDE_TERM_OF(((const type *)in)[i], term), expression) \
+    }
+
+#define TIDE_DEFINE_REDUCTION_LOOPS(isa, target, type, name, term, expression) \
+    target TIDE_DEFINE_ACCUMULATE(name##_accumulate_##isa##_##type, type, term, expression) \
     target static void name##_fold_##isa##_##type(int64_t count, void *totals, const void *in) \
     { \
         typedef TIDE_TOTAL_##type T; \
@@ -80,15 +106,15 @@ enum { TIDE_FOLD_LANES = 16 };
         T result = *(T *)totals, lanes[TIDE_FOLD_LANES]; \
         int64_t whole = count - count % TIDE_FOLD_LANES; \
         for (int lane = 0; whole && lane < TIDE_FOLD_LANES; lane++) \
-            lanes[lane] = items[lane]; \
+            lanes[lane] = TIDE_TERM_OF(items[lane], term); \
         for (int64_t i = TIDE_FOLD_LANES; i < whole; i += TIDE_FOLD_LANES) \
             _Pragma("omp simd") \
         for (int lane = 0; lane < TIDE_FOLD_LANES; lane++) \
-            TIDE_JOIN_INTO(lanes[lane], items[i + lane], expression) \
+            TIDE_JOIN_INTO(lanes[lane], TIDE_TERM_OF(items[i + lane], term), expression) \
         for (int lane = 0; whole && lane < TIDE_FOLD_LANES; lane++) \
             TIDE_JOIN_INTO(result, lanes[lane], expression) \
         for (int64_t i = whole; i < count; i++) \
-            TIDE_JOIN_INTO(result, items[i], expression) \
+            TIDE_JOIN_INTO(result, TIDE_TERM_OF(items[i], term), expression) \
         *(T *)totals = result; \
     }
 

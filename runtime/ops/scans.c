@@ -122,14 +122,14 @@ static tide_status cumprod(tide_builder *b, tide_call *call)
     return tide_return(call, TIDE_CALL(b, scan, x, call->args[DIM], TIDE_SCAN_PROD));
 }
 
-#define TOTAL_PARAMS "(Tensor input, Dim dim, *, DType? dtype=nil) -> Tensor"
+#define RUNNING_PARAMS "(Tensor input, Dim dim, *, DType? dtype=nil) -> Tensor"
 #define ALONG_A_DIM .samples = "f[n,k,M], 2; f[n,k], -1; f[], 1"
 
-TIDE_OP(cumsum, "cumsum" TOTAL_PARAMS,
+TIDE_OP(cumsum, "cumsum" RUNNING_PARAMS,
     .doc = "The running sum along a dim. Integers and bools sum to int64.",
     .traits = TIDE_IN_PLACE, .compose = cumsum, ALONG_A_DIM);
 
-TIDE_OP(cumprod, "cumprod" TOTAL_PARAMS,
+TIDE_OP(cumprod, "cumprod" RUNNING_PARAMS,
     .doc = "The running product along a dim. Integers and bools multiply to int64.",
     .traits = TIDE_IN_PLACE, .compose = cumprod, ALONG_A_DIM);
 
@@ -161,7 +161,7 @@ static void prod_vjp(tide_builder *b, tide_vjp *v)
 }
 
 TIDE_REDUCTION(prod, total * x, 1, 1,
-    "prod(Tensor input, Dim[]? dim=nil, bool keepdim=false, *, DType? dtype=nil) -> Tensor",
+    "prod" TIDE_TOTAL_PARAMS,
     .doc = "The product over some dims, or all. Integers and bools multiply to int64.",
     .infer = tide_infer_total, .vjp = prod_vjp, .reads = {TIDE_ARG(0)},
     .samples = "f[]; f[n,k]; f[n,k,M], 2; f[n,k,m], {1,-1}, keepdim=true");

@@ -4,9 +4,6 @@
 #include "ops/copies.h"
 #include "ops/reduction.h"
 
-#define OVER_DIMS .samples = "f[n,K,m]; f[n,k,m], {1,3}, true"
-#define TOTAL_PARAMS "(Tensor input, Dim[]? dim=nil, bool keepdim=false, *, DType? dtype=nil) -> Tensor"
-
 static tide_status count_nonzero(tide_builder *b, tide_call *call)
 {
     tide_tensor *is_nonzero = TIDE_CALL(b, to_dtype, call->args[0], TIDE_BOOL);
@@ -17,16 +14,18 @@ TIDE_OP(count_nonzero, "count_nonzero(Tensor input, Dim[]? dim=nil) -> Tensor",
     .doc = "How many elements are not 0, over some dims or all.",
     .compose = count_nonzero, .samples = "b[n,K]; f[n,k,m], {1,3}");
 
-static tide_status nansum(tide_builder *b, tide_call *call)
+/* Elements are converted before they are summed, and no integer stands for NaN. */
+static tide_status infer_nansum(tide_call *call)
 {
-    const tide_value *args = call->args;
-    tide_tensor *numbers = TIDE_CALL(b, where, TIDE_CALL(b, isnan, args[0]), false, args[0]);
-    return tide_return(call, TIDE_CALL(b, sum, numbers, args[1], args[2], args[3]));
+    tide_dtype dtype = call->args[0].tensor->dtype;
+    if (tide_dtype_is_floating(dtype))
+        TIDE_TRY(tide_dtype_require(tide_dtype_or(call->args[3], dtype), TIDE_FLOATS));
+    return tide_infer_total(call);
 }
 
-TIDE_OP(nansum, "nansum" TOTAL_PARAMS,
-    .doc = "sum, with NaN left out.",
-    .compose = nansum, OVER_DIMS);
+TIDE_GRADIENT(nansum, TIDE_CALL(b, where, TIDE_CALL(b, isnan, x), 0, tide_keep_dims(b, grad, x, args[1])))
+TIDE_SUM_OF(nansum, s_isnan(x) ? 0 : x, "nansum" TIDE_TOTAL_PARAMS, .doc = "sum, with NaN left out.",
+            .infer = infer_nansum, .vjp = nansum_vjp, TIDE_ON_INPUT);
 
 static tide_status nanmean(tide_builder *b, tide_call *call)
 {
@@ -38,9 +37,9 @@ static tide_status nanmean(tide_builder *b, tide_call *call)
     return tide_return(call, TIDE_CALL(b, to_dtype, TIDE_CALL(b, div, sum, count), dtype));
 }
 
-TIDE_OP(nanmean, "nanmean" TOTAL_PARAMS,
+TIDE_OP(nanmean, "nanmean" TIDE_TOTAL_PARAMS,
     .doc = "mean, with NaN left out.",
-    .compose = nanmean, OVER_DIMS);
+    .compose = nanmean, .samples = "f[n,K,m]; f[n,k,m], {1,3}, true");
 
 /* Two at once ------------------------------------------------------------------------------- */
 

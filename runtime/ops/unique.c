@@ -110,6 +110,8 @@ static tide_status mode(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
     int64_t dim = call->args[1].integer;
+    TIDE_REQUIRE(tide_shape_length(&x->shape, dim) > 0,
+                 "%s has no elements to choose from along dim " TIDE_I64, TIDE_SHOW(x), dim + 1);
     tide_results sorted = TIDE_CALL_ALL(b, sort, TIDE_CALL(b, detach, x), dim);
     tide_tensor *positions = tide_positions_along(b, x, dim);
     tide_tensor *starts = TIDE_CALL(b, where, find_changes(b, sorted.tensors[0], dim), positions, 0);

@@ -72,6 +72,7 @@ describe("NaN", function()
     checks.near({ NAN, 0, NAN, 0 }, lists(x:median(), x:nanmedian(), x:quantile(0.5), x:nanquantile(0.5)))
     checks.near({ { 2, NAN, NAN, NAN, NAN, NAN, NAN }, { 1, 2, 2, 2, 5, 5, 5 } }, lists(x:cummin(1)))
     checks.near({ 4, 2 }, lists(T({ 1, NAN, 3 }):nansum(), T({ 1, NAN, 3 }):nanmean()))
+    checks.fails(function() x:nansum({ dtype = "int64" }) end, "nansum", "int64")
   end)
 
   it("equals nothing", function()

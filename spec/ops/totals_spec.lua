@@ -70,6 +70,11 @@ describe("cdist", function()
     assert.is_true(tide.allclose(tide.cdist(x, y), tide.cdist(x, y, 2, "donot_use_mm_for_euclid_dist")))
   end)
 
+  it("answers at once for more rows than could ever be compared", function()
+    local rows = tide.ones(1, 1):expand(1 << 45, 1)
+    checks.fails(function() tide.cdist(rows, rows:narrow(1, 1, 1 << 20), 1) end, "cdist", "out of memory")
+  end)
+
   it("has a finite gradient between a row and itself", function()
     for _, method in ipairs({ "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist" }) do
       local grad = gradient(function(x) return tide.cdist(x, x, 2, method) end, { { 0.0, 0 }, { 3, 4 } })

@@ -128,9 +128,9 @@ tide_status tide_cpu_reduce(tide_call *call, tide_pool *pool)
         return TIDE_OUT_OF_MEMORY;
     tide_parallel_for(p.parts * p.group_count, tide_ceil_div(TIDE_GRAIN, p.part_length * p.width + 1),
                       run_groups, &p);
+    tide_reduction_loop *join = is_real ? reduction->join_reals : reduction->join_integers;
     for (int64_t part = 1; part < p.parts; part++)
-        loops[tide_loop_type(p.total_dtype)].accumulate(result->numel, totals,
-                                                        totals + part * result->numel * TOTAL_SIZE);
+        join(result->numel, totals, totals + part * result->numel * TOTAL_SIZE);
     tide_convert(tide_tensor_data(result), result->dtype, (int64_t)tide_dtype_size(result->dtype), totals,
                  p.total_dtype, TOTAL_SIZE, result->numel);
     return TIDE_OK;
