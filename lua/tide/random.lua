@@ -7,8 +7,8 @@ local random = { default_generator = core.default_generator }
 
 ---What PyTorch seeds a new generator with.
 local FIRST_SEED = 67280421310721
----A state is the seed and the number of random ops since.
-local STATE_FORMAT = "<i8i8"
+---A state is its version, the seed, and the number of random ops since.
+local STATE_FORMAT, STATE_VERSION = "<Bi8i8", 1
 local STATE_SIZE = STATE_FORMAT:packsize()
 
 ---A source of random numbers, for the `generator` option. It serves every device.
@@ -37,7 +37,7 @@ end
 
 ---@return tide.Tensor state of uint8, which `tide.save` can write
 function Generator:get_state()
-  return core.from_bytes(STATE_FORMAT:pack(core.read_generator(self)), "uint8")
+  return core.from_bytes(STATE_FORMAT:pack(STATE_VERSION, core.read_generator(self)), "uint8")
 end
 
 local state_args = signature("set_state", { { "new_state", "tensor" } })
@@ -49,7 +49,9 @@ function Generator:set_state(...)
   errors.check(state.dtype == "uint8" and state.ndim == 1 and #state == STATE_SIZE,
     "set_state: %s is not a generator's state\n  get_state and get_rng_state give u8[%d]", errors.describe(state),
     STATE_SIZE)
-  local seed, stream = STATE_FORMAT:unpack(state:tobytes())
+  local version, seed, stream = STATE_FORMAT:unpack(state:tobytes())
+  errors.check(version == STATE_VERSION, "set_state: the state has version %d, but this tide reads %d", version,
+    STATE_VERSION)
   core.write_generator(self, seed, stream)
   return self
 end

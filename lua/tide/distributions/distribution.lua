@@ -108,11 +108,13 @@ function Distribution.clamped(probs)
   return probs:clamp(EPSILONS[probs.dtype], 1 - EPSILONS[probs.dtype])
 end
 
----@param self any
+---Raises unless `value` is a distribution, which it is not when a method is called with a dot.
+---@param value any
 ---@param method string
-local function check_receiver(self, method)
-  errors.check(type(self) == "table" and self.batch_shape, "%s: the receiver is %s\n  hint: call it with a colon",
-    method, errors.describe(self))
+function Distribution.check_receiver(value, method)
+  if type(value) ~= "table" or not value.batch_shape then
+    errors.raise("%s: the receiver is %s\n  hint: call it with a colon", method, errors.describe(value))
+  end
 end
 
 ---@param method string
@@ -122,7 +124,7 @@ local function sampler(method)
     { "sample_shape", "integer|list", default = {} }, "*", { "generator", "any", optional = true },
   })
   return function(self, ...)
-    check_receiver(self, method)
+    Distribution.check_receiver(self, method)
     local args = parse(...)
     local shape = type(args.sample_shape) == "table" and { table.unpack(args.sample_shape) } or { args.sample_shape }
     table.move(self.batch_shape, 1, #self.batch_shape, #shape + 1, shape)
@@ -141,20 +143,27 @@ Distribution.sample = sampler("sample")
 ---The same, with a gradient to the parameters.
 Distribution.rsample = sampler("rsample")
 
-local value_args = signature("log_prob", { { "value", "tensor" } })
-
----The logarithm of the probability, or of its density, at each value.
----@param ... any value, which broadcasts with batch_shape
----@return tide.Tensor
-function Distribution:log_prob(...)
-  check_receiver(self, "log_prob")
-  local value = value_args(...).value
-  self:validate("value", value, self.support)
-  return self:log_density(value)
+---Makes a public method out of a function of one tensor, which is first validated.
+---@param method string
+---@param compute fun(self: any, value: tide.Tensor): tide.Tensor
+---@param constraint? tide.distributions.Constraint by default, the distribution's support
+---@return fun(self: tide.distributions.Distribution, ...: any): tide.Tensor
+function Distribution.of_value(method, compute, constraint)
+  local parse = signature(method, { { "value", "tensor" } })
+  return function(self, ...)
+    Distribution.check_receiver(self, method)
+    local value = parse(...).value
+    self:validate("value", value, constraint or self.support)
+    return compute(self, value)
+  end
 end
+
+---The logarithm of the probability, or of its density, at each value. The values broadcast with batch_shape.
+Distribution.log_prob = Distribution.of_value("log_prob", function(self, value) return self:log_density(value) end)
 
 ---@return tide.Tensor
 function Distribution:perplexity()
+  Distribution.check_receiver(self, "perplexity")
   return self:entropy():exp()
 end
 

@@ -53,22 +53,19 @@ end
 
 ---@return tide.Tensor
 function Normal:entropy()
+  Distribution.check_receiver(self, "entropy")
   return self.scale:log() + (0.5 + LOG_ROOT_TWO_PI)
 end
 
 ---The probability of a draw below each value.
----@param value tide.Tensor
----@return tide.Tensor
-function Normal:cdf(value)
+Normal.cdf = Distribution.of_value("cdf", function(self, value)
   return ((self.loc - value) / (self.scale * math.sqrt(2))):erfc() / 2
-end
+end)
 
 ---The inverse of `cdf`.
----@param value tide.Tensor
----@return tide.Tensor
-function Normal:icdf(value)
+Normal.icdf = Distribution.of_value("icdf", function(self, value)
   return self.loc:addcmul(self.scale, (2 * value - 1):erfinv(), { value = math.sqrt(2) })
-end
+end, PROBABILITY)
 
 function Normal:divergence(other)
   local ratio = self.scale / other.scale
@@ -130,6 +127,7 @@ end
 
 ---@return tide.Tensor
 function Bernoulli:entropy()
+  Distribution.check_receiver(self, "entropy")
   return -self:log_density(self.probs)
 end
 
@@ -201,6 +199,7 @@ end
 
 ---@return tide.Tensor
 function Categorical:entropy()
+  Distribution.check_receiver(self, "entropy")
   return -weighted(self.probs, self.logits):sum(-1)
 end
 
