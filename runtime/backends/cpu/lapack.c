@@ -207,11 +207,11 @@ static void cholesky_of_one(tide_matrix_task *task)
 {
     tide_matrix a = task->a;
     bool is_upper = task->args[1].integer;
-    int info;
-    LAPACK(task, potrf, is_upper ? "U" : "L", &a.rows, a.data, &a.rows, &info, 1);
+    int info = -1;
     keep_triangle(a, is_upper);
-    /* OpenBLAS lets a NaN through, and it then reaches the last pivot. */
-    if (info != 0 || isnan(tide_matrix_get(a, a.rows - 1, a.rows - 1)))
+    if (is_finite(a)) /* OpenBLAS would let a NaN through */
+        LAPACK(task, potrf, is_upper ? "U" : "L", &a.rows, a.data, &a.rows, &info, 1);
+    if (info != 0)
         task->problem = "is not positive-definite";
 }
 
