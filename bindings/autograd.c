@@ -74,6 +74,7 @@ static int backward(lua_State *L)
         has_inputs ? tide_grad(grads.items, roots, inputs, &options) : tide_backward(roots, &options);
     tide_set_modes(host_modes);
     tide_lua_leave_pass(&pass, status);
+    tide_lua_flush_if_due(L, "backward");
     if (has_inputs)
         tide_lua_take_list(L, grads);
     return has_inputs;

@@ -17,8 +17,9 @@
 typedef struct tide_lua {
     tide_generator generator; /* the state's own, so that states do not disturb each other's draws */
     tide_collector collector;
-    struct mode_scope *scopes;  /* open, the newest first */
-    char dropped_scope_at[128]; /* where one was made that nobody closed, or empty */
+    struct mode_scope *scopes;       /* open, the newest first */
+    struct mode_scope *compilations; /* likewise */
+    char dropped_scope_at[128];      /* where one was made that nobody closed, or empty */
     bool detects_anomalies;
     tide_text origin; /* what tide_modes.origin points to */
     struct callback_table *callbacks;
@@ -45,6 +46,7 @@ void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metameth
  * is core.Tensor, the table of tensor methods. */
 int tide_lua_open_autograd(lua_State *L);
 int tide_lua_open_callbacks(lua_State *L);
+int tide_lua_open_compile(lua_State *L);
 int tide_lua_open_errors(lua_State *L);
 int tide_lua_open_files(lua_State *L);
 int tide_lua_open_generator(lua_State *L);
@@ -141,7 +143,8 @@ tide_modes tide_lua_modes(lua_State *L);
 /* If not, calls may go straight to the runtime. */
 static inline bool tide_lua_has_modes(const tide_lua *context)
 {
-    return context->scopes || context->dropped_scope_at[0] || context->detects_anomalies;
+    return context->scopes || context->compilations || context->dropped_scope_at[0] ||
+           context->detects_anomalies;
 }
 
 /* Evaluates `call`, which must not raise, under those modes, and gives its status. */
@@ -152,6 +155,26 @@ static inline bool tide_lua_has_modes(const tide_lua *context)
         tide_set_modes(host_modes); \
         call_status; \
     })
+
+/* Compilers (compile.c) ------------------------------------------------------------------------ */
+
+typedef struct tide_lua_compiler {
+    tide_compiler *compiler; /* NULL once finalised */
+    size_t bytes_in_use;     /* the most of its results that a full collection has left */
+} tide_lua_compiler;
+
+tide_lua_compiler *tide_lua_check_compiler(lua_State *L, int index);
+/* That of the outermost compiled function that is running, or NULL. */
+tide_lua_compiler *tide_lua_active_compiler(lua_State *L);
+
+/* These collect garbage, so nothing may be borrowed. `blamed` starts the message of an error, and may be
+ * empty. */
+void tide_lua_flush(lua_State *L, tide_lua_compiler *own, const char *blamed);
+/* Follows each op, so that a kernel's refusal is raised at the line that called it. */
+void tide_lua_flush_if_due(lua_State *L, const char *blamed);
+/* Precedes reading the value at `index`. The runtime would flush anyway, but with the garbage still
+ * referenced. */
+void tide_lua_flush_for(lua_State *L, int index);
 
 /* Modules (module.c, module_path.c) ------------------------------------------------------------ */
 

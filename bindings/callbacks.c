@@ -71,6 +71,7 @@ static int collect_owner(lua_State *L)
 typedef struct invocation {
     const lua_callback *callback;
     tide_tensors out, grads, saved;
+    bool records;
 } invocation;
 
 static void push_tensors(lua_State *L, tide_tensors tensors)
@@ -93,7 +94,7 @@ static int trampoline(lua_State *L)
     if (!call || call->callback->table != tide_lua_context(L)->callbacks)
         tide_lua_raise(L, "backward: the tape holds a function of another Lua state");
     lua_rawgeti(L, LUA_REGISTRYINDEX, call->callback->reference);
-    lua_pushboolean(L, !tide_get_modes().no_grad);
+    lua_pushboolean(L, call->records);
     push_tensors(L, call->grads);
     push_tensors(L, call->saved);
     lua_call(L, 3, 1);
@@ -115,8 +116,10 @@ static tide_status call_callback(void *context, tide_tensors out, tide_tensors g
     /* The Lua may call C that starts a pass of its own, and that one has no room on this stack. */
     current_pass = NULL;
     lua_pushvalue(pass->L, pass->trampoline);
-    lua_pushlightuserdata(pass->L, &(invocation){context, out, grads, saved});
+    tide_modes modes = tide_set_modes((tide_modes){0});
+    lua_pushlightuserdata(pass->L, &(invocation){context, out, grads, saved, !modes.no_grad});
     pass->has_raised = lua_pcall(pass->L, 1, 0, 0) != LUA_OK;
+    tide_set_modes(modes);
     current_pass = pass;
     if (pass->has_raised)
         tide_set_error("a Lua function raised an error");

@@ -5,14 +5,16 @@
 #include <stdio.h>
 
 #include "binding.h"
+#include "tide/compile.h"
 
 static const char scope_class[] = "tide.mode";
 
-/* A userdata; its user value keeps `owner` alive. */
+/* A userdata; its user values keep `owner` and `compiler` alive. */
 typedef struct mode_scope {
     struct mode_scope *older;
     lua_State *owner;
     tide_modes modes;
+    tide_lua_compiler *compiler; /* for a compiled call, which sets no other mode */
     char opened_at[sizeof((tide_lua *)NULL)->dropped_scope_at];
 } mode_scope;
 
@@ -50,6 +52,15 @@ static int distance_to(lua_State *L, lua_State *thread)
     return thread ? distance : UNKNOWN;
 }
 
+tide_lua_compiler *tide_lua_active_compiler(lua_State *L)
+{
+    tide_lua_compiler *outermost = NULL;
+    for (const mode_scope *scope = tide_lua_context(L)->compilations; scope; scope = scope->older)
+        if (scope->compiler->compiler && (scope->owner == L || is_active(scope->owner)))
+            outermost = scope->compiler;
+    return outermost;
+}
+
 tide_modes tide_lua_modes(lua_State *L)
 {
     tide_lua *context = tide_lua_context(L);
@@ -73,16 +84,23 @@ tide_modes tide_lua_modes(lua_State *L)
             modes = scope->modes;
         }
     }
+    const tide_lua_compiler *compiler = context->compilations ? tide_lua_active_compiler(L) : NULL;
+    modes.compiler = compiler ? compiler->compiler : NULL;
     if (context->detects_anomalies)
         context->origin = tide_lua_caller(L);
     modes.origin = context->detects_anomalies ? context->origin.text : NULL;
     return modes;
 }
 
+static mode_scope **list_for(tide_lua *context, const mode_scope *scope)
+{
+    return scope->compiler ? &context->compilations : &context->scopes;
+}
+
 /* Returns whether the scope was open. */
 static bool unlink_scope(tide_lua *context, const mode_scope *scope)
 {
-    for (mode_scope **link = &context->scopes; *link; link = &(*link)->older) {
+    for (mode_scope **link = list_for(context, scope); *link; link = &(*link)->older) {
         if (*link == scope) {
             *link = scope->older;
             return true;
@@ -93,7 +111,9 @@ static bool unlink_scope(tide_lua *context, const mode_scope *scope)
 
 static int close_scope(lua_State *L)
 {
-    unlink_scope(tide_lua_context(L), luaL_checkudata(L, 1, scope_class));
+    const mode_scope *scope = luaL_checkudata(L, 1, scope_class);
+    if (unlink_scope(tide_lua_context(L), scope) && scope->compiler)
+        tide_lua_flush(L, scope->compiler, "");
     return 0;
 }
 
@@ -107,6 +127,18 @@ static int collect_scope(lua_State *L)
     return 0;
 }
 
+/* Opens the scope on top of the stack. */
+static int open_scope(lua_State *L, mode_scope *scope)
+{
+    lua_pushthread(L);
+    lua_setiuservalue(L, -2, 1);
+    luaL_setmetatable(L, scope_class);
+    mode_scope **list = list_for(tide_lua_context(L), scope);
+    scope->older = *list;
+    *list = scope;
+    return 1;
+}
+
 /* open_mode(name, value): a scope that changes one field of tide_modes. */
 static int open_mode(lua_State *L)
 {
@@ -117,14 +149,18 @@ static int open_mode(lua_State *L)
     *scope = (mode_scope){.owner = L, .modes = tide_lua_modes(L)};
     *(field == NO_GRAD ? &scope->modes.no_grad : &scope->modes.use_reference) = value;
     snprintf(scope->opened_at, sizeof scope->opened_at, "%.100s", tide_lua_caller(L).text);
-    lua_pushthread(L);
-    lua_setiuservalue(L, -2, 1);
-    luaL_setmetatable(L, scope_class);
+    return open_scope(L, scope);
+}
 
-    tide_lua *context = tide_lua_context(L);
-    scope->older = context->scopes;
-    context->scopes = scope;
-    return 1;
+/* open_compilation(compiler): a scope in which kernels are queued, and which runs them when it is closed. */
+static int open_compilation(lua_State *L)
+{
+    mode_scope *scope = lua_newuserdatauv(L, sizeof *scope, 2);
+    *scope = (mode_scope){.owner = L, .compiler = tide_lua_check_compiler(L, 1)};
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, -2, 2);
+    tide_compiler_begin(scope->compiler->compiler);
+    return open_scope(L, scope);
 }
 
 static int is_grad_enabled(lua_State *L)
@@ -147,6 +183,7 @@ int tide_lua_open_modes(lua_State *L)
 {
     lua_settop(L, 1);
     tide_lua_set_functions(L, (luaL_Reg[]){{"open_mode", open_mode},
+                                           {"open_compilation", open_compilation},
                                            {"is_grad_enabled", is_grad_enabled},
                                            {"detect_anomalies", detect_anomalies},
                                            {0}});

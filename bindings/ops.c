@@ -98,12 +98,13 @@ static int call_op(lua_State *L)
                      ? TIDE_IN_LUA_MODES(L, apply(results, &wrote, set, L, count))
                      : apply(results, &wrote, set, L, count);
     while (status != TIDE_OK && tide_lua_retry(L, status, &collected));
+    if (only_result)
+        *only_result = results->tensors[0];
+    if (set->context->compilations)
+        tide_lua_flush_if_due(L, set->schemas[0]->name);
     if (wrote)
         return push_first_argument(L, count, set);
-    if (!only_result)
-        return push_results(L, results);
-    *only_result = results->tensors[0];
-    return 1;
+    return only_result ? 1 : push_results(L, results);
 }
 
 /* `count` neighbours in the registry, from `first`; in place, those of them that can be. Pushes

@@ -95,6 +95,7 @@ int tide_lua_subscript_get(lua_State *L)
         tide_tensor *tensor = check_subscripts(&key, L);
         status = TIDE_IN_LUA_MODES(L, tide_subscript_get(part, tensor, key.items, key.count));
     } while (tide_lua_retry(L, status, &collected));
+    tide_lua_flush_if_due(L, "index");
     return 1;
 }
 
@@ -111,5 +112,6 @@ int tide_lua_subscript_set(lua_State *L)
                            tide_lua_describe(L, VALUE).text);
         status = TIDE_IN_LUA_MODES(L, tide_subscript_set(tensor, key.items, key.count, value));
     } while (tide_lua_retry(L, status, &collected));
+    tide_lua_flush_if_due(L, "index");
     return 0;
 }

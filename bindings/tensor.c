@@ -55,7 +55,7 @@ static tide_layout layout_of(lua_State *L)
 {
     tide_layout layout;
     bool collected = false;
-    while (tide_lua_retry(L, tide_tensor_layout(&layout, self(L)), &collected))
+    while (tide_lua_retry(L, tide_tensor_strides(&layout, self(L)), &collected))
         continue;
     return layout;
 }

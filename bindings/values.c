@@ -166,6 +166,7 @@ static void push_element(lua_State *L, element value, tide_dtype dtype)
 
 static int item(lua_State *L)
 {
+    tide_lua_flush_for(L, 1);
     tide_tensor *tensor = tide_lua_check_tensor(L, 1, "item: the argument");
     if (lua_gettop(L) > 1)
         tide_lua_raise(L, "item: takes no argument but the tensor");
@@ -192,6 +193,7 @@ static snapshot take_snapshot(lua_State *L, bool widen, const char *method)
     if (lua_gettop(L) != 1 || !tide_lua_to_tensor(L, 1))
         tide_lua_raise(L, "%s: takes a tensor and nothing else, but got %s", method,
                        tide_lua_describe(L, lua_gettop(L) > 1 ? 2 : 1).text);
+    tide_lua_flush_for(L, 1);
     tide_tensor **copy = tide_lua_new_tensor(L), *tensor;
     tide_dtype dtype;
     bool collected = false;

@@ -161,6 +161,19 @@ function core.tape_mark() end
 ---@return tide.Tensor[]
 function core.tape_frontier(roots, mark) end
 
+---@return userdata
+function core.new_compiler() end
+
+---Kernels are queued until the scope is closed.
+---@param compiler userdata
+---@return tide.Scope
+function core.open_compilation(compiler) end
+
+---Why the compiler's latest run needed a new plan, if it did.
+---@param compiler userdata
+---@return string?
+function core.compiler_reason(compiler) end
+
 ---@param is_on? boolean
 ---@return boolean earlier
 function core.detect_anomalies(is_on) end

@@ -22,7 +22,7 @@ static tide_tensor **sum_for(const pass *p, const tide_tensor *tensor)
 /* Whether nobody else can see `grad`, so that it may be changed or given away. */
 static bool is_ours_alone(const tide_tensor *grad)
 {
-    return !grad->sparsity.is_sparse && grad->references == 1 && grad->storage->references == 1 &&
+    return !grad->sparsity.is_sparse && grad->references == 1 && tide_storage_is_unshared(grad->storage) &&
            !grad->history.node && tide_tensor_is_gapless(grad) &&
            (size_t)grad->numel * tide_dtype_size(grad->dtype) == grad->storage->bytes;
 }

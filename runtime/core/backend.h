@@ -5,6 +5,17 @@
 
 typedef struct tide_call tide_call;
 
+enum { TIDE_MAX_CHAIN = 8 };
+
+/* Calls that may run as one: a `head` of any kind, then a chain of pointwise calls, then a reduction of the
+ * chain's last result. There is never both a head and a tail. The chain's results are gapless and equally
+ * long, and every call reads them, and the head's first result, in the layout of its own. */
+typedef struct tide_fusion {
+    tide_call *head, *chain[TIDE_MAX_CHAIN], *tail;
+    int chain_length;
+    const bool *stores; /* for each call of the chain; if not, its result may have no memory */
+} tide_fusion;
+
 /* `index` is the device's number among those of its type. */
 typedef struct tide_backend {
     /* Blocks are aligned to 64 bytes, and are released with the size that was asked for. */
@@ -18,6 +29,7 @@ typedef struct tide_backend {
     bool (*can_run)(const tide_call *call);
     /* Fills the call's results, which are allocated already if the op has a shape rule. */
     tide_status (*run)(tide_call *call);
+    tide_status (*run_fused)(const tide_fusion *fusion);
 } tide_backend;
 
 void tide_backend_register(tide_device_type type, const tide_backend *backend);

@@ -4,7 +4,7 @@
 
 atomic_size_t tide_foreign_host_bytes;
 
-tide_status tide_storage_new(tide_storage **out, size_t bytes, tide_device device)
+tide_status tide_storage_promise(tide_storage **out, size_t bytes, tide_device device)
 {
     const tide_backend *backend;
     TIDE_TRY(tide_backend_of(&backend, device));
@@ -13,7 +13,15 @@ tide_status tide_storage_new(tide_storage **out, size_t bytes, tide_device devic
         return TIDE_OUT_OF_MEMORY;
 
     *storage = (tide_storage){.references = 1, .device = device, .backend = backend, .bytes = bytes};
-    tide_status status = backend->allocate(&storage->data, bytes, device.index);
+    *out = storage;
+    return TIDE_OK;
+}
+
+tide_status tide_storage_new(tide_storage **out, size_t bytes, tide_device device)
+{
+    tide_storage *storage;
+    TIDE_TRY(tide_storage_promise(&storage, bytes, device));
+    tide_status status = storage->backend->allocate(&storage->data, bytes, device.index);
     if (status != TIDE_OK) {
         tide_record_free(TIDE_STORAGE_RECORD, storage);
         return status;
@@ -33,9 +41,9 @@ void tide_storage_release(tide_storage *storage)
 {
     if (!storage || !tide_drop_reference(&storage->references))
         return;
-    if (storage->backend) {
+    if (storage->backend && storage->data) {
         storage->backend->release(storage->data, storage->bytes, storage->device.index);
-    } else {
+    } else if (!storage->backend) {
         tide_foreign_host_bytes -= tide_storage_foreign_host_bytes(storage);
         tide_deleter_run(storage->deleter, storage->data, storage->bytes);
     }

@@ -15,7 +15,23 @@ struct tide_storage {
     void *data;
     size_t bytes;
     uint64_t version; /* counts writes, so that the tape notices when a saved value has changed */
+    bool is_exposed;  /* a caller has its address for good, and may write there at any time */
+
+    /* Set while a queued kernel will read or write it; until then, `data` may be NULL. See compile/trace.h.
+     */
+    struct tide_compiler *compiler;
+    int slot;
+    uint64_t identity; /* unlike the address, never reused; 0 until a compiler needs it */
 };
+
+/* A storage whose memory is allocated later. */
+tide_status tide_storage_promise(tide_storage **out, size_t bytes, tide_device device);
+
+/* Whether only one tensor, and perhaps a queue, refers to it. */
+static inline bool tide_storage_is_unshared(const tide_storage *storage)
+{
+    return storage->references == 1 + (storage->compiler != NULL);
+}
 
 static inline void tide_deleter_run(tide_deleter deleter, void *data, size_t bytes)
 {

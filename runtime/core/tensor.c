@@ -16,17 +16,21 @@ static void set_geometry(tide_tensor *tensor, const tide_shape *shape, const int
     }
 }
 
+static void clear(tide_tensor *tensor)
+{
+    atomic_init(&tensor->references, 1);
+    tensor->is_parameter = tensor->has_provisional_layout = false;
+    tensor->storage = NULL;
+    tensor->offset = 0;
+    tensor->sparsity = (tide_sparsity){0};
+    tensor->history = (tide_history){0};
+}
+
 static tide_tensor *blank_tensor(void)
 {
     tide_tensor *tensor = tide_record_new(TIDE_TENSOR_RECORD, sizeof *tensor);
-    if (tensor) {
-        atomic_init(&tensor->references, 1);
-        tensor->is_parameter = tensor->has_provisional_layout = false;
-        tensor->storage = NULL;
-        tensor->offset = 0;
-        tensor->sparsity = (tide_sparsity){0};
-        tensor->history = (tide_history){0};
-    }
+    if (tensor)
+        clear(tensor);
     return tensor;
 }
 
@@ -77,11 +81,8 @@ tide_status tide_tensor_empty(tide_tensor **out, const tide_shape *shape, tide_d
     return tide_tensor_empty_strided(out, shape, NULL, dtype, device);
 }
 
-void tide_tensor_adopt(tide_tensor *tensor, const tide_tensor *source)
+static void copy_description(tide_tensor *tensor, const tide_tensor *source)
 {
-    tide_storage *previous = tensor->storage;
-    tensor->storage = tide_storage_retain(source->storage);
-    tide_storage_release(previous);
     set_geometry(tensor, &source->shape, source->strides);
     tensor->dtype = source->dtype;
     tensor->device = source->device;
@@ -89,6 +90,20 @@ void tide_tensor_adopt(tide_tensor *tensor, const tide_tensor *source)
     tensor->numel = source->numel;
     tensor->sparsity = source->sparsity;
     tensor->has_provisional_layout = source->has_provisional_layout;
+}
+
+void tide_tensor_describe_at(tide_tensor *tensor, const tide_tensor *model)
+{
+    clear(tensor);
+    copy_description(tensor, model);
+}
+
+void tide_tensor_adopt(tide_tensor *tensor, const tide_tensor *source)
+{
+    tide_storage *previous = tensor->storage;
+    tensor->storage = tide_storage_retain(source->storage);
+    tide_storage_release(previous);
+    copy_description(tensor, source);
 }
 
 tide_status tide_tensor_alias(tide_tensor **out, const tide_tensor *tensor)

@@ -56,6 +56,9 @@ tide_status tide_tensor_empty_strided(tide_tensor **out, const tide_shape *shape
 /* Another tensor on the same elements, with no history. */
 tide_status tide_tensor_alias(tide_tensor **out, const tide_tensor *tensor);
 
+/* Makes the caller's memory a tensor like `model`, with no storage or history. Never release it. */
+void tide_tensor_describe_at(tide_tensor *tensor, const tide_tensor *model);
+
 /* Points `tensor` at `source`'s elements, leaving its history alone. */
 void tide_tensor_adopt(tide_tensor *tensor, const tide_tensor *source);
 
@@ -87,6 +90,11 @@ static inline tide_memory_format tide_tensor_nearest_format(const tide_tensor *t
 
 /* Whether two tensors of one shape have their elements in the same relative places. */
 bool tide_tensor_same_strides(const tide_tensor *a, const tide_tensor *b);
+
+static inline bool tide_tensor_same_layout(const tide_tensor *a, const tide_tensor *b)
+{
+    return tide_shape_equal(&a->shape, &b->shape) && tide_tensor_same_strides(a, b);
+}
 
 /* The strides that show `tensor` broadcast to `rank` dims: 0 where it is repeated. */
 void tide_tensor_broadcast_strides(int64_t *strides, const tide_tensor *tensor, int rank);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "autograd/tape.h"
+#include "compile/compiler.h"
 #include "dispatch/bind.h"
 #include "dispatch/builder.h"
 #include "dispatch/sparse.h"
@@ -88,6 +89,12 @@ tide_status tide_call_run(tide_call *call)
     const tide_op *op = call->op;
     if (op->traits & TIDE_VIEW)
         return TIDE_OK;
+    if (modes.compiler || call->has_queued_args) {
+        bool is_queued;
+        TIDE_TRY(tide_defer(&is_queued, modes.compiler, call));
+        if (is_queued)
+            return TIDE_OK;
+    }
 
     bool has_work = !op->infer || op->writes_args;
     for (int i = 0; i < op->schema.result_count; i++) {
@@ -183,6 +190,7 @@ tide_status tide_copy_elements(tide_tensor *target, tide_tensor *source)
     tide_call call = {
         .op = TIDE_OP_REF(copy),
         .device = target->device,
+        .has_queued_args = target->storage->compiler || source->storage->compiler,
         .results = {.tensors = {target}},
         .args = {TIDE_VALUE(target), TIDE_VALUE(source)},
     };

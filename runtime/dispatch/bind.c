@@ -60,6 +60,7 @@ static inline __attribute__((always_inline)) tide_status bind_tensor(binder *b, 
     if (tensor->history.base)
         TIDE_TRY(tide_tape_refresh(tensor));
     b->call->has_sparse_args |= tensor->sparsity.is_sparse;
+    b->call->has_queued_args |= tensor->storage->compiler != NULL;
     b->tracked |= tensor->history.node != NULL;
     return TIDE_OK;
 }
@@ -157,7 +158,9 @@ tide_status tide_bind(tide_call *call, bool *tracked, const tide_op *op, const t
     call->op = op;
     call->device = TIDE_CPU;
     call->may_overwrite = false;
-    call->has_sparse_args = false;
+    call->has_sparse_args = call->has_queued_args = false;
+    call->packed_weight = NULL;
+    call->epilogue = NULL;
     call->results = (tide_results){0};
     TIDE_REQUIRE(count <= schema->param_count, "takes at most %d arguments, but got %d", schema->param_count,
                  count);

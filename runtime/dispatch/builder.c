@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compile/compiler.h"
 #include "dispatch/apply.h"
 
 /* It has no storage, so no op accepts it, and its first reference is never dropped. */
@@ -22,7 +23,10 @@ tide_status tide_builder_finish(tide_builder *b, tide_status status)
     if (b->message)
         tide_set_error("%s", b->message);
     free(b->message);
-    return b->status != TIDE_OK ? b->status : status;
+    status = b->status != TIDE_OK ? b->status : status;
+    if (status != TIDE_OK)
+        TIDE_TRY(tide_await_refusals(tide_get_modes().compiler)); /* which came first */
+    return status;
 }
 
 tide_tensors tide_builder_list(tide_builder *b, size_t count)

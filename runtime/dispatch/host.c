@@ -1,15 +1,15 @@
 /* Moving elements between tensors and the caller's memory. */
 #include <string.h>
 
+#include "compile/compiler.h"
 #include "dispatch/apply.h"
 #include "dispatch/sparse.h"
 
-tide_status tide_tensor_layout(tide_layout *out, tide_tensor *tensor)
+tide_status tide_tensor_strides(tide_layout *out, tide_tensor *tensor)
 {
     TIDE_TRY(tide_require_dense(tensor));
     TIDE_TRY(tide_settle_layout(tensor));
     *out = (tide_layout){
-        .data = tide_tensor_data(tensor),
         .offset = tensor->offset,
         .row_major = tide_tensor_is_contiguous(tensor, TIDE_ROW_MAJOR),
         .channels_last = tide_tensor_is_contiguous(tensor, TIDE_CHANNELS_LAST),
@@ -19,10 +19,21 @@ tide_status tide_tensor_layout(tide_layout *out, tide_tensor *tensor)
     return TIDE_OK;
 }
 
+tide_status tide_tensor_layout(tide_layout *out, tide_tensor *tensor)
+{
+    tide_layout layout;
+    TIDE_TRY(tide_tensor_strides(&layout, tensor));
+    TIDE_TRY(tide_storage_await(tensor->storage));
+    layout.data = tide_tensor_data(tensor);
+    *out = layout;
+    return TIDE_OK;
+}
+
 tide_status tide_tensor_storage(tide_storage **out, tide_tensor *tensor)
 {
     tide_layout layout;
     TIDE_TRY(tide_tensor_layout(&layout, tensor));
+    tensor->storage->is_exposed = true;
     *out = tide_storage_retain(tensor->storage);
     return TIDE_OK;
 }

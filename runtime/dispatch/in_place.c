@@ -21,7 +21,7 @@ static tide_status check_fits(const tide_tensor *result, const tide_tensor *self
 static bool is_same_elements(const tide_tensor *a, const tide_tensor *b)
 {
     return a->storage == b->storage && a->dtype == b->dtype && a->offset == b->offset &&
-           tide_shape_equal(&a->shape, &b->shape) && tide_tensor_same_strides(a, b);
+           tide_tensor_same_layout(a, b);
 }
 
 /* Points the arguments that the write would spoil, for the kernel or for the tape, at copies. */

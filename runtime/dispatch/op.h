@@ -14,7 +14,11 @@ struct tide_call {
     tide_device device;
     tide_dtype promoted; /* the common dtype of a pointwise op's operands */
     bool may_overwrite;  /* see TIDE_OVERWRITES */
-    bool has_sparse_args;
+    bool has_sparse_args, has_queued_args;
+    /* Set by a compiler. Where a kernel may keep what it derives from its second argument, which is the same
+     * as the last time; NULL at first. And the back end's own note of what to do with the result. */
+    tide_tensor **packed_weight;
+    const void *epilogue;
     tide_results results;
     tide_value args[TIDE_MAX_ARGS];
     int64_t dim_lists[2][TIDE_MAX_DIMS]; /* what Dim[] arguments point to */
@@ -47,15 +51,18 @@ typedef enum tide_trait {
      * arguments then do not overlap. It changes nothing if it fails. True of all pointwise ops.
      * A composite may instead, if the call has `may_overwrite`, update that argument and return it. */
     TIDE_OVERWRITES = 1 << 1,
-    TIDE_VIEW = 1 << 2,        /* users may rely on the result sharing the first argument's memory */
-    TIDE_CONSTANT = 1 << 3,    /* no gradient flows through it, although it may give floats */
-    TIDE_UNSPECIFIED = 1 << 4, /* the result's values are arbitrary */
-    TIDE_SPARSE = 1 << 5,      /* it makes sparse tensors, or sees them as they are */
-                               /* For pointwise ops. */
-    TIDE_TO_FLOAT = 1 << 6,    /* integers become float32 */
-    TIDE_TO_NUMBER = 1 << 7,   /* bools become int64 */
-    TIDE_PREDICATE = 1 << 8,   /* the result is bool */
-    TIDE_DIVIDES = 1 << 9,     /* an integer zero in the second argument is an error */
+    TIDE_VIEW = 1 << 2,          /* users may rely on the result sharing the first argument's memory */
+    TIDE_CONSTANT = 1 << 3,      /* no gradient flows through it, although it may give floats */
+    TIDE_UNSPECIFIED = 1 << 4,   /* the result's values are arbitrary */
+    TIDE_SPARSE = 1 << 5,        /* it makes sparse tensors, or sees them as they are */
+    TIDE_CHECKS_VALUES = 1 << 6, /* its kernel may refuse the elements that it is given */
+    TIDE_PACKS_WEIGHT = 1 << 7,  /* its kernel can use the call's `packed_weight` */
+
+    /* For pointwise ops. */
+    TIDE_TO_FLOAT = 1 << 8,   /* integers become float32 */
+    TIDE_TO_NUMBER = 1 << 9,  /* bools become int64 */
+    TIDE_PREDICATE = 1 << 10, /* the result is bool */
+    TIDE_DIVIDES = 1 << 11,   /* an integer zero in the second argument is an error */
 } tide_trait;
 
 struct tide_op {

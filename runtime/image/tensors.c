@@ -4,11 +4,21 @@
 #include <stdlib.h>
 
 #include "backends/cpu/cpu.h"
+#include "compile/compiler.h"
 #include "data/record.h"
+#include "dispatch/sparse.h"
 #include "image/image.h"
 #include "io/file.h"
 
 /* A copy in `pool` stands in for a tensor whose rows have gaps within them. */
+static tide_status await(const tide_tensor *tensor)
+{
+    if (!tensor)
+        return TIDE_OK;
+    TIDE_TRY(tide_require_dense(tensor));
+    return tide_storage_await(tensor->storage);
+}
+
 static tide_status view_image(tide_image *out, tide_tensor *tensor, tide_pool *pool)
 {
     TIDE_REQUIRE(tensor->shape.rank == 3 && tensor->device.type == TIDE_DEVICE_CPU,
@@ -16,6 +26,7 @@ static tide_status view_image(tide_image *out, tide_tensor *tensor, tide_pool *p
     const int64_t *dims = tensor->shape.dims;
     tide_image image = {NULL, dims[0], dims[1], dims[2], .dtype = tensor->dtype};
     TIDE_TRY(tide_image_check(&image));
+    TIDE_TRY(await(tensor));
     if (tensor->strides[1] != image.channels || (tensor->strides[2] != 1 && image.channels > 1))
         TIDE_TRY(tide_cpu_require(&tensor, pool, tensor->dtype, TIDE_ROW_MAJOR));
     image.data = tide_tensor_data(tensor);
@@ -138,6 +149,10 @@ static tide_status run_batch(size_t *failed, batch *job)
 {
     size_t count = job->sources.count;
     *failed = 0;
+    for (size_t i = 0; i < count; i++)
+        TIDE_TRY(await(job->sources.items[i]));
+    for (size_t i = 0; i < count; i++)
+        TIDE_TRY(await(job->targets.items[i]));
     job->is_done = tide_calloc(count, sizeof *job->is_done);
     if (!job->is_done)
         return TIDE_OUT_OF_MEMORY;

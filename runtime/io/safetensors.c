@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "compile/compiler.h"
 #include "core/tensor.h"
 #include "io/stream.h"
 
@@ -298,6 +299,7 @@ static tide_status write_header(tide_output *output, const tide_safetensors *con
 
 static tide_status write_tensor(tide_output *output, tide_tensor *tensor)
 {
+    TIDE_TRY(tide_storage_await(tensor->storage));
     if (tide_device_equal(tensor->device, TIDE_CPU) && tide_tensor_is_contiguous(tensor, TIDE_ROW_MAJOR))
         return tide_output_write(output, tide_tensor_data(tensor), (size_t)bytes_of(tensor));
 

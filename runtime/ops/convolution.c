@@ -184,7 +184,7 @@ static void weight_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(convolution, "_convolution(Tensor input, Tensor weight, Tensor? bias, " SETTINGS,
     .doc = "The output of a convolution, with a given spatial size.",
-    BILINEAR, .infer = infer_convolution, .vjp = convolution_vjp,
+    BILINEAR, .traits = TIDE_PACKS_WEIGHT, .infer = infer_convolution, .vjp = convolution_vjp,
     .samples = "f[n,c,h,w], f[O,c,3,2], f[O], {3,4}, {1}, {1}; f[2,C,w], f[m,C,k], f[m], {j}, {2}, {3}, {2}; "
                "f[1,C,3,w], f[C,1,2,3], f[C], {3,2}, {1,2}, {1}, {1}, C; "
                "f[1,2*c,2,3,w], f[2*m,c,2,1,3], f[2*m], {2,2,3}, {1,2,1}, {1,0,1}, {1}, 2");

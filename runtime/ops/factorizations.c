@@ -67,7 +67,8 @@ static void cholesky_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(linalg_cholesky, "cholesky(Tensor A, *, bool upper=false) -> Tensor",
     .doc = "The lower triangle L with L L^T = A, or its transpose. A must be symmetric positive-definite.",
-    TIDE_LINALG, .infer = infer_cholesky, .vjp = cholesky_vjp, .reads = {TIDE_RESULT(0)},
+    TIDE_LINALG, .traits = TIDE_CHECKS_VALUES, .infer = infer_cholesky, .vjp = cholesky_vjp,
+    .reads = {TIDE_RESULT(0)},
     .samples = "s[j,n,n]; s[n,n], upper=true");
 
 /* QR ---------------------------------------------------------------------------------------- */
@@ -156,7 +157,7 @@ static void eigh_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(eigh, "_eigh(Tensor A, bool upper, bool vectors) -> Tensor, Tensor?",
     .doc = "The rising eigenvalues of a symmetric matrix, and perhaps its eigenvectors as columns.",
-    .dtypes = TIDE_LAPACK_DTYPES, .infer = infer_eigh, .vjp = eigh_vjp,
+    .dtypes = TIDE_LAPACK_DTYPES, .traits = TIDE_CHECKS_VALUES, .infer = infer_eigh, .vjp = eigh_vjp,
     .reads = {TIDE_ARG(0) | TIDE_RESULT(0) | TIDE_RESULT(1)}, .samples = "s[j,n,n], true, true");
 
 static tide_status eigh(tide_builder *b, tide_call *call)
@@ -226,7 +227,7 @@ static void svd_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(svd, "_svd(Tensor A, {none|reduced|full} vectors) -> Tensor, Tensor?, Tensor?",
     .doc = "The falling singular values S, and perhaps U and Vh.",
-    .dtypes = TIDE_LAPACK_DTYPES, .infer = infer_svd, .vjp = svd_vjp,
+    .dtypes = TIDE_LAPACK_DTYPES, .traits = TIDE_CHECKS_VALUES, .infer = infer_svd, .vjp = svd_vjp,
     .reads = {TIDE_ARG(0) | TIDE_RESULT(0) | TIDE_RESULT(1) | TIDE_RESULT(2)},
     .samples = "w[j,n+1,n], 'reduced'; w[n,n+k], 'reduced'");
 

@@ -55,7 +55,7 @@ static void take_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(take_at, "_take(Tensor input, Tensor[] indices, bool from_end) -> Tensor",
     .doc = "The addressed elements. Positions may be negative if from_end.",
-    .infer = infer_take, .vjp = take_vjp, .reads = {TIDE_ARG(1)},
+    .traits = TIDE_CHECKS_VALUES, .infer = infer_take, .vjp = take_vjp, .reads = {TIDE_ARG(1)},
     .samples = "f[n,K], {i(n)[m]}, false; f[n,k,2], {i(n)[m,1], i(k)[j]}, true");
 
 tide_status tide_infer_put(tide_call *call)
@@ -91,7 +91,7 @@ static void put_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(put,
     "_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate, bool from_end) -> Tensor",
     .doc = "input, with the addressed elements replaced or added to. The last of duplicates wins.",
-    .traits = TIDE_IN_PLACE | TIDE_OVERWRITES, .infer = tide_infer_put, .vjp = put_vjp,
+    .traits = TIDE_CHECKS_VALUES | TIDE_IN_PLACE | TIDE_OVERWRITES, .infer = tide_infer_put, .vjp = put_vjp,
     .reads = {TIDE_ARG(1), 0, TIDE_ARG(1)},
     .samples = "f[n,K], {i(n)[m]}, f[m,K], true, false; f[n,k], {i(n)[1], i(k)[1]}, f[], false, true");
 

@@ -105,7 +105,7 @@ static void label_loss_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(label_loss, "_label_loss(" LABEL_LOSS_PARAMS ") -> Tensor",
     .doc = "Minus each row's element at its label, after log_softmax if from_logits.",
-    .dtypes = TIDE_FLOATS, .infer = infer_label_loss, .compose = label_loss,
+    .dtypes = TIDE_FLOATS, .traits = TIDE_CHECKS_VALUES, .infer = infer_label_loss, .compose = label_loss,
     .vjp = label_loss_vjp, .reads = {TIDE_ARG(0) | TIDE_ARG(1)},
     .samples = "f[n,C], i(C)[n], -100, 'mean', true; f[N,c], i(c)[N], 2, 'none', true; "
                "f[n,c], i(c)[n], 2, 'sum', false");

@@ -223,7 +223,8 @@ static void affine_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(affine, "_affine(Tensor input, Tensor weight, Tensor? bias=nil) -> Tensor",
     .doc = "linear, where weight is a matrix and bias has an element for each of its rows.",
-    .dtypes = TIDE_NUMBERS, .infer = infer_affine, .compose = multiply_then_add, .vjp = affine_vjp,
+    .dtypes = TIDE_NUMBERS, .traits = TIDE_PACKS_WEIGHT, .infer = infer_affine,
+    .compose = multiply_then_add, .vjp = affine_vjp,
     .reads = {TIDE_ARG(1), TIDE_ARG(0)},
     .samples = "f[N,k], f[M,k], f[M]; f[j,n,K], f[m,K]; f[K], f[m,K], f[m]");
 

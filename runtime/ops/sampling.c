@@ -149,7 +149,8 @@ TIDE_OP(normal_each, "normal(Operand mean, Operand std=1, " TIDE_GENERATOR_PARAM
 
 TIDE_OP(poisson, "poisson(Tensor input, Generator? generator=nil) -> Tensor",
     .doc = "A Poisson draw with the rate in each element.",
-    .traits = TIDE_CONSTANT, .dtypes = TIDE_FLOATS, .infer = tide_infer_like_input, .domain = {0, 30},
+    .traits = TIDE_CHECKS_VALUES | TIDE_CONSTANT, .dtypes = TIDE_FLOATS, .infer = tide_infer_like_input,
+    .domain = {0, 30},
     .samples = "f[N,k]");
 
 /* Classes ----------------------------------------------------------------------------------- */

@@ -193,7 +193,8 @@ static void put_reduce_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(put_reduce, "_put_reduce(Tensor input, Tensor[] indices, Tensor values, {prod|amax|amin} merge) -> Tensor",
     .doc = "input, with the addressed elements merged with values.",
     .dtypes = TIDE_ONLY(TIDE_INT64) | TIDE_ONLY(TIDE_FLOAT32) | TIDE_ONLY(TIDE_FLOAT64),
-    .infer = tide_infer_put, .vjp = put_reduce_vjp, .reads = {EVERYTHING, 0, EVERYTHING},
+    .traits = TIDE_CHECKS_VALUES, .infer = tide_infer_put, .vjp = put_reduce_vjp,
+    .reads = {EVERYTHING, 0, EVERYTHING},
     .samples = "f[n,k], {i(n)[m]}, f[m,k], 'prod'; f[n], {i(n)[M]}, f[M], 'amax'");
 
 /* tide_merge, and two more. */

@@ -37,7 +37,7 @@ static void solve_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(lu_solve, "_lu_solve(Tensor A, Tensor B, bool nudge=false) -> Tensor",
     .doc = "X with A X = B. A singular A is an error, or with nudge is moved off by a rounding error.",
-    .dtypes = TIDE_LAPACK_DTYPES, .infer = infer_solution, .vjp = solve_vjp,
+    .dtypes = TIDE_LAPACK_DTYPES, .traits = TIDE_CHECKS_VALUES, .infer = infer_solution, .vjp = solve_vjp,
     .reads = {TIDE_ARG(0) | TIDE_RESULT(0), TIDE_ARG(0)}, .samples = "w[j,n,n], f[n,k]; w[n+6,n+6], f[j,n+6,k], true");
 
 static void substitute_vjp(tide_builder *b, tide_vjp *v)
@@ -55,7 +55,8 @@ static void substitute_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(substitute, "_substitute(Tensor A, Tensor B, bool upper, bool unitriangular=false) -> Tensor",
     .doc = "X with A X = B, where only one triangle of A counts.",
-    .dtypes = TIDE_LAPACK_DTYPES, .infer = infer_solution, .vjp = substitute_vjp,
+    .dtypes = TIDE_LAPACK_DTYPES, .traits = TIDE_CHECKS_VALUES, .infer = infer_solution,
+    .vjp = substitute_vjp,
     .reads = {TIDE_ARG(0) | TIDE_RESULT(0), TIDE_ARG(0)},
     .samples = "w[j,n,n], f[n,k], true; w[n,n], f[j,n,k], false, true");
 

@@ -1,6 +1,6 @@
 /* The CPU back end: choosing a kernel for a call, and giving it the dtypes that it was built for. */
 #include "backends/cpu/allocator.h"
-#include "backends/cpu/cpu.h"
+#include "backends/cpu/fused.h"
 #include "dispatch/registry.h"
 
 extern const tide_cpu_entry *const entries[] __asm__("__start_tide_cpu_kernels");
@@ -86,6 +86,7 @@ static tide_status run_converted(tide_cpu_kernel *kernel, const tide_call *call,
 {
     const tide_schema *schema = &call->op->schema;
     tide_call converted = *call;
+    converted.epilogue = NULL;
     for (int i = 0; i < schema->param_count; i++)
         TIDE_TRY(convert_arg(&converted.args[i], pool, real));
     for (int i = 0; i < schema->result_count; i++)
@@ -118,7 +119,7 @@ static tide_status run_in_pool(tide_call *call, tide_pool *pool)
     return TIDE_FAIL(TIDE_UNSUPPORTED, "the CPU has no kernel for %s", tide_dtype_name(dtype));
 }
 
-static tide_status run(tide_call *call)
+tide_status tide_cpu_run(tide_call *call)
 {
     tide_pool pool;
     pool.count = 0;
@@ -138,7 +139,8 @@ __attribute__((constructor(TIDE_LOAD_BACKEND))) static void register_backend(voi
         .reset_peak = tide_cpu_reset_peak,
         .empty_cache = tide_cpu_empty_cache,
         .can_run = can_run,
-        .run = run,
+        .run = tide_cpu_run,
+        .run_fused = tide_cpu_run_fused,
     };
     for (size_t i = 0; i < tide_op_count(); i++) {
         if (tide_op_at(i)->pointwise)

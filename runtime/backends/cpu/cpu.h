@@ -34,6 +34,8 @@ typedef struct tide_cpu_entry {
     static const tide_cpu_entry *const cpu_entry_address_##name \
         __attribute__((used, section("tide_cpu_kernels"))) = &cpu_entry_##name
 
+tide_status tide_cpu_run(tide_call *call);
+
 /* Broadcasts and converts. The two must not overlap, unless they are the same elements. */
 void tide_cpu_copy(tide_tensor *target, const tide_tensor *source);
 void tide_cpu_fill(tide_tensor *target, tide_value scalar);

@@ -2,8 +2,7 @@
  * else (strides, broadcasting, other dtypes, numbers) passes through a tile in the cache. */
 #include "ops/pointwise.h"
 
-#include "backends/cpu/convert.h"
-#include "backends/cpu/cpu.h"
+#include "backends/cpu/fused.h"
 #include "backends/cpu/walk.h"
 
 typedef struct plan {
@@ -59,6 +58,11 @@ static tide_value as_compared(const tide_call *call, int i)
     return number;
 }
 
+void tide_cpu_spread_number(tide_tile *tile, const tide_call *call, int i, int64_t count)
+{
+    tide_convert_scalar(tile, tide_dtype_for_math(call->promoted), as_compared(call, i), count);
+}
+
 static void run_share(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
@@ -67,8 +71,7 @@ static void run_share(void *context, int64_t begin, int64_t end, int worker)
     state.plan = p;
     for (int i = 0; i < p->arity; i++)
         if (p->call->args[i].kind != TIDE_VALUE_TENSOR)
-            tide_convert_scalar(&state.operands[i], p->dtype, as_compared(p->call, i),
-                                tide_min(TIDE_TILE, p->walk.sizes[0]));
+            tide_cpu_spread_number(&state.operands[i], p->call, i, tide_min(TIDE_TILE, p->walk.sizes[0]));
     tide_walk_range(&p->walk, begin, end, run_row, &state);
 }
 

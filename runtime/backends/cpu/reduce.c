@@ -3,8 +3,7 @@
  * The input is read in the order of its memory: rows along a reduced dim are folded into one total,
  * and rows along a kept dim are accumulated into a tile of totals. A long reduction to few results
  * is cut into parts for the threads. The cuts depend on the shape alone, and so does the result. */
-#include "backends/cpu/convert.h"
-#include "backends/cpu/cpu.h"
+#include "backends/cpu/fused.h"
 #include "backends/cpu/walk.h"
 #include "ops/reduction.h"
 
@@ -12,6 +11,7 @@ enum { MAX_PARTS = 64, TOTAL_SIZE = 8 };
 
 typedef struct plan {
     const struct tide_reduction_loops *loops;
+    const tide_cpu_chain *chain;   /* computes the input, if that is not in memory */
     tide_dtype input_dtype, dtype; /* as stored, and as the loops take it */
     tide_walk kept;                /* the input, and the first part's totals */
     tide_walk reduced;             /* the input, from its first element */
@@ -25,8 +25,18 @@ typedef struct plan {
 typedef struct group {
     const plan *plan;
     int64_t shift, width; /* from the input's first element to the group's, in bytes */
-    tide_tile totals, items;
+    tide_tile totals, items, links[TIDE_MAX_CHAIN];
 } group;
+
+static const void *load(group *g, const char *source, int64_t step, int64_t count)
+{
+    const plan *p = g->plan;
+    if (p->chain) {
+        step = (int64_t)tide_dtype_size(p->input_dtype);
+        source = tide_cpu_chain_tile(p->chain, g->links, (source - p->kept.data[0]) / step, count);
+    }
+    return tide_load_tile(&g->items, p->dtype, source, p->input_dtype, step, count);
+}
 
 static void fold_row(void *context, char *const *data, const int64_t *steps, int64_t length)
 {
@@ -35,8 +45,7 @@ static void fold_row(void *context, char *const *data, const int64_t *steps, int
     for (int64_t done = 0; done < length; done += TIDE_TILE) {
         int64_t count = tide_min(TIDE_TILE, length - done);
         const char *source = data[0] + g->shift + done * steps[0];
-        p->loops->fold(count, &g->totals,
-                       tide_load_tile(&g->items, p->dtype, source, p->input_dtype, steps[0], count));
+        p->loops->fold(count, &g->totals, load(g, source, steps[0], count));
     }
 }
 
@@ -46,9 +55,7 @@ static void accumulate_rows(void *context, char *const *data, const int64_t *ste
     const plan *p = g->plan;
     for (int64_t row = 0; row < count; row++) {
         const char *source = data[0] + g->shift + row * steps[0];
-        p->loops->accumulate(
-            g->width, &g->totals,
-            tide_load_tile(&g->items, p->dtype, source, p->input_dtype, p->kept.steps[0][0], g->width));
+        p->loops->accumulate(g->width, &g->totals, load(g, source, p->kept.steps[0][0], g->width));
     }
 }
 
@@ -97,7 +104,7 @@ static void divide_work(plan *p)
     p->part_length = tide_ceil_div(p->reduced.numel, p->parts);
 }
 
-tide_status tide_cpu_reduce(tide_call *call, tide_pool *pool)
+tide_status tide_cpu_reduce_chain(tide_call *call, tide_pool *pool, const tide_cpu_chain *chain)
 {
     const tide_tensor *x = call->args[0].tensor;
     tide_tensor *result = call->results.tensors[0];
@@ -106,6 +113,7 @@ tide_status tide_cpu_reduce(tide_call *call, tide_pool *pool)
     bool is_real = tide_dtype_is_floating(result->dtype);
     plan p = {
         .loops = &loops[tide_loop_type(result->dtype)],
+        .chain = chain,
         .input_dtype = x->dtype,
         .dtype = tide_dtype_for_math(result->dtype),
         .total_dtype = is_real ? TIDE_FLOAT64 : TIDE_INT64,
@@ -134,4 +142,9 @@ tide_status tide_cpu_reduce(tide_call *call, tide_pool *pool)
     tide_convert(tide_tensor_data(result), result->dtype, (int64_t)tide_dtype_size(result->dtype), totals,
                  p.total_dtype, TOTAL_SIZE, result->numel);
     return TIDE_OK;
+}
+
+tide_status tide_cpu_reduce(tide_call *call, tide_pool *pool)
+{
+    return tide_cpu_reduce_chain(call, pool, NULL);
 }

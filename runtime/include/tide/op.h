@@ -166,6 +166,8 @@ tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *a
 /* Writes the result into the first argument, which a failure leaves unchanged. */
 tide_status tide_apply_in_place(const tide_op *op, const tide_value *args, int count);
 
+typedef struct tide_compiler tide_compiler;
+
 /* How the calling thread applies ops. All zeros is the default. */
 typedef struct tide_modes {
     bool no_grad;       /* record nothing on the tape */
@@ -173,6 +175,7 @@ typedef struct tide_modes {
     /* Where the caller is, for anomaly detection. The tape keeps a copy with each op that it records, and
      * names it in an error if that op's gradient holds a NaN. */
     const char *origin;
+    tide_compiler *compiler; /* queues the kernels: see tide/compile.h */
 } tide_modes;
 
 tide_modes tide_get_modes(void);

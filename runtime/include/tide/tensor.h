@@ -65,6 +65,8 @@ typedef struct tide_layout {
 /* May move the elements: see "Layouts" in docs/architecture.md. For a tensor fresh from
  * tide_tensor_empty it cannot fail. A bool element must be written as 0 or 1. */
 tide_status tide_tensor_layout(tide_layout *out, tide_tensor *tensor);
+/* The same without `data`, so that it need not wait for a compiler's queue. */
+tide_status tide_tensor_strides(tide_layout *out, tide_tensor *tensor);
 
 /* Copies row-major host memory of `dtype` into a new tensor. */
 tide_status tide_tensor_from_host(tide_tensor **out, const void *data, const tide_shape *shape,

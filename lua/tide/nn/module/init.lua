@@ -68,6 +68,13 @@ Module.register_full_backward_hook = hooks.registrar("full_backward")
 ---PyTorch's hook of this name sees only the module's last op, which misleads. Here it sees the whole module.
 Module.register_backward_hook = Module.register_full_backward_hook
 
+---Compiles the module's own `forward`: see `tide.compile`.
+---@return self
+function Module:compile()
+  self.forward = require("tide.compile")(self.forward)
+  return self
+end
+
 -- The whole tree --------------------------------------------------------------------------------------------------
 
 ---Calls `fn` on every descendant and then on the module, children first.

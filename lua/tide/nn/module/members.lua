@@ -181,6 +181,10 @@ local function check_no_strays(root, recurse)
             .. "  hint: use nn.ModuleList, nn.ModuleDict or nn.ParameterList",
             name, module.__name, errors.describe(stray))
         end
+      elseif type(value) == "table" and (getmetatable(value) or value).__name == "tide.Compiled" then
+        errors.check(not native.is_module(value.target) or is_accounted_for(value.target),
+          'the field "%s" of %s is a compiled module, which would never be trained or saved\n'
+          .. "  hint: assign the module itself, and call its compile()", name, module.__name)
       end
     end
   end

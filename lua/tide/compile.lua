@@ -1,0 +1,86 @@
+---`tide.compile`. The function's Lua runs on every call; runtime/compile queues its kernels and runs them by a plan.
+local core = require("tide.core")
+local errors = require("tide.errors")
+
+local REASONS_KEPT = 100
+
+---@class tide.Compiled
+---@field target any
+---@field package compiler userdata
+---@field package compiles integer
+---@field package reasons string[]
+---@overload fun(...: any): ...
+local Compiled = { __name = "tide.Compiled" }
+
+---@param self tide.Compiled
+---@param ... any
+---@return any ...
+local function run(self, ...)
+  local _ <close> = core.open_compilation(self.compiler)
+  return self.target(...)
+end
+
+---@param self tide.Compiled
+---@param ... any
+---@return any ...
+local function note_reason(self, ...)
+  local reason = core.compiler_reason(self.compiler)
+  if reason then
+    self.compiles = self.compiles + 1
+    table.insert(self.reasons, reason)
+    if #self.reasons > REASONS_KEPT then
+      table.remove(self.reasons, 1)
+    end
+  end
+  return ...
+end
+
+---@param ... any
+---@return any ...
+function Compiled:__call(...)
+  return note_reason(self, run(self, ...))
+end
+
+---How many calls needed a new plan, and why the latest hundred did.
+---@return {compiles: integer, reasons: string[]}
+function Compiled:stats()
+  return { compiles = self.compiles, reasons = table.move(self.reasons, 1, #self.reasons, 1, {}) }
+end
+
+---A compiled module has the module's fields and methods too.
+function Compiled:__index(key)
+  local target = self.target
+  if Compiled[key] ~= nil or type(target) == "function" then
+    return Compiled[key]
+  end
+  local value = target[key]
+  if type(value) ~= "function" then
+    return value
+  end
+  local function as_compiled(first, ...)
+    return rawequal(first, target) and self or first, ...
+  end
+  return function(receiver, ...)
+    return as_compiled(value(rawequal(receiver, self) and target or receiver, ...))
+  end
+end
+
+function Compiled:__newindex(key, value)
+  errors.check(type(self.target) ~= "function", "cannot set %s of a compiled function", errors.describe(key))
+  self.target[key] = value
+end
+
+function Compiled:__tostring()
+  return ("compiled %s"):format(self.target)
+end
+
+---@param target any a function or a module
+---@param ... any
+---@return tide.Compiled
+return function(target, ...)
+  errors.check(
+    type(target) == "function" or (getmetatable(target) and type(target) ~= "string" and not core.is_tensor(target)),
+    "compile: expected a function or a module, but got %s", errors.describe(target))
+  errors.check(select("#", ...) == 0, "compile: got %d arguments, but takes 1", select("#", ...) + 1)
+  return setmetatable({ target = target, compiler = core.new_compiler(), compiles = 0, reasons = {} }, Compiled)
+end

@@ -1,0 +1,181 @@
+#include "compile/compiler.h"
+
+#include <stdlib.h>
+
+/* A queue that is cut at these sizes bounds the garbage that an unexpected flush has to store. */
+enum { LONG_QUEUE = 4096 /* jobs */, MUCH_MEMORY = 128 << 20 };
+
+/* The queue of the storages that a failed run left without values. */
+static tide_compiler lost;
+
+tide_status tide_compiler_new(tide_compiler **out)
+{
+    tide_compiler *compiler = tide_calloc(1, sizeof *compiler);
+    if (!compiler)
+        return TIDE_OUT_OF_MEMORY;
+    *out = compiler;
+    return TIDE_OK;
+}
+
+void tide_compiler_free(tide_compiler *compiler)
+{
+    if (!compiler)
+        return;
+    (void)!tide_compiler_flush(compiler);
+    tide_trace_free(&compiler->queue);
+    tide_cache_free(&compiler->cache);
+    free(compiler);
+}
+
+/* Queueing ------------------------------------------------------------------------------------- */
+
+typedef struct survey {
+    tide_compiler *compiler;
+    bool can_wait, must_wait;
+    size_t new_bytes;
+} survey;
+
+/* Memory that the caller can reach without an op may change, or be read, at any time. */
+static tide_status inspect(survey *s, const tide_tensor *tensor)
+{
+    const tide_storage *storage = tensor->storage;
+    if (!storage) {
+        s->new_bytes += (size_t)tensor->numel * tide_dtype_size(tensor->dtype);
+        return TIDE_OK;
+    }
+    if (storage->compiler != s->compiler)
+        TIDE_TRY(tide_storage_await(storage));
+    s->can_wait &= storage->backend && !storage->is_exposed;
+    s->must_wait |= storage->compiler != NULL;
+    s->new_bytes += storage->compiler ? 0 : storage->bytes;
+    return TIDE_OK;
+}
+
+static tide_status inspect_call(survey *s, const tide_call *call)
+{
+    for (int i = 0; i < call->op->schema.param_count; i++) {
+        tide_tensors tensors = tide_value_tensors(&call->args[i]);
+        s->can_wait &= call->args[i].kind != TIDE_VALUE_STRING; /* it is only borrowed */
+        for (size_t k = 0; k < tensors.count; k++)
+            TIDE_TRY(inspect(s, tensors.items[k]));
+    }
+    for (int i = 0; i < TIDE_MAX_RESULTS; i++)
+        if (call->results.tensors[i])
+            TIDE_TRY(inspect(s, call->results.tensors[i]));
+    return TIDE_OK;
+}
+
+static bool has_elements(const tide_call *call)
+{
+    bool has_any = call->op->writes_args;
+    for (int i = 0; i < TIDE_MAX_RESULTS; i++)
+        has_any |= call->results.tensors[i] && call->results.tensors[i]->numel > 0;
+    return has_any;
+}
+
+tide_status tide_defer(bool *is_queued, tide_compiler *compiler, tide_call *call)
+{
+    survey s = {compiler, .can_wait = compiler && call->op->infer && has_elements(call)};
+    TIDE_TRY(inspect_call(&s, call));
+
+    /* A refusal must come from this call, and before a write that could not be undone. */
+    bool checks_values = s.can_wait && tide_call_checks_values(call);
+    bool writes = call->op->writes_args || (call->results.tensors[0] && call->results.tensors[0]->storage);
+    if (writes)
+        TIDE_TRY(tide_await_refusals(compiler));
+    *is_queued = s.can_wait && !(checks_values && (writes || !s.must_wait));
+    if (!*is_queued)
+        return s.must_wait ? tide_compiler_flush(compiler) : TIDE_OK;
+
+    const tide_trace *queue = &compiler->queue;
+    if (queue->job_count > 4 * LONG_QUEUE ||
+        (queue->job_count && !tide_device_equal(queue->jobs[0].call->device, call->device)))
+        TIDE_TRY(tide_compiler_flush(compiler));
+    TIDE_TRY(tide_trace_append(&compiler->queue, call, compiler));
+    compiler->held_bytes += s.new_bytes;
+    compiler->may_refuse |= checks_values;
+    return TIDE_OK;
+}
+
+bool tide_compiler_is_due(const tide_compiler *compiler)
+{
+    return compiler->may_refuse || compiler->queue.job_count >= LONG_QUEUE ||
+           compiler->held_bytes > MUCH_MEMORY;
+}
+
+bool tide_tensor_is_queued(const tide_tensor *tensor)
+{
+    return tensor->storage->compiler != NULL;
+}
+
+size_t tide_compiler_referenced_bytes(const tide_compiler *compiler)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < compiler->queue.slot_count; i++) {
+        const tide_slot *slot = &compiler->queue.slots[i];
+        bytes += slot->is_fresh && slot->storage->references > 1 ? slot->bytes : 0;
+    }
+    return bytes;
+}
+
+/* Flushing ------------------------------------------------------------------------------------- */
+
+static void mark_lost(const tide_trace *queue, const tide_plan *plan, int stages_run)
+{
+    for (int i = 0; i < queue->slot_count; i++)
+        if (queue->slots[i].is_fresh && (!plan || plan->slots[i].last_write >= stages_run))
+            queue->slots[i].storage->compiler = &lost;
+}
+
+static tide_status run_queue(tide_compiler *compiler)
+{
+    tide_trace *queue = &compiler->queue;
+    int position = compiler->flushes++, stages_run = 0;
+    tide_status status = TIDE_OK;
+    tide_cached_trace *entry = tide_cache_find(&compiler->cache, queue, position);
+    if (!entry) {
+        if (!compiler->reason.text[0])
+            compiler->reason = tide_cache_explain(&compiler->cache, queue, position);
+        status = tide_cache_add(&entry, &compiler->cache, queue, position);
+        queue = status == TIDE_OK ? &entry->trace : queue;
+    }
+    if (status == TIDE_OK)
+        status = tide_cache_choose_plan(entry, queue);
+    tide_plan *plan = status == TIDE_OK ? entry->latest_plan : NULL;
+    if (plan)
+        status = tide_plan_run(&stages_run, plan, queue);
+    if (status != TIDE_OK)
+        mark_lost(queue, plan, stages_run);
+    tide_trace_release_slots(queue);
+    return status;
+}
+
+tide_status tide_compiler_flush(tide_compiler *compiler)
+{
+    TIDE_REQUIRE(compiler != &lost,
+                 "the tensor has no values, because the compiled code that made it failed");
+    if (compiler->queue.job_count == 0)
+        return TIDE_OK;
+    for (int i = 0; i < compiler->queue.slot_count; i++)
+        compiler->queue.slots[i].storage->compiler = NULL;
+    compiler->may_refuse = false;
+    compiler->held_bytes = 0;
+
+    tide_modes outer = tide_set_modes((tide_modes){.no_grad = true});
+    tide_status status = run_queue(compiler);
+    tide_set_modes(outer);
+    tide_trace_reset(&compiler->queue);
+    return status;
+}
+
+void tide_compiler_begin(tide_compiler *compiler)
+{
+    compiler->flushes = 0;
+    compiler->began_at = compiler->cache.clock;
+    compiler->reason.text[0] = '\0';
+}
+
+const char *tide_compiler_reason(const tide_compiler *compiler)
+{
+    return compiler->reason.text[0] ? compiler->reason.text : NULL;
+}

@@ -1,0 +1,189 @@
+/* Running a queue by a plan. */
+#include <string.h>
+
+#include "compile/plan.h"
+#include "dispatch/builder.h"
+#include "ops/convolution.h"
+
+typedef struct runner {
+    tide_plan *plan;
+    tide_trace *queue;
+    tide_storage *arena, *constants;
+} runner;
+
+/* Memory --------------------------------------------------------------------------------------- */
+
+/* What no job reads or writes still needs an address, for kernels to count from. */
+static _Alignas(64) char nowhere[1];
+
+static tide_status give_memory(const runner *r, int number)
+{
+    const tide_slot_plan *slot = &r->plan->slots[number];
+    int owner = number;
+    while (slot->home == TIDE_HOME_SHARED)
+        slot = &r->plan->slots[owner = slot->heir];
+
+    tide_storage *storage = r->queue->slots[number].storage, *home = r->queue->slots[owner].storage;
+    if (slot->home == TIDE_HOME_OWN && !home->data)
+        TIDE_TRY(home->backend->allocate(&home->data, home->bytes, home->device.index));
+    if (slot->home == TIDE_HOME_OWN || slot->home == TIDE_HOME_NONE)
+        storage->data = slot->home == TIDE_HOME_OWN ? home->data : nowhere;
+    else
+        storage->data =
+            (char *)(slot->home == TIDE_HOME_ARENA ? r->arena : r->constants)->data + slot->offset;
+    return TIDE_OK;
+}
+
+static tide_status prepare_job(const runner *r, int job)
+{
+    for (TIDE_ACCESSES(a, r->queue, job)) {
+        int slot = r->plan->slot_of[a];
+        tide_storage *storage = r->queue->accesses[a].tensor->storage = r->queue->slots[slot].storage;
+        if (!storage->data)
+            TIDE_TRY(give_memory(r, slot));
+    }
+    return TIDE_OK;
+}
+
+/* What a backward pass has finished with goes as early as it would have without the queue. */
+static void release_inputs(const runner *r, int job, int stage)
+{
+    for (TIDE_ACCESSES(a, r->queue, job)) {
+        tide_slot *slot = &r->queue->slots[r->plan->slot_of[a]];
+        if (!slot->is_fresh && r->plan->slots[r->plan->slot_of[a]].last_stage == stage && slot->storage &&
+            slot->storage->references == 1) {
+            tide_storage_release(slot->storage);
+            slot->storage = NULL;
+        }
+    }
+}
+
+/* Weights -------------------------------------------------------------------------------------- */
+
+/* Stamps the arguments of `job` after its first. Returns false if a change to one could go unnoticed. */
+static bool stamp(struct tide_stamp **next, const runner *r, int job, int end_access)
+{
+    static _Atomic uint64_t identities;
+    bool is_reliable = true;
+    for (int a = r->queue->jobs[job].first_access + 1; a < end_access; a++) {
+        const tide_slot *slot = &r->queue->slots[r->plan->slot_of[a]];
+        is_reliable &= !slot->is_fresh && r->plan->slots[r->plan->slot_of[a]].last_write < 0;
+        if (is_reliable && !slot->storage->identity)
+            slot->storage->identity = ++identities;
+        *(*next)++ = (struct tide_stamp){is_reliable ? slot->storage->identity : 0, slot->version,
+                                         r->queue->accesses[a].tensor->offset};
+    }
+    return is_reliable;
+}
+
+/* The weight and bias of the one convolution that equals `convolution` followed by `norm`. */
+static tide_status fold(tide_memo *memo, const tide_call *convolution, const tide_call *norm)
+{
+    const tide_value *args = norm->args;
+    tide_tensor *weight = convolution->args[1].tensor, *bias = convolution->args[TIDE_CONV_BIAS].tensor;
+    tide_shape each_filter = weight->shape;
+    for (int dim = 1; dim < each_filter.rank; dim++)
+        each_filter.dims[dim] = 1;
+
+    tide_builder builder = {0}, *b = &builder;
+    tide_tensor *scale = TIDE_CALL(b, rsqrt, TIDE_CALL(b, add, args[2], args[5]));
+    scale = args[3].tensor ? TIDE_CALL(b, mul, scale, args[3]) : scale;
+    weight = TIDE_CALL(b, mul, weight, TIDE_CALL(b, reshape, scale, &each_filter));
+    bias = TIDE_CALL(b, mul, bias ? TIDE_CALL(b, sub, bias, args[1]) : TIDE_CALL(b, neg, args[1]), scale);
+    bias = args[4].tensor ? TIDE_CALL(b, add, bias, args[4]) : bias;
+    if (b->status == TIDE_OK) {
+        memo->weight = tide_tensor_retain(weight);
+        memo->bias = tide_tensor_retain(bias);
+    }
+    return tide_builder_finish(b, TIDE_OK);
+}
+
+/* Packed weights are kept only once the same ones have come twice, which in training they never do. */
+static tide_status use_memo(tide_call *call, const runner *r, const tide_stage *stage)
+{
+    tide_memo *memo = stage->memo;
+    const tide_job *head = &r->queue->jobs[stage->head];
+    int norm = r->plan->jobs[stage->head].folded_norm;
+    struct tide_stamp stamps[TIDE_COUNT_OF(memo->stamps)] = {0}, *next = stamps;
+    bool is_same =
+        stamp(&next, r, stage->head, norm == TIDE_NO_JOB ? head->first_access + 2 : head->first_result);
+    if (norm != TIDE_NO_JOB)
+        is_same &= stamp(&next, r, norm, r->queue->jobs[norm].first_result);
+    is_same = is_same && memcmp(stamps, memo->stamps, sizeof stamps) == 0;
+    if (!is_same) {
+        tide_memo_clear(memo);
+        memcpy(memo->stamps, stamps, sizeof stamps);
+    }
+    call->packed_weight = is_same ? &memo->packed : NULL;
+    if (norm == TIDE_NO_JOB)
+        return TIDE_OK;
+    if (!memo->weight)
+        TIDE_TRY(fold(memo, call, r->queue->jobs[norm].call));
+    call->args[1] = TIDE_VALUE(memo->weight);
+    call->args[TIDE_CONV_BIAS] = TIDE_VALUE(memo->bias);
+    return TIDE_OK;
+}
+
+/* Stages --------------------------------------------------------------------------------------- */
+
+static tide_call *call_of(const runner *r, int job)
+{
+    return job == TIDE_NO_JOB ? NULL : r->queue->jobs[job].call;
+}
+
+static tide_status run_kernels(const runner *r, const tide_stage *stage)
+{
+    tide_fusion fusion = {.head = call_of(r, stage->head),
+                          .tail = call_of(r, stage->tail),
+                          .chain_length = stage->chain_length,
+                          .stores = stage->stores};
+    for (int i = 0; i < stage->chain_length; i++)
+        fusion.chain[i] = call_of(r, stage->chain[i]);
+    tide_call *first = call_of(r, stage->head == TIDE_NO_JOB ? stage->chain[0] : stage->head), with_memo;
+    if (stage->memo) {
+        with_memo = *first; /* the trace may be kept as a record, and must not point into the memo */
+        fusion.head = first = &with_memo;
+        TIDE_TRY(use_memo(first, r, stage));
+    }
+    const tide_backend *backend;
+    TIDE_TRY(tide_backend_of(&backend, first->device));
+    if (first->op->traits & TIDE_UNSPECIFIED && stage->chain_length == 0)
+        return TIDE_OK;
+    bool is_alone = !fusion.tail && stage->chain_length == !fusion.head;
+    return is_alone ? backend->run(first) : backend->run_fused(&fusion);
+}
+
+static tide_status run_stage(const runner *r, int at)
+{
+    const tide_stage *stage = &r->plan->stages[at];
+    int jobs[TIDE_MAX_CHAIN + 2] = {0}, count = tide_stage_jobs(jobs, stage);
+    if (r->plan->constants && r->plan->jobs[jobs[0]].is_constant)
+        return TIDE_OK;
+    for (int i = 0; i < count; i++)
+        TIDE_TRY(prepare_job(r, jobs[i]));
+    TIDE_TRY(run_kernels(r, stage));
+    for (int i = 0; i < count; i++)
+        release_inputs(r, jobs[i], at);
+    return TIDE_OK;
+}
+
+tide_status tide_plan_run(int *stages_run, tide_plan *plan, tide_trace *queue)
+{
+    runner r = {plan, queue, NULL, tide_storage_retain(plan->constants)};
+    tide_device device = queue->jobs[0].call->device;
+    tide_status status = plan->arena_bytes ? tide_storage_new(&r.arena, plan->arena_bytes, device) : TIDE_OK;
+    if (status == TIDE_OK && plan->constant_bytes && !r.constants)
+        status = tide_storage_new(&r.constants, plan->constant_bytes, device);
+    for (*stages_run = 0; status == TIDE_OK && *stages_run < plan->stage_count;
+         *stages_run += status == TIDE_OK)
+        status = run_stage(&r, *stages_run);
+
+    for (int slot = 0; slot < queue->slot_count; slot++)
+        if (!plan->slots[slot].is_kept)
+            queue->slots[slot].storage->data = NULL; /* it was only lent */
+    if (status == TIDE_OK && !plan->constants)
+        plan->constants = tide_storage_retain(r.constants);
+    tide_storage_release(r.constants);
+    tide_storage_release(r.arena);
+    return status;
+}
