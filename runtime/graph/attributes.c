@@ -1,0 +1,244 @@
+/* What a node holds besides values: attributes and a host op. */
+#include <stdlib.h>
+
+#include "graph/store.h"
+
+static void release_items(const tide_ir_attribute *attribute)
+{
+    for (size_t i = 0; i < attribute->count; i++) {
+        if (attribute->kind == TIDE_IR_ATTRIBUTE_TENSOR)
+            tide_tensor_release(attribute->tensors[i]);
+        else if (attribute->kind == TIDE_IR_ATTRIBUTE_GRAPH)
+            tide_graph_release(attribute->graphs[i]);
+    }
+    free((void *)attribute->items);
+}
+
+/* In one allocation, with the bytes after the array. */
+static tide_ir_string *copy_strings(const tide_ir_string *strings, size_t count)
+{
+    size_t size = count * sizeof *strings;
+    for (size_t i = 0; i < count; i++)
+        size += strings[i].length + 1;
+    tide_ir_string *copies = tide_calloc(size, 1);
+    char *bytes = copies ? (char *)(copies + count) : NULL;
+    for (size_t i = 0; copies && i < count; bytes += strings[i++].length + 1)
+        copies[i] = (tide_ir_string){memcpy(bytes, strings[i].bytes, strings[i].length), strings[i].length};
+    return copies;
+}
+
+static const void *copy_items(const tide_ir_attribute *attribute)
+{
+    if (attribute->kind == TIDE_IR_ATTRIBUTE_STRING)
+        return copy_strings(attribute->strings, attribute->count);
+    size_t size = attribute->kind <= TIDE_IR_ATTRIBUTE_INT ? sizeof(int64_t) : sizeof(void *);
+    void *items = tide_malloc(attribute->count, size);
+    if (!items || attribute->count == 0)
+        return items;
+    for (size_t i = 0; i < attribute->count; i++) {
+        if (attribute->kind == TIDE_IR_ATTRIBUTE_TENSOR)
+            tide_tensor_retain(attribute->tensors[i]);
+        else if (attribute->kind == TIDE_IR_ATTRIBUTE_GRAPH)
+            tide_graph_retain(attribute->graphs[i])->store->is_subgraph = true;
+    }
+    return memcpy(items, attribute->items, attribute->count * size);
+}
+
+static tide_status add_subgraphs(tide_ir_index *family, const tide_ir_attribute *attribute)
+{
+    for (size_t i = 0; attribute->kind == TIDE_IR_ATTRIBUTE_GRAPH && i < attribute->count; i++)
+        TIDE_TRY(tide_ir_index_add(NULL, family, attribute->graphs[i]));
+    return TIDE_OK;
+}
+
+tide_status tide_graph_family(tide_ir_index *family, const tide_graph *graph)
+{
+    size_t next = family->keys.count;
+    TIDE_TRY(tide_ir_index_add(NULL, family, graph));
+    for (; next < family->keys.count; next++) {
+        const struct tide_graph_store *store = ((const tide_graph *)family->keys.items[next])->store;
+        for (size_t i = 0; i < store->nodes.count; i++)
+            for (size_t k = 0; k < store->nodes.items[i]->attributes.count; k++)
+                TIDE_TRY(add_subgraphs(family, &store->nodes.items[i]->attributes.items[k]));
+    }
+    return TIDE_OK;
+}
+
+/* Graphs count their references, so a cycle of them would never be freed. */
+static tide_status check_no_cycle(const tide_graph *holder, const tide_ir_attribute *attribute)
+{
+    if (attribute->kind != TIDE_IR_ATTRIBUTE_GRAPH)
+        return TIDE_OK;
+    tide_ir_index family = {0};
+    tide_status status = TIDE_OK;
+    for (size_t i = 0; i < attribute->count && status == TIDE_OK; i++)
+        status = holder->store->is_subgraph ? tide_graph_family(&family, attribute->graphs[i])
+                                            : tide_ir_index_add(NULL, &family, attribute->graphs[i]);
+    for (size_t i = 0; i < family.keys.count && status == TIDE_OK; i++)
+        if (family.keys.items[i] == holder)
+            status = TIDE_FAIL(TIDE_INVALID, "the attribute \"%s\" would make a graph contain itself",
+                               attribute->name);
+    tide_ir_index_release(&family);
+    return status;
+}
+
+const tide_ir_attribute *tide_ir_find_attribute(const tide_ir_node *node, const char *name)
+{
+    for (size_t i = 0; i < node->attributes.count; i++)
+        if (strcmp(node->attributes.items[i].name, name) == 0)
+            return &node->attributes.items[i];
+    return NULL;
+}
+
+tide_graph *tide_ir_subgraph(const tide_ir_node *node)
+{
+    const tide_ir_attribute *found = tide_ir_find_attribute(node, "Subgraph");
+    return found && found->kind == TIDE_IR_ATTRIBUTE_GRAPH && !found->is_list ? found->graphs[0] : NULL;
+}
+
+tide_status tide_ir_set_attribute(tide_ir_node *node, const tide_ir_attribute *attribute)
+{
+    enum { MOST_ATTRIBUTES = 1024 }; /* they are searched one by one */
+    tide_ir_attribute copy = *attribute;
+    TIDE_TRY(tide_ir_begin_edit(node));
+    TIDE_REQUIRE(
+        tide_ir_is_identifier(copy.name, false),
+        "\"%.80s\" cannot name an attribute\n  a name is a letter, then letters, digits and underscores",
+        copy.name);
+    TIDE_REQUIRE(copy.is_list || copy.count == 1, "an attribute that is not a list has one item");
+    TIDE_TRY(check_no_cycle(node->graph, attribute));
+    TIDE_TRY(tide_ir_intern_text(&copy.name, node->graph, copy.name));
+    TIDE_TRY(TIDE_IR_RESERVE(node->attributes, 1));
+    tide_ir_attribute *slot = (tide_ir_attribute *)tide_ir_find_attribute(node, copy.name);
+    TIDE_REQUIRE(slot || node->attributes.count < MOST_ATTRIBUTES, "a node has at most %d attributes",
+                 MOST_ATTRIBUTES);
+    copy.items = copy_items(&copy);
+    if (!copy.items)
+        return TIDE_OUT_OF_MEMORY;
+    if (slot)
+        release_items(slot);
+    else
+        slot = &node->attributes.items[node->attributes.count++];
+    *slot = copy;
+    return TIDE_OK;
+}
+
+tide_status tide_ir_remove_attribute(tide_ir_node *node, const char *name)
+{
+    TIDE_TRY(tide_ir_begin_edit(node));
+    const tide_ir_attribute *found = tide_ir_find_attribute(node, name);
+    TIDE_REQUIRE(found, "the %s node has no attribute \"%.80s\"", node->kind, name);
+    release_items(found);
+    size_t index = (size_t)(found - node->attributes.items);
+    TIDE_IR_REMOVE(node->attributes, index);
+    return TIDE_OK;
+}
+
+void tide_ir_clear_attributes(tide_ir_node *node)
+{
+    while (node->attributes.count > 0)
+        release_items(&node->attributes.items[--node->attributes.count]);
+    free(node->attributes.items);
+    node->attributes.items = NULL;
+    node->attributes.capacity = 0;
+}
+
+tide_status tide_ir_copy_attributes(tide_ir_node *node, const tide_ir_node *source)
+{
+    TIDE_TRY(tide_ir_begin_edit(node));
+    TIDE_REQUIRE(!source->is_destroyed, "the %s node has been destroyed", source->kind);
+    tide_ir_node spare = {.graph = node->graph, .kind = node->kind};
+    tide_status status = TIDE_OK;
+    for (size_t i = 0; i < source->attributes.count && status == TIDE_OK; i++)
+        status = tide_ir_set_attribute(&spare, &source->attributes.items[i]);
+    if (status == TIDE_OK) {
+        tide_ir_node previous = *node;
+        node->attributes = spare.attributes;
+        spare.attributes = previous.attributes;
+    }
+    tide_ir_clear_attributes(&spare);
+    return status;
+}
+
+/* Host ops ------------------------------------------------------------------------------------- */
+
+static void release_callback(tide_callback callback)
+{
+    if (callback.release)
+        callback.release(callback.context);
+}
+
+void tide_ir_release_host_op(tide_ir_host_op *op)
+{
+    if (op && __atomic_sub_fetch(&op->references, 1, __ATOMIC_ACQ_REL) == 0) {
+        release_callback(op->callback);
+        free(op);
+    }
+}
+
+static const char *append_text(char **end, const char *text)
+{
+    const char *start = *end;
+    *end = stpcpy(*end, text) + 1;
+    return start;
+}
+
+static tide_status replace_host_op(tide_ir_node *node, const tide_ir_host_op *op)
+{
+    TIDE_TRY(tide_ir_begin_edit(node));
+    TIDE_REQUIRE(tide_ir_is(node, "prim::LuaOp"), "only a prim::LuaOp calls a function, not %s", node->kind);
+    TIDE_REQUIRE(op->cconv[strspn(op->cconv, "cd")] == '\0',
+                 "a cconv has only the letters c and d, unlike \"%.80s\"", op->cconv);
+    size_t size = sizeof *op + strlen(op->name) + 1 + strlen(op->cconv) + 1;
+    for (size_t i = 0; i < op->scalar_count; i++)
+        size += sizeof(char *) + strlen(op->scalars[i]) + 1;
+    tide_ir_host_op *copy = tide_malloc(size, 1);
+    if (!copy)
+        return TIDE_OUT_OF_MEMORY;
+
+    const char **scalars = (const char **)(copy + 1);
+    char *end = (char *)(scalars + op->scalar_count);
+    *copy = (tide_ir_host_op){
+        .scalars = scalars, .scalar_count = op->scalar_count, .callback = op->callback, .references = 1};
+    copy->name = append_text(&end, op->name);
+    copy->cconv = append_text(&end, op->cconv);
+    for (size_t i = 0; i < op->scalar_count; i++)
+        scalars[i] = append_text(&end, op->scalars[i]);
+    tide_ir_release_host_op(node->host_op);
+    node->host_op = copy;
+    return TIDE_OK;
+}
+
+tide_status tide_ir_set_host_op(tide_ir_node *node, const tide_ir_host_op *op)
+{
+    tide_callback callback = op->callback;
+    tide_status status = replace_host_op(node, op);
+    if (status != TIDE_OK)
+        release_callback(callback);
+    return status;
+}
+
+tide_status tide_ir_set_ignore_on_export(tide_ir_node *node, bool ignore)
+{
+    TIDE_TRY(tide_ir_begin_edit(node));
+    TIDE_REQUIRE(tide_ir_is(node, "prim::LuaOp"), "only a prim::LuaOp can be ignored on export, not %s",
+                 node->kind);
+    node->ignore_on_export = ignore;
+    return TIDE_OK;
+}
+
+tide_status tide_ir_clone_from(tide_ir_node *node, const tide_ir_node *source)
+{
+    TIDE_REQUIRE(tide_ir_is(node, "prim::LuaOp") == tide_ir_is(source, "prim::LuaOp"),
+                 "a %s node cannot be cloned from a %s node", node->kind, source->kind);
+    TIDE_TRY(tide_ir_copy_attributes(node, source));
+    TIDE_TRY(tide_ir_set_scope(node, source->scope));
+    TIDE_TRY(tide_ir_set_location(node, source->location));
+    tide_ir_host_op *shared = source->host_op;
+    if (shared)
+        __atomic_fetch_add(&shared->references, 1, __ATOMIC_RELAXED);
+    tide_ir_release_host_op(node->host_op);
+    node->host_op = shared;
+    node->ignore_on_export = source->ignore_on_export;
+    return TIDE_OK;
+}
