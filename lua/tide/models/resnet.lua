@@ -30,9 +30,8 @@ local function projection(inputs, outputs, stride)
   end
 end
 
----@class tide.models.ResidualBlock: tide.nn.Module
+---@class tide.models.BasicBlock: tide.nn.Module
 ---@field expansion integer its output channels over its width
----@overload fun(inputs: integer, width: integer, stride: integer): tide.models.ResidualBlock
 local BasicBlock = nn.Module:extend("BasicBlock")
 BasicBlock.expansion = 1
 
@@ -56,7 +55,7 @@ function BasicBlock:forward(x)
   return self.relu(y:add_(self.downsample and self.downsample(x) or x))
 end
 
----@class tide.models.Bottleneck: tide.models.ResidualBlock
+---@class tide.models.Bottleneck: tide.nn.Module
 local Bottleneck = nn.Module:extend("Bottleneck")
 Bottleneck.expansion = 4
 
@@ -88,7 +87,7 @@ end
 ---@overload fun(Block: any, depths: integer[], in_channels: integer, num_classes: integer): tide.models.ResNet
 local ResNet = nn.Module:extend("ResNet")
 
----@param Block tide.models.ResidualBlock
+---@param Block any the class of the residual blocks
 ---@param depths integer[] the number of blocks in each of the four stages
 ---@param in_channels integer
 ---@param num_classes integer
@@ -129,7 +128,7 @@ local function read_weights(name, source)
 end
 
 ---@param name string
----@param Block tide.models.ResidualBlock
+---@param Block any the class of the residual blocks
 ---@param depths integer[]
 ---@return fun(options?: {weights?: string, num_classes?: integer, in_channels?: integer}): tide.models.ResNet
 local function variant(name, Block, depths)
