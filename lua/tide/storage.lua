@@ -42,7 +42,7 @@ end
 
 ---Elements of the vector as the storage shows them.
 ---@param storage tide.Storage
----@param elements tide.Tensor
+---@param elements any a tensor
 ---@return any
 local function read(storage, elements)
   return elements:to(storage.dtype):tolist()

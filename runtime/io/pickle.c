@@ -72,7 +72,7 @@ static tide_status push(tide_pickle *p, tide_object value)
 
 static tide_status peek(tide_object **out, const tide_pickle *p)
 {
-    *out = p->stack.count ? p->stack.items[p->stack.count - 1] : NULL;
+    *out = p->stack.items && p->stack.count ? p->stack.items[p->stack.count - 1] : NULL;
     TIDE_EXPECT(*out, "an instruction lacks an operand");
     return TIDE_OK;
 }

@@ -1,18 +1,11 @@
 /* What Lua cannot try: readers and loaders in a process that forks while their threads work. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-
+#include "support.h"
 #include "tide/loader.h"
-
-#define assert_ok(call) assert_int_equal(call, TIDE_OK)
 
 enum { RECORDS = 100, RECORD_BYTES = 21, BATCH = 10, PATIENCE_SECONDS = 60 };
 

@@ -32,8 +32,8 @@ static void read_records(const char *path)
             decode(record, &record->features[i]);
         tide_record_release(record);
     }
-    int64_t count;
-    (void)tide_record_file_skip_all(&count, file);
+    for (int64_t offset = 0; offset >= 0 && tide_record_file_pass(&offset, file) == TIDE_OK;)
+        continue;
     tide_record_file_close(file);
 }
 

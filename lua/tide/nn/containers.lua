@@ -61,8 +61,8 @@ List.__len = length
 ---@param last integer the highest position allowed
 ---@return integer
 local function position_in(list, index, last)
-  local position = type(index) == "number" and math.tointeger(index)
-  errors.check(position and position ~= 0 and position >= - #list and position <= last,
+  local position = type(index) == "number" and math.tointeger(index) or 0
+  errors.check(position ~= 0 and position >= - #list and position <= last,
     "%s is not a position in a %s of %d\n  positions count from 1, and -1 is the last",
     errors.describe(index), list.__name, #list)
   return position < 0 and position + #list + 1 or position
@@ -268,7 +268,7 @@ end
 local Dict = Module:extend("Dict")
 Dict.__len = length
 
----@param items? table
+---@param items any a table, or nil
 ---@param ... any
 function Dict:init(items, ...)
   errors.check(select("#", ...) == 0, "%s: got %d arguments, but takes at most 1", self.__name, select("#", ...) + 1)

@@ -58,7 +58,7 @@ function class.new(name, parent)
 end
 
 ---Makes a class's public methods say so when they are called with a dot.
----@param of table
+---@param of any a class
 function class.guard(of)
   for name, method in pairs(of) do
     if name:find("^%l") and name ~= "extend" and name ~= "forward" then

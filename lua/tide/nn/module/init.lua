@@ -125,7 +125,7 @@ local zero_grad_args = signature("zero_grad", { { "set_to_none", "boolean", defa
 function Module:zero_grad(...)
   local set_to_none = zero_grad_args(...).set_to_none
   for _, parameter in ipairs(self:parameters()) do
-    local grad <close> = not set_to_none and parameter.grad
+    local grad <close> = not set_to_none and parameter.grad or nil
     parameter.grad = grad and grad:detach():zero_() or nil
   end
 end
