@@ -75,24 +75,17 @@ const void *tide_cpu_chain_tile(const tide_cpu_chain *chain, tide_tile *scratch,
     return out;
 }
 
-void tide_cpu_finish(const tide_cpu_chain *epilogue, int64_t first, int64_t count)
+void tide_cpu_chain_range(const tide_cpu_chain *chain, int64_t first, int64_t count)
 {
     tide_tile scratch[TIDE_MAX_CHAIN];
-    for (int64_t done = 0; epilogue && done < count; done += TIDE_TILE)
-        tide_cpu_chain_tile(epilogue, scratch, first + done, tide_min(TIDE_TILE, count - done));
-}
-
-const tide_cpu_chain *tide_cpu_take_epilogue(tide_call *call)
-{
-    const tide_cpu_chain *epilogue = call->epilogue;
-    call->epilogue = NULL;
-    return epilogue;
+    for (int64_t done = 0; done < count; done += TIDE_TILE)
+        tide_cpu_chain_tile(chain, scratch, first + done, tide_min(TIDE_TILE, count - done));
 }
 
 static void run_share(void *chain, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    tide_cpu_finish(chain, begin, end - begin);
+    tide_cpu_chain_range(chain, begin, end - begin);
 }
 
 /* Setting up ----------------------------------------------------------------------------------- */
@@ -156,7 +149,8 @@ static tide_status run_in_pool(const tide_fusion *fusion, tide_pool *pool)
     if (fusion->head && !(fusion->head->op->traits & TIDE_UNSPECIFIED)) {
         fusion->head->epilogue = &chain;
         tide_status status = tide_cpu_run(fusion->head);
-        if (!tide_cpu_take_epilogue(fusion->head) || status != TIDE_OK)
+        bool is_done = !tide_cpu_take_epilogue(fusion->head, fusion->head->results.tensors[0]);
+        if (is_done || status != TIDE_OK)
             return status;
     }
     tide_parallel_for(fusion->chain[0]->results.tensors[0]->numel, TIDE_GRAIN, run_share, &chain);

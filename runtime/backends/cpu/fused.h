@@ -15,12 +15,23 @@ typedef struct tide_cpu_chain tide_cpu_chain;
 const void *tide_cpu_chain_tile(const tide_cpu_chain *chain, tide_tile *scratch, int64_t first,
                                 int64_t count);
 
-/* For a kernel that writes its first result in runs of adjacent elements. If this returns a chain, which is
- * only under a compiler, the kernel must hand each element to tide_cpu_finish once, when it has its final
- * value. */
-const tide_cpu_chain *tide_cpu_take_epilogue(tide_call *call);
-/* Accepts NULL, and any thread. `first` counts from the result's first element. */
-void tide_cpu_finish(const tide_cpu_chain *epilogue, int64_t first, int64_t count);
+void tide_cpu_chain_range(const tide_cpu_chain *chain, int64_t first, int64_t count);
+
+/* For a kernel that writes `target` in runs of adjacent elements. This returns a chain only under a compiler,
+ * and if `target` is the call's first result. The kernel must then hand each element to tide_cpu_finish once,
+ * from any thread, when it has done with it. */
+static inline const tide_cpu_chain *tide_cpu_take_epilogue(tide_call *call, const tide_tensor *target)
+{
+    const tide_cpu_chain *epilogue = target == call->results.tensors[0] ? call->epilogue : NULL;
+    call->epilogue = epilogue ? NULL : call->epilogue;
+    return epilogue;
+}
+
+static inline void tide_cpu_finish(const tide_cpu_chain *epilogue, int64_t first, int64_t count)
+{
+    if (epilogue)
+        tide_cpu_chain_range(epilogue, first, count);
+}
 
 /* Fills a tile with the number that is operand `i` of a pointwise call, as the call's loop takes it. */
 void tide_cpu_spread_number(tide_tile *tile, const tide_call *call, int i, int64_t count);

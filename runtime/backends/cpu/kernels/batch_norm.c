@@ -133,6 +133,7 @@ static tide_status run(tide_call *call, tide_pool *pool, normaliser *n, tide_ten
 
     tide_channels channels;
     TIDE_TRY(tide_channels_open(&channels, pool, format, x, grad, out));
+    channels.epilogue = tide_cpu_take_epilogue(call, out);
     n->eps = call->args[5].real;
     n->count = (double)tide_max(channels.outer * channels.inner, 1);
     tide_channels_each_group(&channels, grad ? differentiate : normalise, n);

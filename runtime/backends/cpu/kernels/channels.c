@@ -107,7 +107,7 @@ typedef struct coefficients {
 TIDE_INLINE void combine_run(const tide_channels *all, run r, coefficients c)
 {
     const real *x = all->x + r.start;
-    real *restrict out = all->out + r.start;
+    real *out = all->out + r.start;
     if (all->grad) {
         const real *grad = all->grad + r.start;
 #pragma omp simd
@@ -122,6 +122,7 @@ TIDE_INLINE void combine_run(const tide_channels *all, run r, coefficients c)
             out[i] = (x[i] - c.centre[k]) * c.slope[k] + c.offset[k];
         }
     }
+    tide_cpu_finish(all->epilogue, r.start, r.length);
 }
 
 static void combine_pieces(void *context, int64_t begin, int64_t end, int worker)

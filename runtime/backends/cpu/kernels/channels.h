@@ -4,6 +4,7 @@
  * are added in order. */
 #pragma once
 
+#include "backends/cpu/fused.h"
 #include "backends/cpu/kernels/simd.h"
 
 #define tide_channels_open PER_BUILD(tide_channels_open)
@@ -24,6 +25,7 @@ typedef struct tide_channels {
     real *out;
     int64_t outer, count, inner;
     tide_channel *items;
+    const tide_cpu_chain *epilogue; /* for `out`; may be NULL */
     /* The passes' own. */
     int64_t period; /* see channels.c; 0 if channels are taken one at a time */
     real *partial_sums, *columns;

@@ -4,6 +4,7 @@
  *
  * Vectors go across channels. In a row-major tensor their lanes are a plane apart, and are moved one
  * by one. */
+#include "backends/cpu/fused.h"
 #include "backends/cpu/kernels/simd.h"
 #include "ops/windows.h"
 
@@ -34,12 +35,13 @@ typedef struct walk {
     real *target;
     int32_t *positions; /* of the maxima, laid out like the pooled values */
     geometry from, to;
-    int64_t channels;     /* of all samples together */
-    int64_t group_width;  /* the channels that are walked together: a sample's, or a vector's */
-    bool is_dense;        /* a group has at least a vector of adjacent channels */
-    range *ranges[AXES];  /* by position in the target */
-    int64_t steps[AXES];  /* within a range */
-    real *divisors[AXES]; /* by window; their product divides its sum */
+    int64_t channels;               /* of all samples together */
+    int64_t group_width;            /* the channels that are walked together: a sample's, or a vector's */
+    bool is_dense;                  /* a group has at least a vector of adjacent channels */
+    range *ranges[AXES];            /* by position in the target */
+    int64_t steps[AXES];            /* within a range */
+    real *divisors[AXES];           /* by window; their product divides its sum */
+    const tide_cpu_chain *epilogue; /* only if is_dense */
 } walk;
 
 /* Neighbours in a row of the target, whose boxes share two sides. */
@@ -200,6 +202,7 @@ TIDE_INLINE void fold_items(const walk *shared, fold kind, int64_t begin, int64_
         s.depth = job.ranges[0][s.d];
         s.height = job.ranges[1][s.h];
         fold_group(&job, kind, slice / sizes[0], s);
+        tide_cpu_finish(job.epilogue, item * job.group_width, s.length * job.group_width);
         item += s.length;
     }
 }
@@ -332,6 +335,7 @@ static tide_status run(tide_call *call, tide_pool *pool, fold kind, tide_tensor 
         .positions = positions ? tide_tensor_data(positions) : NULL,
     };
     TIDE_TRY(plan(&job, pool, kind, &windows, format, divisor_args));
+    job.epilogue = job.is_dense ? tide_cpu_take_epilogue(call, target) : NULL;
     share_out(&job, kind);
     tide_cpu_copy(call->results.tensors[0], target);
     if (kind == MAXIMUM)
