@@ -8,7 +8,7 @@ local HELD_OUT = 0.1 -- the share of the text, at its end, that is only tested o
 
 local parser = argparse("train.lua", "Train a character-level GPT on a text.")
 parser:argument("text", "A file in UTF-8.", "/usr/share/common-licenses/GPL-3")
-parser:option("--steps", "Batches to train on.", "1000", math.tointeger)
+parser:option("--steps", "Batches to train on.", "500", math.tointeger)
 parser:option("--sample", "Characters to write afterwards.", "400", math.tointeger)
 parser:option("--seed", "The same seed gives the same run.", "1", math.tointeger)
 parser:option("--out", "A file for the weights and the alphabet.")

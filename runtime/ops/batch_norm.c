@@ -1,10 +1,21 @@
 /* Batch normalisation: one fused op each way, and the function that keeps the running statistics. */
+#include "ops/batch_norm.h"
+
 #include "dispatch/builder.h"
 
 /* Checking arguments ------------------------------------------------------------------------ */
 
-/* Checks the input, and that arguments [first, end) have a value for each of its channels. */
-static tide_status check_channels(const tide_call *call, int first, int end)
+tide_status tide_check_norm_dtype(const tide_call *call, int index)
+{
+    const tide_tensor *x = call->args[0].tensor, *values = call->args[index].tensor;
+    TIDE_REQUIRE(values->dtype == x->dtype || values->dtype == tide_dtype_for_math(x->dtype),
+                 "%s %s does not fit the input %s\n  it needs the input's dtype, or float32 beside a "
+                 "16-bit input",
+                 call->op->schema.params[index].name, TIDE_SHOW(values), TIDE_SHOW(x));
+    return TIDE_OK;
+}
+
+tide_status tide_check_channels(const tide_call *call, int first, int end)
 {
     const tide_tensor *x = call->args[0].tensor;
     TIDE_REQUIRE(x->shape.rank >= 2, "%s has no channels\n  the input must be [batch, channels, ...]",
@@ -18,10 +29,7 @@ static tide_status check_channels(const tide_call *call, int first, int end)
                      "%s %s does not fit the input %s\n  it needs one value for each of the " TIDE_I64
                      " channels in dim 2",
                      name, TIDE_SHOW(values), TIDE_SHOW(x), x->shape.dims[1]);
-        TIDE_REQUIRE(values->dtype == x->dtype || values->dtype == tide_dtype_for_math(x->dtype),
-                     "%s %s does not fit the input %s\n  it needs the input's dtype, or float32 beside a "
-                     "16-bit input",
-                     name, TIDE_SHOW(values), TIDE_SHOW(x));
+        TIDE_TRY(tide_check_norm_dtype(call, i));
     }
     return TIDE_OK;
 }
@@ -30,7 +38,7 @@ static tide_status check_channels(const tide_call *call, int first, int end)
 static tide_status check_operands(const tide_call *call)
 {
     const tide_param *params = call->op->schema.params;
-    TIDE_TRY(check_channels(call, 1, 5));
+    TIDE_TRY(tide_check_channels(call, 1, 5));
     TIDE_REQUIRE(!call->args[1].tensor == !call->args[2].tensor,
                  "only one of %s and %s was given\n  give both or neither", params[1].name, params[2].name);
     for (int i = 1; i <= 2 && call->args[i].tensor && !tide_get_modes().no_grad; i++)
@@ -156,7 +164,7 @@ TIDE_OP(batch_norm_forward,
 static tide_status infer_backward(tide_call *call)
 {
     const tide_tensor *x = call->args[0].tensor, *grad = call->args[4].tensor;
-    TIDE_TRY(check_channels(call, 1, 4));
+    TIDE_TRY(tide_check_channels(call, 1, 4));
     TIDE_REQUIRE(tide_shape_equal(&grad->shape, &x->shape) && grad->dtype == x->dtype,
                  "the gradient %s does not match the input %s", TIDE_SHOW(grad), TIDE_SHOW(x));
     TIDE_TRY(infer_channel_pair(call, 0));

@@ -2,6 +2,7 @@
  * instance. The first three share one fused op each way, which works along the last dim. */
 #include <float.h>
 
+#include "ops/batch_norm.h"
 #include "ops/copies.h"
 
 /* The arguments of _row_norm. Its backward op has the gradient in place of the bias. */
@@ -19,10 +20,7 @@ static tide_status check_parameters(const tide_call *call, int first, int end, c
         TIDE_REQUIRE(tide_shape_equal(&values->shape, shape),
                      "%s %s does not fit the input %s\n  it needs the shape %s", name, TIDE_SHOW(values),
                      TIDE_SHOW(x), TIDE_SHOW_SHAPE(shape));
-        TIDE_REQUIRE(values->dtype == x->dtype || values->dtype == tide_dtype_for_math(x->dtype),
-                     "%s %s does not fit the input %s\n  it needs the input's dtype, or float32 beside a "
-                     "16-bit input",
-                     name, TIDE_SHOW(values), TIDE_SHOW(x));
+        TIDE_TRY(tide_check_norm_dtype(call, i));
     }
     return TIDE_OK;
 }
@@ -193,16 +191,6 @@ TIDE_OP(rms_norm,
 
 /* Over channels ----------------------------------------------------------------------------- */
 
-/* Checks that the input has `least_rank` dims, and that arguments [first, end) fit its channels. */
-static tide_status check_channels(const tide_call *call, int least_rank, int first, int end)
-{
-    const tide_tensor *x = call->args[INPUT].tensor;
-    TIDE_REQUIRE(x->shape.rank >= least_rank,
-                 "%s has too few dims\n  the input must be [batch, channels, ...], with at least %d",
-                 TIDE_SHOW(x), least_rank);
-    return check_parameters(call, first, end, TIDE_SHAPE(x->shape.dims[1]));
-}
-
 static int64_t pixel_count(const tide_tensor *x)
 {
     return tide_shape_product(&x->shape, 2, x->shape.rank);
@@ -224,7 +212,7 @@ static tide_status group_norm(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
     tide_tensor *x = args[0].tensor;
-    TIDE_TRY(check_channels(call, 2, 2, 4));
+    TIDE_TRY(tide_check_channels(call, 2, 4));
     int64_t batch = x->shape.dims[0], channels = x->shape.dims[1], groups = args[1].integer;
     TIDE_REQUIRE(groups > 0 && channels % groups == 0,
                  "cannot split the " TIDE_I64 " channels of %s into " TIDE_I64 " equal groups", channels,
@@ -263,7 +251,7 @@ static tide_status instance_norm(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
     tide_tensor *x = args[0].tensor;
-    TIDE_TRY(check_channels(call, 2, 1, 5));
+    TIDE_TRY(tide_check_channels(call, 1, 5));
     if (!args[5].integer) {
         TIDE_REQUIRE(args[1].tensor && args[2].tensor,
                      "running_mean or running_var is missing\n  both are needed unless use_input_stats");

@@ -29,7 +29,7 @@ function KeyValueCache:reserve(layer, keys)
   if store and self.length + count <= store:size(POSITIONS) then
     return store
   end
-  local larger = keys:new_zeros({ 2, batch, heads, math.min(2 * (self.length + count), self.limit), size })
+  local larger = keys:new_empty({ 2, batch, heads, math.min(2 * (self.length + count), self.limit), size })
   if store then
     larger:narrow(POSITIONS, 1, self.length):copy_(store:narrow(POSITIONS, 1, self.length))
   end
@@ -48,7 +48,7 @@ function KeyValueCache:extend(layer, keys, values)
   local fresh = store:narrow(POSITIONS, self.length + 1, count)
   fresh[1], fresh[2] = keys, values
   local all = store:narrow(POSITIONS, 1, self.length + count)
-  return all[1], all[2]
+  return all:select(1, 1), all:select(1, 2)
 end
 
 return KeyValueCache

@@ -77,13 +77,13 @@ end
 ---@param ... table<string, any> settings, of which the earlier win
 ---@return tide.models.GPT2Config
 local function settle(...)
-  local config = {}
+  local config = {} ---@type table<string, any>
   for _, name in ipairs({ "dropout", "layer_norm_epsilon", table.unpack(SIZES) }) do
     for _, settings in ipairs({ ... }) do
       config[name] = config[name] or settings[name]
     end
   end
-  config.n_inner = config.n_inner or 4 * config.n_embd
+  config.n_inner = config.n_inner or (4 * config.n_embd)
   config.n_head = config.n_head or PUBLISHED_HEADS[config.n_embd]
   errors.check(config.n_head, "gpt2: n_head is missing\n  no published model has the width %d", config.n_embd)
   for _, name in ipairs(SIZES) do

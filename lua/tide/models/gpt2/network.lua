@@ -20,8 +20,6 @@ local WEIGHT_STD = 0.02
 ---@field layer_norm_epsilon number
 
 ---A linear layer with an (inputs, outputs) weight, as the published files have it.
----@class tide.models.GPT2Projection: tide.nn.Module
----@overload fun(inputs: integer, outputs: integer): tide.models.GPT2Projection
 local Projection = nn.Module:extend("Projection")
 
 ---@param inputs integer
@@ -41,8 +39,6 @@ function Projection:forward(x)
   return F.linear(x, self.weight.T, self.bias)
 end
 
----@class tide.models.GPT2Attention: tide.nn.Module
----@overload fun(config: tide.models.GPT2Config): tide.models.GPT2Attention
 local Attention = nn.Module:extend("GPT2Attention")
 
 ---@param config tide.models.GPT2Config
@@ -68,8 +64,6 @@ function Attention:forward(x, cache)
   return self.c_proj(mixed:transpose(2, 3):flatten(3))
 end
 
----@class tide.models.GPT2MLP: tide.nn.Module
----@overload fun(config: tide.models.GPT2Config): tide.models.GPT2MLP
 local MLP = nn.Module:extend("GPT2MLP")
 
 ---@param config tide.models.GPT2Config
@@ -84,8 +78,6 @@ function MLP:forward(x)
   return self.c_proj(F.gelu(self.c_fc(x), "tanh"))
 end
 
----@class tide.models.GPT2Block: tide.nn.Module
----@overload fun(config: tide.models.GPT2Config): tide.models.GPT2Block
 local Block = nn.Module:extend("GPT2Block")
 
 ---@param config tide.models.GPT2Config

@@ -30,8 +30,8 @@ function MultiheadAttention:init(...)
   errors.check(width > 0 and heads > 0 and width % heads == 0,
     "MultiheadAttention: cannot split embed_dim %d into %d heads\n  both must be positive, and the heads equal",
     width, heads)
-  errors.check(layer.PROBABILITY.test(args.dropout, args), "MultiheadAttention: dropout is %s, but must be %s",
-    args.dropout, layer.PROBABILITY.text)
+  errors.check(args.dropout >= 0 and args.dropout <= 1, "MultiheadAttention: dropout is %s, but must be in [0, 1]",
+    args.dropout)
   self.embed_dim, self.kdim, self.vdim = width, args.kdim or width, args.vdim or width
   self.num_heads, self.head_dim = heads, width // heads
   self.dropout, self.add_zero_attn, self.batch_first = args.dropout, args.add_zero_attn, args.batch_first

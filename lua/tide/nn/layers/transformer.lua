@@ -5,6 +5,7 @@ local layer = require("tide.nn.layer")
 local nn = require("tide.nn")
 local signature = require("tide.signature")
 
+local native = core.module
 local F, ops = layer.functional, core.functions
 
 ---@param name string
@@ -51,7 +52,7 @@ local function define_layer(name, attentions)
   function class:init(...)
     local args = parse(...)
     local activation = ACTIVATIONS[args.activation] or args.activation
-    errors.check(type(activation) == "function" or core.module.is_module(activation),
+    errors.check(type(activation) == "function" or native.is_module(activation),
       '%s: activation must be "relu", "gelu", a function or a module, not %s', name, errors.describe(activation))
     local options = { bias = args.bias, device = args.device, dtype = args.dtype }
     for _, attention in ipairs(attentions) do

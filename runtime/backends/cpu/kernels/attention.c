@@ -174,7 +174,8 @@ static matrix multiply_into_panel(real *panel, const head *h, matrix left, matri
     right.columns = right.row_step;
     for (int64_t i = 0; scale != 1 && i < right.rows * right.columns; i++)
         right.data[i] *= scale;
-    matrix out = {panel, left.rows, rows.rows, right.columns, 1};
+    matrix out = {.rows = left.rows, .columns = rows.rows, .row_step = right.columns, .column_step = 1};
+    out.data = panel;
     multiply(out, left, right, accumulates, h->space.block);
     return out;
 }

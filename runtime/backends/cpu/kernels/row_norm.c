@@ -79,12 +79,12 @@ static void backward_rows(void *context, int64_t begin, int64_t end, int worker)
 /* The third argument is the bias or the gradient, and goes to `*third`. */
 static tide_status describe(norm_job *job, const real **third, const tide_call *call, tide_pool *pool)
 {
-    const real **operands[] = {&job->x, &job->weight, third};
-    for (int i = 0; i < 3; i++) {
-        tide_tensor *operand = call->args[i].tensor;
-        TIDE_TRY(tide_cpu_require(&operand, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
-        *operands[i] = operand ? tide_tensor_data(operand) : NULL;
-    }
+    tide_tensor *operands[] = {call->args[0].tensor, call->args[1].tensor, call->args[2].tensor};
+    for (size_t i = 0; i < TIDE_COUNT_OF(operands); i++)
+        TIDE_TRY(tide_cpu_require(&operands[i], pool, REAL_DTYPE, TIDE_ROW_MAJOR));
+    job->x = tide_tensor_data(operands[0]);
+    job->weight = operands[1] ? tide_tensor_data(operands[1]) : NULL;
+    *third = operands[2] ? tide_tensor_data(operands[2]) : NULL;
     const tide_tensor *out = call->results.tensors[0];
     job->out = tide_tensor_data(out);
     job->size = out->shape.dims[out->shape.rank - 1];
