@@ -1,5 +1,6 @@
----Progress bars: one line that is redrawn on a terminal, and an occasional plain line in a log.
+---Progress bars: one line that is redrawn on a terminal, and an occasional plain line in a log. Only rank 0 draws.
 local core = require("tide.core")
+local env = require("tide.env")
 local errors = require("tide.errors")
 local signature = require("tide.signature")
 
@@ -67,6 +68,10 @@ end
 ---@private
 ---@param now number
 function Progress:draw(now)
+  self.drawn_at = now
+  if env.get_rank() ~= 0 then
+    return
+  end
   local label, stream = self.options.label and self.options.label .. "  " or "", self.options.stream
   local status = self:status(now - self.started_at)
   if self.columns then
@@ -79,7 +84,6 @@ function Progress:draw(now)
     stream:write(label, status, "\n")
   end
   stream:flush()
-  self.drawn_at = now
 end
 
 local advance_args = signature("advance", { { "count", "integer", default = 1 } })

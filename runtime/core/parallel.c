@@ -3,8 +3,10 @@
 #include <omp.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 
 #include "core/base.h"
+#include "tide/world.h"
 
 /* Kept apart from OpenMP's own setting, which belongs to the host. */
 static atomic_int thread_count;
@@ -19,7 +21,9 @@ static void note_fork(void)
 
 __attribute__((constructor)) static void start_threads(void)
 {
-    thread_count = (int)tide_min(omp_get_max_threads(), TIDE_MAX_THREADS);
+    /* The ranks on a machine share its cores, unless the user has said otherwise. */
+    int sharers = getenv("OMP_NUM_THREADS") ? 1 : tide_get_world().local_size;
+    thread_count = (int)tide_min(tide_max(omp_get_max_threads() / sharers, 1), TIDE_MAX_THREADS);
     pthread_atfork(NULL, NULL, note_fork);
 }
 
