@@ -51,13 +51,19 @@ static int push_sizes_or_one(lua_State *L, tide_shape sizes, const char *method)
     return 1;
 }
 
-static tide_layout layout_of(lua_State *L)
+static tide_layout read_layout(lua_State *L, tide_status (*read)(tide_layout *out, tide_tensor *tensor))
 {
     tide_layout layout;
     bool collected = false;
-    while (tide_lua_retry(L, tide_tensor_strides(&layout, self(L)), &collected))
+    while (tide_lua_retry(L, read(&layout, self(L)), &collected))
         continue;
     return layout;
+}
+
+/* Without the address, which would have to wait for a compiler's queue. */
+static tide_layout layout_of(lua_State *L)
+{
+    return read_layout(L, tide_tensor_strides);
 }
 
 /* Methods -------------------------------------------------------------------------------------- */
@@ -106,7 +112,7 @@ static int storage_offset(lua_State *L)
 static int data_ptr(lua_State *L)
 {
     expect_at_most(L, 1, "data_ptr");
-    lua_pushinteger(L, (lua_Integer)(uintptr_t)layout_of(L).data);
+    lua_pushinteger(L, (lua_Integer)(uintptr_t)read_layout(L, tide_tensor_layout).data);
     return 1;
 }
 
