@@ -37,6 +37,20 @@ TIDE_INLINE void store_totals(vec sums[][TILE_VECTORS], tile_shape shape, const 
     }
 }
 
+/* For a depthwise tile, which does too little arithmetic to hide a miss. Only a pixel's last tap is new,
+ * unless the left operand is read with a stride, and then fetching that tap alone does harm. */
+TIDE_INLINE void prefetch_strip(const tide_block *b, int64_t row, int64_t column)
+{
+    if (row + TILE_ROWS > b->rows || b->depth == 0 ||
+        b->left_rows[row + 1] - b->left_rows[row] > b->out_rows[row + 1] - b->out_rows[row])
+        return;
+    UNROLLED
+    for (int64_t i = row; i < row + TILE_ROWS; i++) {
+        __builtin_prefetch(b->left + b->left_rows[i] + b->left_depth[b->depth - 1] + column);
+        __builtin_prefetch(b->out + b->out_rows[i] + column, 1);
+    }
+}
+
 /* Only `last_lanes` of the last vector are columns of the block. */
 TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real *const *left, int64_t row,
                                int64_t column, int64_t last_lanes)
@@ -52,6 +66,9 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
         for (int j = 0; j < width; j += LINE)
             __builtin_prefetch(b->out + b->out_rows[row + i] + column + j, 1);
     }
+
+    if (shape.lanes == TIDE_LANES_APART)
+        prefetch_strip(b, row + 2 * TILE_ROWS, column);
 
     const real *panel =
         tide_opaque(b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL);

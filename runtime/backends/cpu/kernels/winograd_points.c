@@ -190,6 +190,19 @@ TIDE_INLINE void find_cells(real **cells, int side, const tide_volume *v, corner
     }
 }
 
+/* The pixels that the patch to the right has and its neighbours to the left and above have not. A patch's
+ * scattered reads defeat the processor's own prefetching. */
+TIDE_INLINE void prefetch_next_patch(real *const *cells, int64_t pixel_step, int64_t channels)
+{
+    for (int i = PATCH_SIDE - TILE_SIDE; i < PATCH_SIDE; i++) {
+        for (int j = PATCH_SIDE - TILE_SIDE; j < PATCH_SIDE; j++) {
+            const real *cell = cells[i * PATCH_SIDE + j];
+            for (int64_t at = 0; cell && at < channels; at += LINE)
+                __builtin_prefetch(cell + TILE_SIDE * pixel_step + at, 0, 2);
+        }
+    }
+}
+
 void tide_spread_patches(tide_points points, const tide_winograd *w, tide_range tiles, tide_range depth)
 {
     const int64_t channels = w->source.channels;
@@ -202,6 +215,7 @@ void tide_spread_patches(tide_points points, const tide_winograd *w, tide_range 
             const int64_t count = tide_min(channels - channel, depth.count - done);
             real *cells[POINTS];
             find_cells(cells, PATCH_SIDE, &w->source, patch, channel);
+            prefetch_next_patch(cells, channels, count);
             spread_square(points.data + tile * points.pitch + done, points.step, cells, PATCH_SIDE, count);
             done += count;
         }
