@@ -42,10 +42,10 @@ TIDE_BINARY(bitwise_or, BITS, x | y, .doc = "The bits set in either.", .traits =
 TIDE_BINARY(bitwise_xor, BITS, x ^ y,
     .doc = "The bits set in exactly one.", .traits = TIDE_IN_PLACE);
 
-TIDE_BINARY(bitwise_left_shift, INTEGERS, (y < 0) | (y > 63) ? 0 : x * ((T)1 << (y & 63)),
+TIDE_BINARY(bitwise_left_shift, INTEGERS, ((y < 0) | (y > 63)) ? 0 : x * ((T)1 << (y & 63)),
     .doc = "input times 2^other, wrapping. A negative shift moves every bit out.",
     .traits = TIDE_IN_PLACE);
-TIDE_BINARY(bitwise_right_shift, INTEGERS, x >> ((y < 0) | (y > 63) ? 63 : y),
+TIDE_BINARY(bitwise_right_shift, INTEGERS, x >> (((y < 0) | (y > 63)) ? 63 : y),
     .doc = "input over 2^other, rounded down: unlike Lua's >> on numbers, it keeps the sign.",
     .traits = TIDE_IN_PLACE);
 

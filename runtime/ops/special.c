@@ -46,7 +46,7 @@ static void xlogy_vjp(tide_builder *b, tide_vjp *v)
         v->grad_in[1] = TIDE_CALL(b, div, TIDE_CALL(b, mul, grad, x), y);
 }
 
-TIDE_BINARY(xlogy, FLOATS, (x == 0) & !s_isnan(y) ? 0 : x * s_log(y),
+TIDE_BINARY(xlogy, FLOATS, ((x == 0) & !s_isnan(y)) ? 0 : x * s_log(y),
     .doc = "input * log(other), and 0 where input is 0.",
     TIDE_REAL_FUNCTION, .vjp = xlogy_vjp, TIDE_ON_BOTH, POSITIVE);
 

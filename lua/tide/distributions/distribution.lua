@@ -69,8 +69,11 @@ end
 ---@param x tide.Tensor
 ---@param constraint tide.distributions.Constraint
 function Distribution:validate(name, x, constraint)
-  local is_valid = self.validate_args and constraint.holds(x:detach())
-  if is_valid and not is_valid:all():item() then
+  if not self.validate_args then
+    return
+  end
+  local is_valid = constraint.holds(x:detach())
+  if not is_valid:all():item() then
     local at = is_valid:flatten():argmin():item()
     errors.raise("%s: %s must be %s, but element %d is %s", self.__name, name, constraint.text, at,
       x:flatten()[at]:item())
@@ -85,7 +88,9 @@ function Distribution.as_real(value, beside)
   if core.is_tensor(value) then
     ---@cast value tide.Tensor
     return value:is_floating_point() and value or value:float()
-  elseif beside and core.is_tensor(beside) then
+  end
+  ---@cast value number
+  if beside and core.is_tensor(beside) then
     return Distribution.as_real(beside):new_full({}, value)
   end
   return ops.full({}, value, { dtype = "float32" })

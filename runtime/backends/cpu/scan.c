@@ -1,4 +1,6 @@
 /* Running totals along a dim. Floats total in double. */
+#include <assert.h>
+
 #include "backends/cpu/cpu.h"
 #include "ops/pointwise.h"
 #include "ops/scans.h"
@@ -95,6 +97,7 @@ static tide_status run_scan(tide_call *call, tide_pool *pool)
         .length = tide_shape_length(&x->shape, dim),
         .inner = tide_shape_product(&x->shape, dim + 1, x->shape.rank),
     };
+    assert(s.loop && "the shape rule keeps integers from the loops for floats");
     s.step = call->args[3].integer ? -s.inner : s.inner;
     int64_t groups = x->numel / s.length / s.inner * tide_ceil_div(s.inner, COLUMNS);
     tide_parallel_for(groups, tide_ceil_div(TIDE_GRAIN, x->numel / groups), scan_groups, &s);
