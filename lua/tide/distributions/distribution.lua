@@ -72,11 +72,11 @@ function Distribution:validate(name, x, constraint)
   if not self.validate_args then
     return
   end
-  local is_valid = constraint.holds(x:detach())
+  local is_valid = constraint.holds(x)
   if not is_valid:all():item() then
     local at = is_valid:flatten():argmin():item()
     errors.raise("%s: %s must be %s, but element %d is %s", self.__name, name, constraint.text, at,
-      x:flatten()[at]:item())
+      x:flatten():select(1, at):item())
   end
 end
 

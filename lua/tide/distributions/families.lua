@@ -37,10 +37,10 @@ function Normal:init(...)
   self:validate("scale", self.scale, POSITIVE)
 end
 
-function Normal.properties.mean(self) return self.loc end
-function Normal.properties.mode(self) return self.loc end
-function Normal.properties.stddev(self) return self.scale end
-function Normal.properties.variance(self) return self.scale:square() end
+function Normal.properties.mean(d) return d.loc end
+function Normal.properties.mode(d) return d.loc end
+function Normal.properties.stddev(d) return d.scale end
+function Normal.properties.variance(d) return d.scale:square() end
 
 function Normal:draw(shape, generator)
   local noise = tide.randn(shape, { generator = generator, dtype = self.loc.dtype, device = self.loc.device })
@@ -106,13 +106,13 @@ function Bernoulli:init(...)
   self:validate(name, self[name], args.probs and PROBABILITY or NUMBER)
 end
 
-function Bernoulli.properties.probs(self) return self.logits:sigmoid() end
-function Bernoulli.properties.logits(self) return clamped(self.probs):logit() end
-function Bernoulli.properties.mean(self) return self.probs end
-function Bernoulli.properties.variance(self) return self.probs * (1 - self.probs) end
+function Bernoulli.properties.probs(d) return d.logits:sigmoid() end
+function Bernoulli.properties.logits(d) return clamped(d.probs):logit() end
+function Bernoulli.properties.mean(d) return d.probs end
+function Bernoulli.properties.variance(d) return d.probs * (1 - d.probs) end
 
-function Bernoulli.properties.mode(self)
-  return self.probs:gt(0.5):to(self.probs):masked_fill(self.probs:eq(0.5), 0 / 0)
+function Bernoulli.properties.mode(d)
+  return d.probs:gt(0.5):to(d.probs):masked_fill(d.probs:eq(0.5), 0 / 0)
 end
 
 function Bernoulli:draw(shape, generator)
@@ -175,12 +175,12 @@ function Categorical:init(...)
   end
 end
 
-function Categorical.properties.probs(self) return self.logits:exp() end
-function Categorical.properties.logits(self) return clamped(self.probs):log() end
-function Categorical.properties.mode(self) return self.probs:argmax(-1) end
+function Categorical.properties.probs(d) return d.logits:exp() end
+function Categorical.properties.logits(d) return clamped(d.probs):log() end
+function Categorical.properties.mode(d) return d.probs:argmax(-1) end
 
 ---Classes are names, not amounts.
-function Categorical.properties.mean(self) return self.probs:new_full(self.batch_shape, 0 / 0) end
+function Categorical.properties.mean(d) return d.probs:new_full(d.batch_shape, 0 / 0) end
 Categorical.properties.variance = Categorical.properties.mean
 
 function Categorical:draw(shape, generator)
