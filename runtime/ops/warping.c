@@ -111,6 +111,7 @@ enum { ZEROS, BORDER, REFLECTION };
 typedef struct sampler {
     int64_t mode, padding;
     bool align_corners;
+    tide_dtype position_dtype; /* until they are combined */
 } sampler;
 
 /* Both are [taps, batch, points]. */
@@ -164,7 +165,8 @@ static taps taps_along(tide_builder *b, const sampler *s, tide_tensor *coordinat
                       : TIDE_CALL(b, join, TIDE_TENSORS(TIDE_CALL(b, sub, 1, fraction), fraction), 0);
     }
     whole = s->mode == BICUBIC ? confine(b, s, whole, size) : whole;
-    return (taps){TIDE_CALL(b, cast, TIDE_CALL(b, tap_position, whole, (double)size), TIDE_INT32), weights};
+    tide_tensor *positions = TIDE_CALL(b, tap_position, whole, (double)size);
+    return (taps){TIDE_CALL(b, to_dtype, positions, s->position_dtype), weights};
 }
 
 TIDE_POINTWISE(tap_position, FLOATS, (x, size), x >= 0 ? (x < size ? x : size) + 1 : 0,
@@ -201,9 +203,14 @@ static tide_status grid_sample(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
     tide_tensor *x = args[0].tensor, *grid = args[1].tensor;
-    sampler s = {args[2].integer, args[3].integer, args[4].integer};
+    sampler s = {args[2].integer, args[3].integer, args[4].integer, TIDE_INT64};
     TIDE_TRY(check_grid(x, grid, &s));
     int count = x->shape.rank - 2;
+    tide_ints margins = {(const int64_t[]){1, 1, 1, 1, 1, 1}, 2 * (size_t)count};
+    tide_tensor *pixels = TIDE_CALL(b, flatten, TIDE_CALL(b, pad, tide_widened(b, x), margins), 2);
+    /* Arithmetic is quickest in float32, which counts exactly this far. */
+    if (pixels->shape.dims[2] <= 1 << 24)
+        s.position_dtype = TIDE_FLOAT32;
     tide_shape shape = x->shape;
     tide_tensor *points = TIDE_CALL(b, flatten, tide_widened(b, grid), 1, count);
     points = TIDE_CALL(b, contiguous, TIDE_CALL(b, permute, points, TIDE_INTS(2, 0, 1)));
@@ -214,10 +221,9 @@ static tide_status grid_sample(tide_builder *b, tide_call *call)
         all = i == 0 ? along : combine(b, all, along, size + 2);
         shape.dims[2 + i] = grid->shape.dims[1 + i];
     }
-    tide_ints margins = {(const int64_t[]){1, 1, 1, 1, 1, 1}, 2 * (size_t)count};
-    tide_tensor *pixels = TIDE_CALL(b, flatten, TIDE_CALL(b, pad, tide_widened(b, x), margins), 2);
-    tide_tensor *result =
-        TIDE_CALL(b, blend, pixels, TIDE_CALL(b, add, all.positions, TIDE_INDEX_BASE), all.weights);
+    tide_tensor *positions =
+        TIDE_CALL(b, cast, TIDE_CALL(b, add, all.positions, TIDE_INDEX_BASE), TIDE_INT32);
+    tide_tensor *result = TIDE_CALL(b, blend, pixels, positions, all.weights);
     return tide_return(call, TIDE_CALL(b, to_dtype, TIDE_CALL(b, view, result, &shape), x->dtype));
 }
 

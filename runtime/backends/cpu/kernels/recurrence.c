@@ -268,10 +268,10 @@ static tide_status recur_backward(tide_call *call, tide_pool *pool)
     l.through_sums = tide_pool_scratch(pool, count, sizeof(real));
     if (!l.through_sums)
         return TIDE_OUT_OF_MEMORY;
-    real *const carried[] = {l.hidden, l.cell, l.through_sums};
-    for (size_t i = 0; i < TIDE_COUNT_OF(carried); i++)
-        if (carried[i])
-            memset(carried[i], 0, (size_t)count * sizeof(real));
+    memset(l.through_sums, 0, (size_t)count * sizeof(real));
+    memset(l.hidden, 0, (size_t)count * sizeof(real));
+    if (l.kind == TIDE_CELL_LSTM)
+        memset(l.cell, 0, (size_t)count * sizeof(real));
 
     for (; tide_step_exists(&l.step); tide_next_step(&l.step)) {
         for_each_row(&l, retreat_rows);

@@ -41,10 +41,11 @@ TIDE_INLINE void blend_lines_from(const resampling *r, int64_t line, const int l
         const tide_span span = r->taps.spans[output];
         const real *weights = r->weights + span.offset, *in = r->in + line * inputs + span.first;
         real sums[8] = {0};
-        for (int64_t k = 0; k < span.count; k++)
+        for (int64_t k = 0; k < span.count; k++) {
 #pragma GCC unroll 8
             for (int i = 0; i < lines; i++)
                 sums[i] += weights[k] * in[i * inputs + k];
+        }
 #pragma GCC unroll 8
         for (int i = 0; i < lines; i++)
             r->out[(line + i) * outputs + output] = sums[i];

@@ -7,8 +7,8 @@ typedef struct warp {
     real *pixels, *points, *weights;
 } warp;
 
-/* Taps of this many points stay in the first-level cache while the channels pass. */
-enum { STRIP = 256 };
+/* Taps of this many points stay in the second-level cache while the channels pass. */
+enum { STRIP = 4096 };
 
 /* Reads the three tensors that the ops share, in whichever places `call` has them. */
 static tide_status describe(warp *w, tide_pool *pool, tide_tensor *pixels, tide_tensor *positions,
@@ -50,34 +50,53 @@ TIDE_INLINE strip strip_at(const warp *w, int64_t image, int64_t channel, int64_
                    w->weights + at};
 }
 
-/* Items are the strips of all images. */
-TIDE_INLINE void read_strips(const warp *w, int64_t begin, int64_t end, const bool gives_weights)
+/* Adds `count` taps at once, so that a point is read and written once for them all. */
+TIDE_INLINE void add_taps(const warp *w, strip s, const int count)
 {
-    int64_t strips = tide_ceil_div(w->point_count, STRIP);
-    for (int64_t item = begin; item < end; item++) {
-        for (int64_t channel = 0; channel < w->channels; channel++) {
-            for (int64_t tap = 0; tap < w->taps; tap++) {
-                strip s = strip_at(w, item / strips, channel, tap, item % strips * STRIP);
-                real *out = gives_weights ? s.weights : s.points;
-                const real *factors = gives_weights ? s.points : s.weights;
-#pragma omp simd
-                for (int64_t i = 0; i < s.count; i++)
-                    out[i] += factors[i] * s.pixels[s.positions[i] - TIDE_INDEX_BASE];
-            }
-        }
+    const int64_t step = w->batch * w->point_count;
+    for (int64_t i = 0; i < s.count; i++) {
+        real sum = s.points[i];
+#pragma GCC unroll 4
+        for (int tap = 0; tap < count; tap++)
+            sum +=
+                s.weights[tap * step + i] * s.pixels[(int64_t)s.positions[tap * step + i] - TIDE_INDEX_BASE];
+        s.points[i] = sum;
     }
 }
 
+/* For this and the next, items are the strips of all images. */
 static void blend_strips(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    read_strips(context, begin, end, false);
+    const warp *w = context;
+    int64_t strips = tide_ceil_div(w->point_count, STRIP);
+    for (int64_t item = begin; item < end; item++) {
+        int64_t image = item / strips, first = item % strips * STRIP;
+        for (int64_t channel = 0; channel < w->channels; channel++) {
+            int64_t tap = 0;
+            for (; tap + 4 <= w->taps; tap += 4)
+                add_taps(w, strip_at(w, image, channel, tap, first), 4);
+            for (; tap < w->taps; tap++)
+                add_taps(w, strip_at(w, image, channel, tap, first), 1);
+        }
+    }
 }
 
 static void match_strips(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
-    read_strips(context, begin, end, true);
+    const warp *w = context;
+    int64_t strips = tide_ceil_div(w->point_count, STRIP);
+    for (int64_t item = begin; item < end; item++) {
+        for (int64_t channel = 0; channel < w->channels; channel++) {
+            for (int64_t tap = 0; tap < w->taps; tap++) {
+                strip s = strip_at(w, item / strips, channel, tap, item % strips * STRIP);
+#pragma omp simd
+                for (int64_t i = 0; i < s.count; i++)
+                    s.weights[i] += s.points[i] * s.pixels[s.positions[i] - TIDE_INDEX_BASE];
+            }
+        }
+    }
 }
 
 /* Items are channels of images, so no two workers write to one pixel. */
