@@ -266,7 +266,7 @@ static tide_status affine_grid(tide_builder *b, tide_call *call)
     return tide_return(call, TIDE_CALL(b, to_dtype, grid, theta->dtype));
 }
 
-TIDE_OP(affine_grid, "affine_grid(Tensor theta, int[] size, bool align_corners=false) -> Tensor",
+TIDE_OP(affine_grid, "affine_grid(Tensor theta, Size size, bool align_corners=false) -> Tensor",
     .doc = "The grid with which grid_sample applies the matrices theta and gives a result of size.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = affine_grid,
     .samples = "f[n,2,3], {n,1,k,m}; f[n,3,4], {n,1,2,k,m}, true");

@@ -115,6 +115,8 @@ describe("grid_sample", function()
   it("mirrors an image with a grid from affine_grid", function()
     local mirror = F.affine_grid(tide.tensor({ { { -1.0, 0, 0 }, { 0, 1, 0 } } }), ramp.shape)
     checks.near({ 70, 40, 10, 0 }, F.grid_sample(ramp, mirror):flatten(), 1e-4)
+    checks.fails(function() F.affine_grid(tide.zeros(1, 2, 3), { 1, 4, 4 }) end, "does not fit the size")
+    checks.fails(function() F.affine_grid(tide.zeros(1, 2, 3), tide.ones(40):long():tolist()) end, "size has 40 dims")
   end)
 end)
 

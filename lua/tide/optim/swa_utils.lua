@@ -6,6 +6,8 @@ local errors = require("tide.errors")
 local settings = require("tide.optim.settings")
 local signature = require("tide.signature")
 
+local is_module = core.module.is_module
+
 local swa_utils = {}
 
 -- Ways to average -----------------------------------------------------------------------------------------------------
@@ -73,7 +75,7 @@ end
 ---@param owner string
 ---@param model any
 local function check_model(owner, model)
-  errors.check(core.module.is_module(model), "%s: model must be a module, not %s", owner, errors.describe(model))
+  errors.check(is_module(model), "%s: model must be a module, not %s", owner, errors.describe(model))
 end
 
 ---A copy of a model, as `module`, that holds the average of the weights that it has been shown.
@@ -157,7 +159,7 @@ end
 local function inputs_of(loader)
   if type(loader) == "function" then
     return loader
-  elseif (type(loader) == "table" or core.module.is_module(loader)) and loader.batches then
+  elseif (type(loader) == "table" or is_module(loader)) and loader.batches then
     return loader:batches()
   end
   errors.check(type(loader) == "table", "update_bn: loader must be a DataLoader, a list or an iterator, not %s",

@@ -243,6 +243,7 @@ local PROJ_SIZE = {
 ---@return tide.nn.Declaration
 local function one_step(cell, declaration)
   declaration._cell, declaration.reset_parameters, declaration.forward = cell, reset_parameters, step
+  ---@param self tide.nn.Module
   function declaration.setup(self, args)
     make_parameters(self, "", self.input_size, args)
     self:reset_parameters()
@@ -259,8 +260,10 @@ local function all_steps(cell, declaration)
   if cell == "lstm" then
     table.insert(printed, 3, PROJ_SIZE)
   end
+  ---@param self tide.nn.Module
   declaration.extra_repr = function(self) return layer.describe(self, printed) end
   declaration.flatten_parameters = function() end -- ported code calls it for cuDNN's sake
+  ---@param self tide.nn.Module
   function declaration.setup(self, args)
     local directions = self.bidirectional and 2 or 1
     for depth = 1, self.num_layers do
