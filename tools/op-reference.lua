@@ -132,7 +132,7 @@ local function function_type(op)
     end
   end
   local spread = last and
-  (last.variadic and "tide.Tensor" or (last.type == "Size" or last.type == "Dim[]") and "integer")
+    (last.variadic and "tide.Tensor" or (last.type == "Size" or last.type == "Dim[]") and "integer")
   params[#params + 1] = spread and ("...: %s|%s"):format(spread, options) or "options?: " .. options
   local results = op.returns_list and "tide.Tensor[]" or ("tide.Tensor"):rep(op.result_count, ", ")
   return ("fun(%s)%s"):format(table.concat(params, ", "), results ~= "" and ": " .. results or "")

@@ -137,7 +137,8 @@ static tide_status lstsq(tide_builder *b, tide_call *call)
 }
 
 TIDE_OP(linalg_lstsq,
-    "lstsq(Tensor A, Tensor B, float? rcond=nil, *, {gelsy|gels|gelsd|gelss} driver=gelsy) -> Tensor, Tensor, Tensor, Tensor",
+    "lstsq(Tensor A, Tensor B, float? rcond=nil, *, {gelsy|gels|gelsd|gelss} driver=gelsy)"
+    " -> Tensor, Tensor, Tensor, Tensor",
     .doc = "The smallest X that brings A X closest to B; the squared residuals (not from gelsy), the rank (not "
            "from gels) and the singular values (from gelsd and gelss).",
     TIDE_LINALG, .compose = lstsq, .auxiliary = TIDE_RESULT(3),

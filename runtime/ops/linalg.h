@@ -1,4 +1,4 @@
-/* What tide.linalg's ops share. Matrices are the last two dims, and any others are a batch. */
+/* What the ops on matrices share. Matrices are the last two dims, and any others are a batch. */
 #pragma once
 
 #include "dispatch/builder.h"
@@ -43,19 +43,28 @@ static inline tide_status tide_require_square(const tide_tensor *x)
     return TIDE_OK;
 }
 
-/* Describes a result with the first argument's dtype: a batch of column-major matrices, which is
- * how LAPACK writes them and PyTorch returns them. */
+/* Makes `batch` the shape of a batch of matrices, and gives it column-major strides, which is how
+ * LAPACK writes them and PyTorch returns them. */
+static inline tide_status tide_lay_out_matrices(int64_t *strides, tide_shape *batch, int64_t rows,
+                                                int64_t columns)
+{
+    int row_dim = batch->rank;
+    int64_t count;
+    TIDE_TRY(tide_shape_insert(batch, row_dim, rows));
+    TIDE_TRY(tide_shape_insert(batch, row_dim + 1, columns));
+    TIDE_TRY(tide_shape_count(&count, batch));
+    tide_strides_for(strides, batch, TIDE_ROW_MAJOR);
+    strides[row_dim] = 1;
+    strides[row_dim + 1] = tide_max(rows, 1);
+    return TIDE_OK;
+}
+
+/* Describes such a result, with the first argument's dtype. */
 static inline tide_status tide_infer_matrices(tide_call *call, int result, tide_shape batch, int64_t rows,
                                               int64_t columns)
 {
-    int64_t count, strides[TIDE_MAX_DIMS];
-    int row_dim = batch.rank;
-    TIDE_TRY(tide_shape_insert(&batch, row_dim, rows));
-    TIDE_TRY(tide_shape_insert(&batch, row_dim + 1, columns));
-    TIDE_TRY(tide_shape_count(&count, &batch));
-    tide_strides_for(strides, &batch, TIDE_ROW_MAJOR);
-    strides[row_dim] = 1;
-    strides[row_dim + 1] = tide_max(rows, 1);
+    int64_t strides[TIDE_MAX_DIMS];
+    TIDE_TRY(tide_lay_out_matrices(strides, &batch, rows, columns));
     return tide_infer(call, result, call->args[0].tensor->dtype, &batch, strides);
 }
 

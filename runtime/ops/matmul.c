@@ -1,6 +1,6 @@
 /* Matrix products. All are written in terms of one op on stacks of matrices, and a second that
  * adds a bias on the way. */
-#include "dispatch/builder.h"
+#include "ops/linalg.h"
 
 static int64_t size_from_end(const tide_tensor *x, int back)
 {
@@ -11,13 +11,6 @@ static int64_t size_from_end(const tide_tensor *x, int back)
 static int64_t rows_of(const tide_tensor *right)
 {
     return size_from_end(right, right->shape.rank > 1 ? 2 : 1);
-}
-
-static tide_shape stack_of(const tide_tensor *x)
-{
-    tide_shape stack = x->shape;
-    stack.rank = stack.rank > 2 ? stack.rank - 2 : 0;
-    return stack;
 }
 
 #define CANNOT_MULTIPLY "cannot multiply %s by %s\n  "
@@ -35,7 +28,7 @@ static tide_status check_factors(const tide_tensor *left, const tide_tensor *rig
         TIDE_SHOW(left), TIDE_SHOW(right), columns, rows_of(right),
         columns == size_from_end(right, 1) ? "\n  hint: the shapes fit if the right operand is transposed"
                                            : "");
-    tide_shape stack = stack_of(left), other = stack_of(right);
+    tide_shape stack = tide_batch_of(left), other = tide_batch_of(right);
     TIDE_REQUIRE(tide_shape_broadcast(&stack, &other),
                  CANNOT_MULTIPLY "the dims before the last two must broadcast together", TIDE_SHOW(left),
                  TIDE_SHOW(right));
@@ -62,16 +55,11 @@ static tide_status infer_product(tide_call *call)
     TIDE_REQUIRE(left->shape.rank >= 2 && right->shape.rank >= 2,
                  CANNOT_MULTIPLY "each needs at least 2 dims", TIDE_SHOW(left), TIDE_SHOW(right));
     TIDE_TRY(check_factors(left, right));
-    tide_shape shape = stack_of(left), other = stack_of(right);
+    tide_shape shape = tide_batch_of(left), other = tide_batch_of(right);
     tide_shape_broadcast(&shape, &other);
     shape.dims[shape.rank++] = size_from_end(left, 2);
     shape.dims[shape.rank++] = size_from_end(right, 1);
     return tide_infer(call, 0, left->dtype, &shape, NULL);
-}
-
-static tide_tensor *transposed(tide_builder *b, tide_tensor *x)
-{
-    return TIDE_CALL(b, transpose, x, -2, -1);
 }
 
 /* All of the rows in one matrix. */
@@ -90,18 +78,18 @@ static tide_tensor *sum_of_outers(tide_builder *b, tide_tensor *x, tide_tensor *
     x = as_matrix(b, x);
     y = as_matrix(b, y);
     if (matrix->strides[0] == 1 && matrix->strides[1] > 1)
-        return transposed(b, TIDE_CALL(b, product, transposed(b, y), x));
-    return TIDE_CALL(b, product, transposed(b, x), y);
+        return tide_transposed(b, TIDE_CALL(b, product, tide_transposed(b, y), x));
+    return TIDE_CALL(b, product, tide_transposed(b, x), y);
 }
 
 static void product_vjp(tide_builder *b, tide_vjp *v)
 {
     tide_tensor *left = v->args[0].tensor, *right = v->args[1].tensor, *grad = v->grad_out[0];
     if (v->wanted[0])
-        v->grad_in[0] = TIDE_CALL(b, product, grad, transposed(b, right));
+        v->grad_in[0] = TIDE_CALL(b, product, grad, tide_transposed(b, right));
     if (v->wanted[1])
         v->grad_in[1] = right->shape.rank == 2 ? sum_of_outers(b, left, grad, right)
-                                               : TIDE_CALL(b, product, transposed(b, left), grad);
+                                               : TIDE_CALL(b, product, tide_transposed(b, left), grad);
 }
 
 TIDE_OP(product, "_product(Tensor left, Tensor right) -> Tensor",
@@ -271,7 +259,8 @@ static tide_status add_product(tide_builder *b, tide_call *call, int rank)
     TIDE_TRY(check_ranks(left, rank, right, rank));
     TIDE_TRY(check_factors(left, right));
     if (rank == 2 && tide_scalar_real(alpha) == 1 && is_plain_bias(addend, left->dtype, right->shape.dims[1]))
-        return tide_return(call, TIDE_CALL(b, affine, left, transposed(b, right), scaled(b, addend, beta)));
+        return tide_return(call,
+                           TIDE_CALL(b, affine, left, tide_transposed(b, right), scaled(b, addend, beta)));
 
     return add_to(b, call, TIDE_CALL(b, product, left, right));
 }
@@ -283,7 +272,8 @@ static tide_status addmv(tide_builder *b, tide_call *call)
 
 TIDE_OP(addmv, "addmv(Tensor input, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
     .doc = "beta * input + alpha * mv(mat, vec).",
-    .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addmv, .samples = "f[n], f[n,k], f[k], beta=2, alpha=3");
+    .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addmv,
+    .samples = "f[n], f[n,k], f[k], beta=2, alpha=3");
 
 static tide_status addr(tide_builder *b, tide_call *call)
 {
@@ -292,7 +282,8 @@ static tide_status addr(tide_builder *b, tide_call *call)
 
 TIDE_OP(addr, "addr(Tensor input, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
     .doc = "beta * input + alpha * outer(vec1, vec2).",
-    .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addr, .samples = "f[n,k], f[n], f[k], alpha=3");
+    .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addr,
+    .samples = "f[n,k], f[n], f[k], alpha=3");
 
 static tide_status addbmm(tide_builder *b, tide_call *call)
 {
@@ -304,7 +295,8 @@ static tide_status addbmm(tide_builder *b, tide_call *call)
 
 TIDE_OP(addbmm, "addbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
     .doc = "beta * input + alpha * the sum of bmm(batch1, batch2) over its first dim.",
-    .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addbmm, .samples = "f[n,m], f[j,n,k], f[j,k,m], beta=2");
+    .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addbmm,
+    .samples = "f[n,m], f[j,n,k], f[j,k,m], beta=2");
 
 static tide_status addmm(tide_builder *b, tide_call *call)
 {

@@ -1,5 +1,6 @@
 -- The shape and index ops that take or return a position, and their writes to memory that overlaps.
 local checks = require("spec.support.checks")
+local map = require("spec.support.map")
 local tide = require("tide")
 
 local tensor = tide.tensor
@@ -9,7 +10,7 @@ local function grid()
 end
 
 local function lists(tensors)
-  return require("spec.support.map")(tensors, function(x) return x:tolist() end)
+  return map(tensors, function(x) return x:tolist() end)
 end
 
 describe("positions in an index", function()
@@ -169,8 +170,8 @@ describe("scatter_reduce", function()
   end)
 
   it("keeps a NaN, and leaves an element that nothing lands on", function()
-    local x = tensor({ 7.0, 7, 7 }):scatter_reduce(1, index, tensor({ 0 / 0, 1, 2, 3 }), "amax", { include_self = false })
-    checks.near({ 0 / 0, 3, 7 }, x)
+    local x, values = tensor({ 7.0, 7, 7 }), tensor({ 0 / 0, 1, 2, 3 })
+    checks.near({ 0 / 0, 3, 7 }, x:scatter_reduce(1, index, values, "amax", { include_self = false }))
   end)
 end)
 

@@ -29,11 +29,11 @@ tide_status tide_copy_matrices(tide_tensor **out, const tide_call *call, tide_po
 {
     const tide_tensor *a = call->args[0].tensor;
     TIDE_TRY(require_countable(a));
-    tide_call described = {.device = TIDE_CPU, .args = {call->args[0]}};
-    TIDE_TRY(tide_infer_matrices(&described, 0, batch_dims, tide_rows(a), tide_columns(a)));
-    tide_tensor *copies = described.results.tensors[0];
+    int64_t strides[TIDE_MAX_DIMS];
+    tide_tensor *copies;
+    TIDE_TRY(tide_lay_out_matrices(strides, &batch_dims, tide_rows(a), tide_columns(a)));
+    TIDE_TRY(tide_tensor_empty_strided(&copies, &batch_dims, strides, a->dtype, TIDE_CPU));
     TIDE_TRY(tide_pool_add(pool, copies));
-    TIDE_TRY(tide_tensor_allocate(copies));
     tide_cpu_copy(copies, a);
     *out = copies;
     return TIDE_OK;
