@@ -1,7 +1,7 @@
 /* Compilers, for lua/tide/compile.lua. */
 #include "tide/compile.h"
 
-#include "binding.h"
+#include "graph.h"
 
 static const char compiler_class[] = "tide.compiler";
 
@@ -77,11 +77,21 @@ static int compiler_reason(lua_State *L)
     return 1;
 }
 
+static int compiler_graph(lua_State *L)
+{
+    tide_graph **graph = tide_lua_new_graph_owner(L);
+    tide_lua_check(L, tide_compiler_graph(graph, tide_lua_check_compiler(L, 1)->compiler));
+    tide_lua_take_graph(L, graph);
+    return 1;
+}
+
 int tide_lua_open_compile(lua_State *L)
 {
     lua_settop(L, 1);
-    tide_lua_set_functions(
-        L, (luaL_Reg[]){{"new_compiler", new_compiler}, {"compiler_reason", compiler_reason}, {0}});
+    tide_lua_set_functions(L, (luaL_Reg[]){{"new_compiler", new_compiler},
+                                           {"compiler_graph", compiler_graph},
+                                           {"compiler_reason", compiler_reason},
+                                           {0}});
     tide_lua_new_class(L, compiler_class, (luaL_Reg[]){{"__gc", collect_compiler}, {0}});
     return 0;
 }

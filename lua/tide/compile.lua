@@ -47,6 +47,13 @@ function Compiled:stats()
   return { compiles = self.compiles, reasons = table.move(self.reasons, 1, #self.reasons, 1, {}) }
 end
 
+---What the latest call ran, after the compiler's passes.
+---@return tide.jit.Graph
+function Compiled:graph()
+  require("tide.jit") -- which gives graphs their methods
+  return core.compiler_graph(self.compiler)
+end
+
 ---A compiled module has the module's fields and methods too.
 function Compiled:__index(key)
   local target = self.target

@@ -174,6 +174,10 @@ function core.open_compilation(compiler) end
 ---@return string?
 function core.compiler_reason(compiler) end
 
+---@param compiler userdata
+---@return tide.jit.Graph
+function core.compiler_graph(compiler) end
+
 ---@param is_on? boolean
 ---@return boolean earlier
 function core.detect_anomalies(is_on) end

@@ -5,7 +5,7 @@
  * by a plan that is made the first time that this sequence of kernels is seen. */
 #pragma once
 
-#include "tide/op.h"
+#include "tide/graph.h"
 
 TIDE_BEGIN_API
 
@@ -28,5 +28,7 @@ size_t tide_compiler_referenced_bytes(const tide_compiler *compiler);
 void tide_compiler_begin(tide_compiler *compiler);
 /* How this run differs from the ones before it, if that has needed a new plan; or else NULL. */
 const char *tide_compiler_reason(const tide_compiler *compiler);
+/* The plans of this run, one after another. The graph's inputs are all the tensors that they read. */
+tide_status tide_compiler_graph(tide_graph **out, const tide_compiler *compiler);
 
 TIDE_END_API
