@@ -51,6 +51,7 @@ int tide_lua_open_errors(lua_State *L);
 int tide_lua_open_files(lua_State *L);
 int tide_lua_open_generator(lua_State *L);
 int tide_lua_open_graph_handles(lua_State *L);
+int tide_lua_open_graph_run(lua_State *L);
 int tide_lua_open_global(lua_State *L);
 int tide_lua_open_handles(lua_State *L);
 int tide_lua_open_host(lua_State *L);

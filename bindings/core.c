@@ -15,6 +15,7 @@ static const lua_CFunction parts[] = {
     tide_lua_open_values,    tide_lua_open_generator,     tide_lua_open_images,
     tide_lua_open_callbacks, tide_lua_open_compile,       tide_lua_open_host,
     tide_lua_open_storage,   tide_lua_open_global,        tide_lua_open_graph_handles,
+    tide_lua_open_graph_run,
 };
 
 void tide_lua_push_function(lua_State *L, lua_CFunction function, int extra)

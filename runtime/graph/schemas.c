@@ -158,8 +158,8 @@ tide_status tide_graph_insert_op(tide_ir_node **out, tide_graph *graph, const ti
 bool tide_ir_has_side_effects(const tide_ir_node *node)
 {
     static const char *const kinds[] = {
-        "prim::LuaOp",   "prim::IgnoredLuaOp", "prim::Print",     "prim::RaiseException",
-        "prim::SetAttr", "prim::AddStatValue", "prim::TimePoint", "tide::warn",
+        "prim::LuaOp",        "prim::IgnoredLuaOp", "prim::Print", "prim::RaiseException", "prim::SetAttr",
+        "prim::AddStatValue", "prim::TimePoint",    "tide::warn",  "prim::Guard",          "prim::Signature",
     };
     for (size_t i = 0; i < TIDE_COUNT_OF(kinds); i++)
         if (tide_ir_is(node, kinds[i]))

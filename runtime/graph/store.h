@@ -40,7 +40,11 @@ struct tide_graph_store {
 
     bool is_subgraph; /* or has ever been one */
     tide_graph *next_to_free;
+    struct tide_program *program; /* from its latest run: see graph/program.h */
 };
+
+/* Accepts NULL. */
+void tide_program_release(struct tide_program *program);
 
 tide_status tide_ir_intern(tide_ir_symbol **out, tide_graph *graph, const char *text);
 tide_status tide_ir_intern_text(const char **out, tide_graph *graph, const char *text);
