@@ -31,5 +31,18 @@ tide_ir_block *tide_lua_check_block(lua_State *L, int index);
 tide_ir_node *tide_lua_check_node(lua_State *L, int index);
 tide_ir_value *tide_lua_check_value(lua_State *L, int index);
 
-/* Adds `methods` to core.graph_classes[name], where core is at index 1. */
+/* Pushes an empty type, and returns the slot for the reference that it will own. */
+const tide_ir_type **tide_lua_new_type(lua_State *L);
+const tide_ir_type *tide_lua_check_type(lua_State *L, int index);
+
+/* Pushes an owner, and returns its slot for a text that the runtime is about to give. */
+char **tide_lua_new_text(lua_State *L);
+/* Pushes the owner's text if `status` is TIDE_OK, and returns 1. */
+int tide_lua_take_text(lua_State *L, char **slot, tide_status status);
+
+/* An integer from 1 as an offset from 0. `what` is "input" or the like. */
+size_t tide_lua_check_offset(lua_State *L, int index, const char *what);
+
+/* Adds `methods` to core.graph_classes[name], where core is at index 1. The class "ir" has the functions that
+ * only lua/tide/jit calls. */
 void tide_lua_add_methods(lua_State *L, const char *name, const luaL_Reg *methods);

@@ -222,6 +222,8 @@ int tide_lua_open_graph_handles(lua_State *L)
         lua_setfield(L, 3, sorts[which].name);
     }
     push_class(L, owner_class);
+    lua_getfield(L, -1, "__gc");
+    lua_setfield(L, -2, "__close");
 
     luaL_getsubtable(L, LUA_REGISTRYINDEX, handles_key);
     lua_createtable(L, 0, 1);

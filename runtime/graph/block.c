@@ -111,6 +111,13 @@ bool tide_ir_is_before(const tide_ir_node *node, const tide_ir_node *other)
     return node->block && node->block == other->block && node->position < other->position;
 }
 
+bool tide_ir_is_visible(const tide_ir_value *value, const tide_ir_node *user)
+{
+    while (user && user->block != value->node->block)
+        user = parent_of(user);
+    return user && user->block && value->node->position < user->position;
+}
+
 static void unlink_node(tide_ir_node *node)
 {
     if (node->block) {

@@ -23,6 +23,7 @@ static tide_status copy_contents(tide_ir_node *node, const tide_ir_node *source,
         TIDE_TRY(tide_ir_insert_output(&copies[output->unique], node, i));
         TIDE_TRY(tide_ir_set_type(copies[output->unique], output->type));
         TIDE_TRY(tide_ir_set_name(copies[output->unique], output->name));
+        copies[output->unique]->number = output->number;
     }
     return TIDE_OK;
 }
@@ -50,6 +51,7 @@ tide_status tide_graph_copy(tide_graph **out, const tide_graph *graph)
         tide_graph_release(copy);
         return status;
     }
+    copy->store->next_number = graph->store->next_number;
     *out = copy;
     return TIDE_OK;
 }

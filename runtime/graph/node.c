@@ -133,7 +133,7 @@ tide_status tide_ir_block_add_output(tide_ir_block *block, tide_ir_value *value)
 
 /* Making nodes --------------------------------------------------------------------------------- */
 
-static tide_status check_kind(const char *kind)
+tide_status tide_ir_check_kind(const char *kind)
 {
     size_t length = tide_ir_identifier_length(kind, false);
     TIDE_REQUIRE(length > 0 && strncmp(kind + length, "::", 2) == 0 &&
@@ -146,7 +146,7 @@ tide_status tide_graph_create(tide_ir_node **out, tide_graph *graph, const char 
                               tide_ir_value *const *inputs, size_t input_count, size_t output_count)
 {
     tide_ir_node *node;
-    TIDE_TRY(check_kind(kind));
+    TIDE_TRY(tide_ir_check_kind(kind));
     TIDE_REQUIRE(output_count <= TIDE_IR_MAX_ARITY, "a node has at most %d outputs, not %zu",
                  TIDE_IR_MAX_ARITY, output_count);
     TIDE_TRY(tide_ir_new_node(&node, graph, kind));

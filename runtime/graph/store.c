@@ -173,8 +173,10 @@ tide_status tide_ir_new_value(tide_ir_value **out, tide_ir_node *node)
     tide_ir_value *value = tide_malloc(1, sizeof *value);
     if (!value)
         return TIDE_OUT_OF_MEMORY;
-    *value = (tide_ir_value){
-        .node = node, .unique = node->graph->value_count++, .type = tide_ir_type_leaf(TIDE_IR_TENSOR)};
+    *value = (tide_ir_value){.node = node,
+                             .unique = node->graph->value_count++,
+                             .number = store->next_number++,
+                             .type = tide_ir_type_leaf(TIDE_IR_TENSOR)};
     *out = store->values.items[store->values.count++] = value;
     return TIDE_OK;
 }

@@ -38,6 +38,7 @@ struct tide_graph_store {
     tide_ir_symbol **symbols; /* a hash table */
     size_t symbol_count, symbol_capacity;
 
+    int64_t next_number;
     bool is_subgraph; /* or has ever been one */
     tide_graph *next_to_free;
     struct tide_program *program; /* from its latest run: see graph/program.h */
@@ -52,6 +53,8 @@ tide_status tide_ir_intern_text(const char **out, tide_graph *graph, const char 
 /* FNV-1a. Start from TIDE_IR_HASH_SEED. */
 #define TIDE_IR_HASH_SEED UINT64_C(0xcbf29ce484222325)
 uint64_t tide_ir_hash(uint64_t hash, const void *bytes, size_t count);
+
+tide_status tide_ir_check_kind(const char *kind);
 
 /* Blank, and not yet part of anything. */
 tide_status tide_ir_new_node(tide_ir_node **out, tide_graph *graph, const char *kind);
@@ -91,6 +94,9 @@ static inline size_t tide_ir_output_count(const tide_schema *schema, bool in_pla
 {
     return in_place || schema->returns_list ? 1 : (size_t)schema->result_count;
 }
+
+/* What a strict lint adds for one node. */
+tide_status tide_ir_check_meaning(const tide_ir_node *node);
 
 /* Whether one int may stand for the list that `param` takes, as it may in Lua. */
 static inline bool tide_ir_takes_lone_int(const tide_param *param)

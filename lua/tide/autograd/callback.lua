@@ -8,6 +8,10 @@ local core = require("tide.core")
 
 local callback = {}
 
+---Each `autograd.Function`, by itself and by its `apply`.
+---@type table<any, tide.autograd.Function>
+callback.functions = setmetatable({}, { __mode = "k" })
+
 ---Makes `f(grads, saved)` run in the pass's own mode: recorded only if the pass is.
 ---@param f fun(grads: tide.Packed, saved: tide.Packed): table?
 ---@return fun(records: boolean, grads: tide.Packed, saved: tide.Packed): table?

@@ -146,5 +146,6 @@ return function(...)
     return self(...)
   end
 
+  callback.functions[self], callback.functions[self.apply] = self, self
   return self
 end

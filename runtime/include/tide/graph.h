@@ -59,6 +59,7 @@ struct tide_ir_value {
     size_t offset;    /* among its outputs */
     size_t unique;    /* below the graph's `value_count`, so it can index an array */
     const char *name; /* or NULL */
+    int64_t number;   /* also its own; it stands for a missing name, and survives copying and parsing */
     const tide_ir_type *type;
     TIDE_IR_ARRAY(tide_ir_use) uses;
     bool is_destroyed;
@@ -243,5 +244,44 @@ bool tide_ir_fits(const tide_ir_node *node, const tide_op *op);
 /* Host ops, printing and raising. Writes to tensors do not count, and blocks are not searched. */
 bool tide_ir_has_side_effects(const tide_ir_node *node);
 bool tide_ir_is_nondeterministic(const tide_ir_node *node);
+
+/* Whether `value` is defined before `user`, in its block or one around that. */
+bool tide_ir_is_visible(const tide_ir_value *value, const tide_ir_node *user);
+
+/* Checks the structure of the graph and its subgraphs. `strict` also checks that each node is of a kind
+ * listed above, with the inputs, outputs and blocks that it needs. */
+tide_status tide_graph_lint(const tide_graph *graph, bool strict);
+
+/* Passes. Each lints the graph first, keeps its results, and counts the nodes that it removes. - */
+
+tide_status tide_graph_eliminate_dead_code(size_t *removed, tide_graph *graph);
+tide_status tide_graph_eliminate_common_subexpressions(size_t *removed, tide_graph *graph);
+/* Takes constant tensors as they are now, except parameters and others that require a gradient. */
+tide_status tide_graph_fold_constants(size_t *removed, tide_graph *graph);
+
+/* Text and files. Release a text with free(). -------------------------------------------------- */
+
+typedef enum tide_ir_weights {
+    TIDE_IR_WEIGHTS_IF_FEW,
+    TIDE_IR_WEIGHTS_ALWAYS,
+    TIDE_IR_WEIGHTS_NEVER,
+} tide_ir_weights;
+
+typedef struct tide_ir_text_options {
+    tide_ir_weights weights; /* when the elements of large tensors are written */
+    bool locations;
+} tide_ir_text_options;
+
+tide_status tide_graph_text(char **out, const tide_graph *graph, tide_ir_text_options options);
+tide_status tide_ir_node_text(char **out, const tide_ir_node *node);
+tide_status tide_ir_type_text(char **out, const tide_ir_type *type);
+
+/* A zero byte follows the text. A failure names its line and column. */
+tide_status tide_graph_parse(tide_graph **out, const char *text, size_t length);
+tide_status tide_ir_type_parse(const tide_ir_type **out, const char *text, size_t length);
+
+/* The graph and its tensors in one file, as safely as tide_save and tide_load. */
+tide_status tide_graph_save(const tide_graph *graph, const char *path);
+tide_status tide_graph_load(tide_graph **out, const char *path, tide_device device);
 
 TIDE_END_API
