@@ -3,6 +3,7 @@
 #include "tide/files.h"
 
 #include "data.h"
+#include "tide/events.h"
 
 static const char datum_class[] = "tide.datum";
 
@@ -119,12 +120,34 @@ static int load(lua_State *L)
     return 1;
 }
 
+/* save_bytes(bytes, path) */
+static int save_bytes(lua_State *L)
+{
+    size_t count;
+    const char *bytes = luaL_checklstring(L, 1, &count);
+    tide_lua_check(L, tide_save_bytes(bytes, count, tide_lua_check_text(L, 2, "the path")));
+    return 0;
+}
+
+/* pack_event(wall_time, step, tag, value) */
+static int pack_event(lua_State *L)
+{
+    tide_event event = {luaL_checknumber(L, 1), luaL_checkinteger(L, 2), luaL_optstring(L, 3, NULL),
+                        (float)luaL_optnumber(L, 4, 0)};
+    luaL_Buffer record;
+    char *bytes = luaL_buffinitsize(L, &record, tide_event_pack(NULL, &event));
+    luaL_pushresultsize(&record, tide_event_pack((uint8_t *)bytes, &event));
+    return 1;
+}
+
 int tide_lua_open_files(lua_State *L)
 {
     tide_lua_new_class(L, datum_class,
                        (luaL_Reg[]){{"__close", release_datum}, {"__gc", release_datum}, {0}});
     lua_settop(L, 1);
-    tide_lua_set_functions(L, (luaL_Reg[]){{"save", save}, {"load", load}, {0}});
+    tide_lua_set_functions(
+        L, (luaL_Reg[]){
+               {"save", save}, {"load", load}, {"save_bytes", save_bytes}, {"pack_event", pack_event}, {0}});
     lua_pushinteger(L, TIDE_MAX_NESTING);
     lua_setfield(L, 1, "max_nesting");
     lua_pushinteger(L, TIDE_MAX_VALUES);

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tide/files.h"
 #include "tide/random.h"
 
 char *tide_format(const char *format, ...)
@@ -212,4 +213,17 @@ void tide_output_close(tide_output *output)
     free(output->target);
     free(output->path);
     *output = (tide_output){0};
+}
+
+tide_status tide_save_bytes(const void *bytes, size_t count, const char *path)
+{
+    tide_output output = {0};
+    TIDE_TRY(tide_output_open(&output, path));
+    tide_status status = tide_output_write(&output, bytes, count);
+    if (status == TIDE_OK)
+        status = tide_output_flush(&output);
+    if (status == TIDE_OK)
+        status = tide_output_commit(&output);
+    tide_output_close(&output);
+    return status;
 }

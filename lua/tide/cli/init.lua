@@ -3,10 +3,12 @@ local core = require("tide.core")
 local script = require("tide.cli.script")
 
 ---Each is the module tide.cli.NAME: a function from the remaining words to an exit status.
-local COMMANDS = { info = true, records = true }
+local COMMANDS = { info = true, records = true, train = true, sweep = true, runs = true, eval = true, predict = true }
 
 local USAGE = [=[
 usage: tide [options] [script [arguments]]
+       tide train config.lua [key.path=value ...] [--out dir] [--resume]
+       tide sweep|runs|eval|predict ...
        tide info
        tide records pack|show|check ...
 
@@ -18,6 +20,11 @@ options:
   -h, --help     print this text
 
 commands:
+  train          run the experiment that a config describes; see tide train --help
+  sweep          run one for each combination of values
+  runs           compare runs
+  eval           measure a run's model on labelled data
+  predict        apply a run's model to new files
   info           show the devices, instruction set, threads and libraries
   records        make and inspect OFRecord data sets; see tide records --help
 ]=]

@@ -49,6 +49,9 @@ void tide_datum_release(tide_datum *datum);
 /* Writes safetensors. Whatever was at `path` stays until the new file is complete and on disk. */
 tide_status tide_save(const tide_datum *datum, const char *path);
 
+/* Writes any bytes, with the same promise. */
+tide_status tide_save_bytes(const void *bytes, size_t count, const char *path);
+
 /* Tells the format by the content. Nothing in the file is trusted or run. */
 tide_status tide_load(tide_datum *out, const char *path, tide_device device);
 

@@ -1,0 +1,132 @@
+---The hooks that show a run's progress and fill its folder.
+local History = require("tide.experiment.history")
+local core = require("tide.core")
+local disk = require("tide.experiment.disk")
+local errors = require("tide.errors")
+local report = require("tide.experiment.report")
+local text = require("tide.experiment.text")
+local tide = require("tide")
+
+---@class tide.experiment.Recorder
+---@field private path string
+---@field private summary tide.experiment.Summary
+---@field private trainer tide.train.Trainer
+---@field private history tide.experiment.History
+---@field private started_at number as if the run had never paused
+---@field private bar tide.Progress?
+---@field has_bad_weights boolean?
+local Recorder = {}
+Recorder.__index = Recorder
+
+---A gradient can overflow while its loss does not. A buffer, such as a mask, may hold infinities.
+---@param model tide.nn.Module
+---@return boolean
+local function is_sound(model)
+  for _, parameter in ipairs(model:parameters()) do
+    if not parameter:isfinite():all():item() then
+      return false
+    end
+  end
+  for _, buffer in ipairs(model:buffers()) do
+    if buffer:isnan():any():item() then
+      return false
+    end
+  end
+  return true
+end
+
+---@param status string
+---@param problem? string
+function Recorder:write_summary(status, problem)
+  local summary, state = self.summary, self.trainer.state
+  summary.status, summary.problem, summary.seconds = status, problem, tide.time() - self.started_at
+  summary.step, summary.figures, summary.best = state.step, state.figures, state.best
+  disk.write_json(summary, self.path .. "/run.json")
+end
+
+function Recorder:write_report()
+  local page = report(self.path:match("([^/]*)/*$"), self.summary, self.history.rows, self.trainer.state.confusion)
+  core.save_bytes(page, self.path .. "/report.html")
+end
+
+---The checkpoint comes last: a run that is killed before it makes the other files again.
+---@private
+function Recorder:save()
+  local trainer = self.trainer
+  self.has_bad_weights = not is_sound(trainer.model)
+  errors.check(not self.has_bad_weights, "the weights are not finite after step %d", trainer.state.step)
+  local saved, best = trainer:state_dict(), trainer.state.best
+  if best and best.step == trainer.state.step then
+    tide.save(saved.model, self.path .. "/best.safetensors")
+  end
+  tide.save(saved.model, self.path .. "/last.safetensors")
+  saved.rows, saved.seconds = #self.history.rows, tide.time() - self.started_at
+  tide.save(saved, self.path .. "/checkpoint.safetensors")
+  self:write_summary("running")
+end
+
+function Recorder:close_bar()
+  if self.bar then
+    self.bar:close()
+    self.bar = nil
+  end
+end
+
+---@private
+function Recorder:open_bar()
+  local state, options = self.trainer.state, self.trainer.options
+  local steps = math.min(self.trainer.steps_per_epoch - state.epoch_steps, (options.max_steps or math.huge) - state.step)
+  if steps > 0 and state.epoch <= options.epochs then
+    self.bar = tide.progress(steps, ("epoch %d/%d"):format(state.epoch, options.epochs))
+  end
+end
+
+---@private
+---@param figures table<string, any>
+function Recorder:on_step(figures)
+  local state, config = self.trainer.state, self.summary.config
+  if self.bar then
+    self.bar:advance({ loss = state.epoch_loss / state.epoch_samples })
+  end
+  if state.step % config.log_every == 0 or state.step == 1 then
+    self.history:add(state.step, state.epoch, figures)
+  end
+  if state.step % config.checkpoint_every == 0 then
+    self:save()
+  end
+end
+
+---@private
+---@param figures table<string, any>
+---@param epoch integer
+function Recorder:on_epoch(figures, epoch)
+  local state = self.trainer.state
+  self:close_bar()
+  self.history:add(state.step, epoch, figures)
+  self:save()
+  self:write_report()
+  print(("epoch %d  step %d  %s"):format(epoch, state.step, text.figures(figures)))
+  io.stdout:flush()
+  if not self.trainer:outcome() then
+    self:open_bar()
+  end
+end
+
+---@param path string of a folder that this process has claimed
+---@param summary tide.experiment.Summary
+---@param trainer tide.train.Trainer
+---@param saved table<string, any>? the checkpoint that it goes on from
+---@return tide.experiment.Recorder
+return function(path, summary, trainer, saved)
+  local self = setmetatable({ path = path, summary = summary, trainer = trainer }, Recorder)
+  self.started_at = tide.time() - (saved and saved.seconds or 0)
+  self:write_summary("running") -- first, since it is what makes the folder a run's
+  self.history = History.open(path, saved and saved.rows or 0)
+  trainer:add_hooks({
+    on_start = function() return not trainer:outcome() and self:open_bar() end,
+    on_step = function(_, ...) self:on_step(...) end,
+    on_epoch = function(_, ...) self:on_epoch(...) end,
+    on_finish = function(_, outcome) return outcome == "interrupted" and self:save() end,
+  })
+  return self
+end

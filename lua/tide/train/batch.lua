@@ -1,0 +1,48 @@
+---From a loader's values to the arguments of a model and its loss.
+local errors = require("tide.errors")
+local tide = require("tide")
+
+local batch = {}
+
+---@param value any
+---@param options table<string, any>
+---@return any
+local function in_precision(value, options)
+  return options.dtype and tide.is_tensor(value) and value:is_floating_point() and value:to(options.dtype) or value
+end
+
+---@param value any
+---@param options table<string, any>
+---@return any
+local function on_device(value, options)
+  return options.device and tide.is_tensor(value) and value:to(options.device) or value
+end
+
+---@param options table<string, any> with any of device, dtype and transform
+---@param inputs any
+---@param targets any
+---@param is_training boolean
+---@return any inputs
+---@return any targets
+function batch.prepare(options, inputs, targets, is_training)
+  inputs, targets = on_device(inputs, options), on_device(targets, options)
+  if options.transform then
+    local new_inputs, new_targets = options.transform(inputs, targets, is_training)
+    errors.check(new_inputs ~= nil, "transform returned nothing, but must return the inputs")
+    inputs, targets = new_inputs, new_targets or targets
+  end
+  return in_precision(inputs, options), in_precision(targets, options)
+end
+
+---@param inputs any
+---@param targets any
+---@return integer samples
+function batch.size(inputs, targets)
+  local rows = tide.is_tensor(inputs) and inputs or targets
+  errors.check(tide.is_tensor(rows) and rows.ndim > 0,
+    "a batch's inputs or targets must be a tensor with a row for each sample, but they are %s and %s",
+    errors.describe(inputs), errors.describe(targets))
+  return #rows
+end
+
+return batch

@@ -1,0 +1,312 @@
+---The training loop. A step's random draws depend only on the seed and its number, and all else that changes is
+---in `state_dict`, so a run that is resumed from any hook goes on bit for bit.
+local Class = require("tide.optim.class")
+local batch = require("tide.train.batch")
+local errors = require("tide.errors")
+local evaluate = require("tide.train.evaluate")
+local options = require("tide.train.options")
+local ranks = require("tide.train.ranks")
+local settings = require("tide.optim.settings")
+local tide = require("tide")
+
+local STATE_VERSION = 1
+local HOOKS = { on_start = true, on_step = true, on_epoch = true, on_finish = true }
+
+---@class tide.train.State
+---@field step integer updates so far
+---@field epoch integer the one that is under way or comes next
+---@field epoch_steps integer
+---@field epoch_samples number
+---@field epoch_loss number summed over those samples
+---@field measured_at integer the step of the latest validation
+---@field figures table<string, number>? of that validation
+---@field confusion integer[][]?
+---@field best {step: integer, figures: table<string, number>}?
+---@field stale_epochs integer since the best
+---@field is_stopped boolean
+---@field extra table for hooks
+
+---@class tide.train.Trainer: tide.optim.Class
+---@field model tide.nn.Module
+---@field optimizer tide.optim.Optimizer
+---@field scheduler tide.optim.LRScheduler?
+---@field state tide.train.State
+---@field options table<string, any>
+---@field steps_per_epoch integer
+---@field private hooks table[]
+---@field private backward function
+---@field private update function
+---@overload fun(options: table<string, any>): tide.train.Trainer
+local Trainer = Class:extend("Trainer")
+
+local trainer_args = settings.signature("Trainer", options.with({
+  { "model", "module" }, { "optimizer", "table" }, { "loader", "any" }, { "validation", "any", optional = true },
+  { "loss", "function|module", default = tide.nn.functional.cross_entropy }, { "scheduler", "table", optional = true },
+  { "schedule_every", "string", default = "step", range = settings.either("step", "epoch") },
+  { "dtype", "string", optional = true }, { "is_interrupted", "function", default = function() return false end },
+}))
+
+---@param value number
+---@return boolean
+local function is_finite(value)
+  return math.abs(value) < math.huge
+end
+
+---How many updates one pass through a loader makes.
+---@param loader tide.data.DataLoader
+---@param accumulate integer
+---@return integer
+function Trainer.count_steps(loader, accumulate)
+  local batches = ranks.sum_numbers(ranks.own == 0 and #loader or 0) -- no rank has more than the first
+  return math.ceil(batches / accumulate)
+end
+
+---@param ... any the options in docs/experiments.md
+function Trainer:init(...)
+  local args = trainer_args(...)
+  args.monitor = args.monitor or args.validation and "val_loss" or "train_loss"
+  args.mode = args.mode or options.mode_of(args.monitor)
+  self.options, self.model, self.optimizer, self.scheduler = args, args.model, args.optimizer, args.scheduler
+  self.steps_per_epoch = Trainer.count_steps(args.loader, args.accumulate)
+  errors.check(self.steps_per_epoch > 0, "Trainer: the training data has no batches")
+  self.state = {
+    step = 0, epoch = 1, epoch_steps = 0, epoch_samples = 0, epoch_loss = 0, measured_at = 0, stale_epochs = 0,
+    is_stopped = false, extra = {},
+  }
+  self.hooks = {}
+  self:add_hooks(args.hooks)
+
+  local function backward(inputs, targets, share)
+    inputs, targets = batch.prepare(args, inputs, targets, true)
+    local loss = args.loss(self.model(inputs), targets)
+    errors.check(tide.is_tensor(loss) and loss:numel() == 1, "the loss must be a tensor of one element, not %s",
+      errors.describe(loss))
+    loss = loss * share
+    loss:backward()
+    return loss:detach()
+  end
+  local function update()
+    if args.clip_grad_norm then
+      tide.nn.utils.clip_grad_norm_(self.model:parameters(), args.clip_grad_norm)
+    end
+    self.optimizer:step()
+  end
+  self.backward = args.compile and tide.compile(backward) or backward
+  self.update = args.compile and tide.compile(update) or update
+end
+
+---@param hooks table<string, function> they run after those that were added before
+function Trainer:add_hooks(hooks)
+  for name, hook in pairs(hooks) do
+    errors.check(HOOKS[name], 'unknown hook "%s"%s', name, errors.suggest(tostring(name), HOOKS))
+    errors.check(type(hook) == "function", "the hook %s must be a function, not %s", name, errors.describe(hook))
+  end
+  table.insert(self.hooks, hooks)
+end
+
+---@private
+---@param name string
+---@param ... any
+function Trainer:notify(name, ...)
+  for _, hooks in ipairs(self.hooks) do
+    if hooks[name] then
+      hooks[name](self, ...)
+    end
+  end
+end
+
+---Ends the run after this step. Under mpirun, every rank must call it.
+function Trainer:stop()
+  self.state.is_stopped = true
+end
+
+---@private
+---@param use integer tells apart the things that happen at one step
+function Trainer:reseed(use)
+  local stream = (2 * self.state.step + use) * ranks.count + ranks.own
+  tide.manual_seed(self.options.seed * 0x9E3779B97F4A7C15 + stream)
+  math.randomseed(self.options.seed, stream)
+end
+
+---Makes one update from the next `accumulate` batches, as one batch of all their samples would.
+---@private
+---@param next_batch fun(): any, any
+---@return "interrupted"|"diverged"? problem
+function Trainer:step(next_batch)
+  local state, args = self.state, self.options
+  if ranks.sum_numbers(args.is_interrupted() and 1 or 0) > 0 then
+    return "interrupted"
+  end
+  self:reseed(0)
+  local group, samples = {}, 0
+  for inputs, targets in next_batch do
+    group[#group + 1] = { inputs, targets, batch.size(inputs, targets) }
+    samples = samples + group[#group][3]
+    if #group == args.accumulate then
+      break
+    end
+  end
+  samples = ranks.sum_numbers(samples)
+  if samples == 0 then -- whole batches were skipped as damaged
+    state.epoch_steps = self.steps_per_epoch
+    return nil
+  end
+
+  self.optimizer:zero_grad()
+  local loss = 0
+  for _, part in ipairs(group) do
+    loss = loss + self.backward(part[1], part[2], part[3] / samples):item()
+  end
+  loss = ranks.sum_numbers(loss)
+  if not is_finite(loss) then
+    return "diverged"
+  end
+  local figures = { loss = loss, lr = self.optimizer.param_groups[1].lr }
+  ranks.sum_gradients(self.model:parameters())
+  self.update()
+  if self.scheduler and args.schedule_every == "step" then
+    self.scheduler:step()
+  end
+  state.step, state.epoch_steps = state.step + 1, state.epoch_steps + 1
+  state.epoch_samples, state.epoch_loss = state.epoch_samples + samples, state.epoch_loss + loss * samples
+  self:notify("on_step", figures)
+end
+
+---The mean training loss of this epoch, and each figure of the validation data under a name that starts with val_.
+---@param max_batches? integer
+---@return table<string, number>? figures nil if it was interrupted
+---@return integer[][]? confusion
+function Trainer:measure(max_batches)
+  local state, args = self.state, self.options
+  local figures, measured, confusion = { train_loss = state.epoch_loss / state.epoch_samples }, {}, nil
+  if args.validation then
+    self:reseed(1)
+    ranks.follow_first(self.model:buffers())
+    args.validation:set_epoch(1)
+    measured, confusion = evaluate(self.model, args.validation, {
+      loss = args.loss, metrics = args.metrics, transform = args.transform, device = args.device, dtype = args.dtype,
+      max_batches = max_batches, is_interrupted = args.is_interrupted,
+    })
+  end
+  if measured then
+    for name, value in pairs(measured) do
+      figures["val_" .. name] = value
+    end
+    errors.check(figures[args.monitor], 'monitor is "%s", but there is no such figure%s', args.monitor,
+      errors.suggest(args.monitor, figures))
+    return figures, confusion
+  end
+end
+
+---@private
+---@param value number
+---@return boolean
+function Trainer:is_best(value)
+  local best, args = self.state.best, self.options
+  local sign = args.mode == "max" and -1 or 1
+  return sign * value < (best and sign * best.figures[args.monitor] or math.huge)
+end
+
+---@private
+---@param value number of the monitored figure
+function Trainer:start_next_epoch(value)
+  local state = self.state
+  state.stale_epochs = state.best and state.best.step == state.step and 0 or state.stale_epochs + 1
+  if self.scheduler and self.options.schedule_every == "epoch" then
+    self.scheduler:step(self.scheduler.__name == "ReduceLROnPlateau" and value or nil)
+  end
+  state.epoch, state.epoch_steps, state.epoch_samples, state.epoch_loss = state.epoch + 1, 0, 0, 0
+  self.options.loader:set_epoch(state.epoch)
+end
+
+---Validates after an epoch, or after the part of one at which the run ends.
+---@private
+---@return "interrupted"|"diverged"? problem
+function Trainer:validate()
+  local state, epoch = self.state, self.state.epoch
+  errors.check(state.epoch_samples > 0, "Trainer: every sample of epoch %d was skipped", epoch)
+  local figures, confusion = self:measure()
+  if not figures then
+    return "interrupted"
+  elseif not is_finite(figures.val_loss or 0) then
+    return "diverged"
+  end
+  local value = figures[self.options.monitor]
+  state.measured_at, state.figures, state.confusion = state.step, figures, confusion
+  if self:is_best(value) then
+    state.best = { step = state.step, figures = settings.copy(figures) }
+  end
+  if state.epoch_steps == self.steps_per_epoch then
+    self:start_next_epoch(value)
+  end
+  self:notify("on_epoch", figures, epoch)
+end
+
+---@return "finished"|"stopped"? outcome nil while there is more to do
+function Trainer:outcome()
+  local state, args = self.state, self.options
+  if state.epoch > args.epochs or state.step >= (args.max_steps or math.huge) then
+    return "finished"
+  end
+  return (state.is_stopped or state.stale_epochs >= (args.patience or math.huge)) and "stopped" or nil
+end
+
+---@private
+---@return "interrupted"|"diverged"? problem
+function Trainer:run_epoch()
+  local next_batch, _, _, pass = self.options.loader:batches()
+  local _ <close> = pass
+  local problem
+  while not problem and self.state.epoch_steps < self.steps_per_epoch and not self:outcome() do
+    problem = self:step(next_batch)
+  end
+  return problem or self:validate()
+end
+
+---Trains from where the state is. A loss that is not finite ends the run before its update.
+---@return "finished"|"stopped"|"interrupted"|"diverged" outcome
+function Trainer:fit()
+  Class.check_receiver(self, "fit")
+  ranks.follow_first(self.model:parameters())
+  self.model:train()
+  self:notify("on_start")
+  local problem
+  while not problem and (not self:outcome() or self.state.measured_at < self.state.step) do
+    problem = self:run_epoch()
+  end
+  local outcome = problem or self:outcome() or "finished"
+  self:notify("on_finish", outcome)
+  return outcome
+end
+
+---Plain data for `tide.save`. It shares the tensors, so save it before the next step.
+---@return table<string, any>
+function Trainer:state_dict()
+  return {
+    version = STATE_VERSION, state = self.state, epochs = self.options.epochs, model = self.model:state_dict(),
+    optimizer = self.optimizer:state_dict(), scheduler = self.scheduler and self.scheduler:state_dict(),
+    loader = self.options.loader:state_dict(),
+  }
+end
+
+---If `epochs` has changed, the schedule goes on as if it had been that long from the start.
+---@param saved table<string, any>
+function Trainer:load_state_dict(saved)
+  errors.check(type(saved) == "table" and saved.version == STATE_VERSION,
+    "load_state_dict: this is not version %d of a Trainer's state", STATE_VERSION)
+  self.options.loader:load_state_dict(saved.loader)
+  self.model:load_state_dict(saved.model)
+  self.optimizer:load_state_dict(saved.optimizer)
+  self.state = settings.copy(saved.state)
+  local scheduler = self.scheduler
+  if scheduler and (saved.epochs == self.options.epochs or scheduler.__name == "ReduceLROnPlateau") then
+    scheduler:load_state_dict(saved.scheduler)
+  elseif scheduler and self.state.epoch <= self.options.epochs then
+    scheduler:restart()
+    for _ = 1, saved.scheduler.last_epoch do
+      scheduler:step()
+    end
+  end
+end
+
+return Trainer
