@@ -2,14 +2,18 @@
 
 #include "dispatch/op.h"
 
-enum { OUTSIDE = 0 };
-
 /* Purity --------------------------------------------------------------------------------------- */
 
 static bool is_known(const tide_ir_node *node)
 {
     return !tide_ir_has_side_effects(node) && !tide_ir_is(node, "prim::FusionGroup") &&
            tide_ir_check_meaning(node) == TIDE_OK;
+}
+
+/* These have to stay, but they neither write to a tensor nor keep one. */
+static bool only_looks(const tide_ir_node *node)
+{
+    return tide_ir_is(node, "prim::Guard") || tide_ir_is(node, "prim::Signature");
 }
 
 /* Whether a bool parameter, given by its place or -1, may be true. */
@@ -60,96 +64,105 @@ static bool may_hold_tensors(const tide_ir_type *type)
     return may;
 }
 
-static tide_ir_alias_set *root_of(tide_ir_aliases *aliases, size_t index)
+static tide_ir_alias_set *set_of(tide_ir_aliases *aliases, const tide_ir_value *value)
 {
-    tide_ir_alias_set *sets = aliases->items;
+    tide_ir_alias_set *sets = aliases->sets.items;
+    size_t index = value->unique;
     while (sets[index].parent != index)
         index = sets[index].parent = sets[sets[index].parent].parent;
     return &sets[index];
 }
 
-static tide_ir_alias_set *set_of(tide_ir_aliases *aliases, const tide_ir_value *value)
-{
-    return root_of(aliases, 1 + value->unique);
-}
-
-static void join(tide_ir_aliases *aliases, size_t index, const tide_ir_value *value)
+/* Puts `value` in the set of `*member`, or makes it the member if there is none yet. */
+static void join(tide_ir_aliases *aliases, const tide_ir_value **member, const tide_ir_value *value)
 {
     if (!may_hold_tensors(value->type))
         return;
-    tide_ir_alias_set *kept = root_of(aliases, index), *merged = set_of(aliases, value);
+    *member = *member ? *member : value;
+    tide_ir_alias_set *kept = set_of(aliases, *member), *merged = set_of(aliases, value);
     kept->is_written |= merged->is_written;
     kept->is_returned |= merged->is_returned;
+    kept->is_outside |= merged->is_outside;
     merged->parent = kept->parent;
 }
 
-static void join_all(tide_ir_aliases *aliases, size_t index, const tide_ir_values *values)
+static void join_all(tide_ir_aliases *aliases, const tide_ir_value **member, const tide_ir_values *values)
 {
     for (size_t i = 0; i < values->count; i++)
-        join(aliases, index, values->items[i]);
+        join(aliases, member, values->items[i]);
+}
+
+static void expose(tide_ir_aliases *aliases, const tide_ir_values *values)
+{
+    for (size_t i = 0; i < values->count; i++)
+        set_of(aliases, values->items[i])->is_outside |= may_hold_tensors(values->items[i]->type);
 }
 
 static tide_status cover(tide_ir_aliases *aliases, const tide_graph *graph)
 {
-    TIDE_TRY(TIDE_IR_RESERVE(*aliases, 1 + graph->value_count - aliases->count));
-    for (; aliases->count <= graph->value_count; aliases->count++)
-        aliases->items[aliases->count] = (tide_ir_alias_set){.parent = aliases->count};
+    TIDE_TRY(TIDE_IR_RESERVE(aliases->sets, graph->value_count - aliases->sets.count));
+    for (size_t i = aliases->sets.count; i < graph->value_count; i++)
+        aliases->sets.items[aliases->sets.count++] = (tide_ir_alias_set){.parent = i};
     return TIDE_OK;
 }
 
-/* A composite may hand back an argument or a view of one, as `contiguous` and `reshape` do. */
-static bool gives_new_memory(const tide_op *op)
+/* A composite may hand back its first tensor or a view of it, as `contiguous` and `reshape` do. */
+static void visit_op(tide_ir_aliases *aliases, const tide_ir_node *node, const tide_op *op, bool in_place)
 {
-    return op->infer && !(op->traits & (TIDE_VIEW | TIDE_SPARSE));
+    const tide_ir_value *first = NULL;
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        set_of(aliases, node->inputs.items[i])->is_written |= writes_input(node, op, in_place, i);
+        if (!first || op->traits & TIDE_SPARSE)
+            join(aliases, &first, node->inputs.items[i]);
+    }
+    if (!op->infer || op->traits & (TIDE_VIEW | TIDE_SPARSE) || writes_first_input(node, op, in_place))
+        join_all(aliases, &first, &node->outputs);
 }
-
-static void visit_block(tide_ir_aliases *aliases, const tide_ir_block *block);
 
 static void visit_node(tide_ir_aliases *aliases, const tide_ir_node *node)
 {
-    bool in_place, is_opaque = !is_known(node);
+    bool in_place, is_opaque = !is_known(node) && !only_looks(node);
     const tide_op *op = is_opaque ? NULL : tide_ir_op(node, &in_place);
-    for (size_t i = 0; op && i < node->inputs.count; i++)
-        set_of(aliases, node->inputs.items[i])->is_written |= writes_input(node, op, in_place, i);
-    if (op && gives_new_memory(op) && !writes_first_input(node, op, in_place))
+    if (op) {
+        visit_op(aliases, node, op, in_place);
         return;
-
-    size_t shared = OUTSIDE;
-    for (size_t i = 0; i < node->outputs.count && !is_opaque && !tide_ir_is(node, "prim::Constant"); i++)
-        shared = may_hold_tensors(node->outputs.items[i]->type) ? 1 + node->outputs.items[i]->unique : shared;
-    root_of(aliases, OUTSIDE)->is_written |= is_opaque;
-    join_all(aliases, shared, &node->inputs);
-    join_all(aliases, shared, &node->outputs);
-    for (size_t i = 0; i < node->blocks.count; i++) {
-        join_all(aliases, shared, &node->blocks.items[i]->param->outputs);
-        join_all(aliases, shared, &node->blocks.items[i]->ret->inputs);
-        visit_block(aliases, node->blocks.items[i]);
     }
-}
-
-static void visit_block(tide_ir_aliases *aliases, const tide_ir_block *block)
-{
-    TIDE_IR_EACH_NODE (node, block)
-        visit_node(aliases, node);
+    const tide_ir_value *member = NULL;
+    join_all(aliases, &member, &node->inputs);
+    join_all(aliases, &member, &node->outputs);
+    for (size_t i = 0; i < node->blocks.count; i++) {
+        join_all(aliases, &member, &node->blocks.items[i]->param->outputs);
+        join_all(aliases, &member, &node->blocks.items[i]->ret->inputs);
+        TIDE_IR_EACH_NODE (inner, node->blocks.items[i])
+            visit_node(aliases, inner);
+    }
+    if (member && (is_opaque || tide_ir_is(node, "prim::Constant")))
+        set_of(aliases, member)->is_outside = true;
+    aliases->writes_outside |= is_opaque;
 }
 
 tide_status tide_ir_find_aliases(tide_ir_aliases *aliases, const tide_graph *graph)
 {
     TIDE_TRY(tide_graph_lint(graph, false));
     TIDE_TRY(cover(aliases, graph));
-    join_all(aliases, OUTSIDE, &graph->block->param->outputs);
-    visit_block(aliases, graph->block);
+    expose(aliases, &graph->block->param->outputs);
+    TIDE_IR_EACH_NODE (node, graph->block)
+        visit_node(aliases, node);
     const tide_ir_values *results = &graph->block->ret->inputs;
     for (size_t i = 0; i < results->count; i++)
         set_of(aliases, results->items[i])->is_returned |= may_hold_tensors(results->items[i]->type);
+    for (size_t i = 0; i < aliases->sets.count; i++)
+        aliases->writes_outside |= aliases->sets.items[i].is_outside && aliases->sets.items[i].is_written;
     return TIDE_OK;
 }
 
 bool tide_ir_any_written(tide_ir_aliases *aliases, const tide_ir_values *values)
 {
-    for (size_t i = 0; i < values->count; i++)
-        if (set_of(aliases, values->items[i])->is_written)
+    for (size_t i = 0; i < values->count; i++) {
+        const tide_ir_alias_set *set = set_of(aliases, values->items[i]);
+        if (set->is_written || (set->is_outside && aliases->writes_outside))
             return true;
+    }
     return false;
 }
 
@@ -164,6 +177,6 @@ bool tide_ir_any_returned(tide_ir_aliases *aliases, const tide_ir_values *values
 tide_status tide_ir_substitute(tide_ir_aliases *aliases, tide_ir_value *value, tide_ir_value *replacement)
 {
     TIDE_TRY(cover(aliases, value->node->graph));
-    join(aliases, 1 + replacement->unique, value);
+    join(aliases, &(const tide_ir_value *){replacement}, value);
     return tide_ir_replace_uses(value, replacement);
 }

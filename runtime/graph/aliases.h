@@ -7,12 +7,15 @@
 typedef struct tide_ir_alias_set {
     size_t parent; /* union-find */
     bool is_written, is_returned;
+    bool is_outside; /* the caller or a host op can reach it, so it may overlap any other such set */
 } tide_ir_alias_set;
 
-/* Set 0 is all that the world outside can reach. Each value's starts at 1 + its `unique`. */
-typedef TIDE_IR_ARRAY(tide_ir_alias_set) tide_ir_aliases;
+typedef struct tide_ir_aliases {
+    TIDE_IR_ARRAY(tide_ir_alias_set) sets; /* by each value's `unique` */
+    bool writes_outside;
+} tide_ir_aliases;
 
-/* Lints the graph first. Free `aliases->items`, which starts as NULL, whatever this returns. */
+/* Lints the graph first. Free `aliases->sets.items`, which starts as NULL, whatever this returns. */
 tide_status tide_ir_find_aliases(tide_ir_aliases *aliases, const tide_graph *graph);
 
 bool tide_ir_any_written(tide_ir_aliases *aliases, const tide_ir_values *values);

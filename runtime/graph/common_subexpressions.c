@@ -114,7 +114,7 @@ tide_status tide_graph_eliminate_common_subexpressions(size_t *removed, tide_gra
     if (status == TIDE_OK)
         *removed = m.merged.count;
     free(m.merged.items);
-    free(m.aliases.items);
+    free(m.aliases.sets.items);
     free(m.seen);
     return status;
 }

@@ -158,7 +158,7 @@ tide_status tide_graph_fold_constants(size_t *removed, tide_graph *graph)
     if (status == TIDE_OK)
         status = fold_block(&f, graph->block);
     graph->insert_point = insert_point->is_destroyed ? graph->block->ret : insert_point;
-    free(f.aliases.items);
+    free(f.aliases.sets.items);
     if (status == TIDE_OK)
         *removed = f.removed;
     return status;
