@@ -4,6 +4,7 @@
 EXAMPLES_OUT = $(BUILD)/examples
 EXAMPLES = example-resnet example-volumes pretrained-resnet
 EXAMPLES += pretrained-gpt2 example-gpt-generate example-gpt-train
+EXAMPLES += example-graphs
 
 .PHONY: examples $(EXAMPLES)
 
@@ -39,3 +40,13 @@ example-gpt-generate: all
 
 example-gpt-train: all
 	$(BUILD)/tide examples/gpt/train.lua --steps 40 --sample 100 | grep -E 'held-out loss [0-3]\.[0-9]*;'
+
+$(EXAMPLES_OUT)/run_graph: examples/graphs/run_graph.c $(BUILD)/libtide.so
+	@mkdir -p $(@D)
+	$(CC) -std=c11 -Iruntime/include $(WARNINGS) $(CFLAGS) $< -L$(BUILD) -ltide -Wl,-rpath,'$$ORIGIN/..' -o $@
+
+# The C program must print what Lua computed.
+example-graphs: all $(EXAMPLES_OUT)/run_graph
+	$(BUILD)/tide examples/graphs/fuse_silu.lua
+	$(BUILD)/tide examples/graphs/export.lua $(EXAMPLES_OUT)/net.graph $(EXAMPLES_OUT)/input > $(EXAMPLES_OUT)/expected
+	$(EXAMPLES_OUT)/run_graph $(EXAMPLES_OUT)/net.graph $(EXAMPLES_OUT)/input | diff $(EXAMPLES_OUT)/expected -

@@ -3,12 +3,12 @@
 
 FUZZ = $(BUILD)/fuzz
 FUZZ_SECONDS ?= 120
-FUZZ_FORMATS = records safetensors npy zip pickle
+FUZZ_FORMATS = records safetensors npy zip pickle graph-text graph-file
 # The allocators look for gcc's macro to stop reusing memory, and clang 14 does not define it.
 FUZZ_CC = clang $(LANGUAGE) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -D__SANITIZE_ADDRESS__
 
 # Only the code that meets a file's bytes is instrumented. The rest is the ordinary build's.
-FUZZED_SOURCES := $(filter-out runtime/core/parallel.c,$(filter runtime/core/% runtime/data/% runtime/io/%,$(RUNTIME_SOURCES))) \
+FUZZED_SOURCES := $(filter-out runtime/core/parallel.c,$(filter runtime/core/% runtime/data/% runtime/graph/% runtime/io/%,$(RUNTIME_SOURCES))) \
   runtime/backends/cpu/allocator.c
 FUZZ_OBJECTS := $(FUZZED_SOURCES:%.c=$(FUZZ)/%.o) $(BUILD)/generated/ofrecord.pb-c.o \
   $(filter-out $(FUZZED_SOURCES:%.c=$(BUILD)/%.o),$(RUNTIME_OBJECTS))
@@ -20,6 +20,8 @@ fuzz:
 
 fuzz-records: $(FUZZ)/records
 fuzz-pickle: $(FUZZ)/pickle
+fuzz-graph-text: $(FUZZ)/graph_text
+fuzz-graph-file: $(FUZZ)/graph_file
 fuzz-safetensors fuzz-npy fuzz-zip: $(FUZZ)/load
 
 $(FUZZ_FORMATS:%=fuzz-%): fuzz-%: | $(FUZZ)/corpus
@@ -34,7 +36,8 @@ $(FUZZ)/runtime/%.o: runtime/%.c | $(BUILD)/generated/ofrecord.pb-c.h
 	$(FUZZ_CC) -fsanitize=fuzzer-no-link $(filter-out -fopenmp,$(RUNTIME_FLAGS)) -DTIDE_LIBZIP='"$(LIBZIP)"' -MMD -MP \
 	  -c $< -o $@
 
-$(FUZZ)/load $(FUZZ)/pickle $(FUZZ)/records: $(FUZZ)/%: spec/fuzz/%.c spec/fuzz/fuzz.h $(FUZZ_OBJECTS)
+$(addprefix $(FUZZ)/,load pickle records graph_text graph_file): $(FUZZ)/%: spec/fuzz/%.c $(wildcard spec/fuzz/*.h) \
+  $(FUZZ_OBJECTS)
 	$(FUZZ_CC) -fsanitize=fuzzer $(filter-out %.h,$^) $(RUNTIME_LIBS:-fopenmp=-lgomp) -lzip -o $@
 
 -include $(FUZZED_SOURCES:%.c=$(FUZZ)/%.d)

@@ -1,7 +1,7 @@
 /* What a node holds besides values: attributes and a host op. */
 #include <stdlib.h>
 
-#include "graph/store.h"
+#include "graph/program.h"
 
 static void release_items(const tide_ir_attribute *attribute)
 {
@@ -64,6 +64,16 @@ tide_status tide_graph_family(tide_ir_index *family, const tide_graph *graph)
     return TIDE_OK;
 }
 
+/* A program from before the latest edit may hold subgraphs that its graph has let go. */
+static void drop_stale_program(const tide_graph *graph)
+{
+    tide_program **program = &graph->store->program;
+    if (*program && (*program)->revision != graph->revision) {
+        tide_program_release(*program);
+        *program = NULL;
+    }
+}
+
 /* Graphs count their references, so a cycle of them would never be freed. */
 static tide_status check_no_cycle(const tide_graph *holder, const tide_ir_attribute *attribute)
 {
@@ -74,10 +84,12 @@ static tide_status check_no_cycle(const tide_graph *holder, const tide_ir_attrib
     for (size_t i = 0; i < attribute->count && status == TIDE_OK; i++)
         status = holder->store->is_subgraph ? tide_graph_family(&family, attribute->graphs[i])
                                             : tide_ir_index_add(NULL, &family, attribute->graphs[i]);
-    for (size_t i = 0; i < family.keys.count && status == TIDE_OK; i++)
+    for (size_t i = 0; i < family.keys.count && status == TIDE_OK; i++) {
+        drop_stale_program(family.keys.items[i]);
         if (family.keys.items[i] == holder)
             status = TIDE_FAIL(TIDE_INVALID, "the attribute \"%s\" would make a graph contain itself",
                                attribute->name);
+    }
     tide_ir_index_release(&family);
     return status;
 }

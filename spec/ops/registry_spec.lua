@@ -165,6 +165,20 @@ local function check_arguments_unchanged(case)
   end
 end
 
+-- What the passes on graphs assume: see runtime/graph/aliases.c.
+local function check_sharing(case)
+  local op, tensors = case.op, case:draw()
+  local may_share = op.family == "view" or op.family == "composite" and not op.has_reference
+  local shareable = not may_share and 0 or has_param(op, "type", "Tensor[]") and op.params[1].type ~= "Tensor" and #tensors or 1
+  local results = case:call(tensors)
+  for i = shareable + 1, #tensors do
+    for k = 1, results.n do
+      local is_shared = results[k] and results[k]:numel() > 0 and results[k]:untyped_storage() == tensors[i]:untyped_storage()
+      assert(not is_shared, ("result %d shares the memory of tensor %d"):format(k, i))
+    end
+  end
+end
+
 -- The op may refuse, with an error that names it. If it accepts, its backward pass must run too.
 local function check_works_or_refuses(case, tensors, what)
   for _, no_grad in ipairs({ true, false }) do
@@ -245,6 +259,7 @@ local PROPERTIES = {
     only = function(op) return op.has_in_place or has_param(op, "name", "inplace") end,
   },
   { "changes only the arguments that it declares", check_arguments_unchanged },
+  { "shares no memory but that of its first argument", check_sharing },
   { "takes or refuses every dtype", check_dtypes },
   { "takes or refuses empty tensors", check_empty },
   { "takes or refuses other shapes", check_wrong_shapes },

@@ -1,0 +1,107 @@
+---@meta _
+-- What the bindings of graphs add to tide.core. lua/tide/jit has the other methods.
+
+---@class tide.core
+---@field graph_classes table<string, any> the methods of each class; "ir" holds the functions behind them
+---@field graph_metatables table<string, table>
+---@field graph_class fun(value: any): "Graph"|"Block"|"Node"|"Value"|nil
+
+---@class tide.jit.Graph
+---@field block fun(self: tide.jit.Graph): tide.jit.Block
+---@field copy fun(self: tide.jit.Graph): tide.jit.Graph shares tensors, subgraphs and functions
+---@field insert_point fun(self: tide.jit.Graph): tide.jit.Node
+---@field current_scope fun(self: tide.jit.Graph): string
+---@field set_current_scope fun(self: tide.jit.Graph, path: string)
+---@field nodes fun(self: tide.jit.Graph): tide.jit.Node[]
+---@field find_all_nodes fun(self: tide.jit.Graph, kind?: string): tide.jit.Node[]
+---@field find_node fun(self: tide.jit.Graph, kind: string): tide.jit.Node?
+---@field inputs fun(self: tide.jit.Graph): tide.jit.Value[]
+---@field outputs fun(self: tide.jit.Graph): tide.jit.Value[]
+---@field add_input fun(self: tide.jit.Graph, name?: string): tide.jit.Value
+---@field insert_input fun(self: tide.jit.Graph, place: integer, name?: string): tide.jit.Value
+---@field erase_input fun(self: tide.jit.Graph, place: integer)
+---@field register_output fun(self: tide.jit.Graph, value: tide.jit.Value): integer
+---@field erase_output fun(self: tide.jit.Graph, place: integer)
+---@field append_node fun(self: tide.jit.Graph, node: tide.jit.Node): tide.jit.Node
+---@field prepend_node fun(self: tide.jit.Graph, node: tide.jit.Node): tide.jit.Node
+---@field param_node fun(self: tide.jit.Graph): tide.jit.Node
+---@field return_node fun(self: tide.jit.Graph): tide.jit.Node
+---@overload fun(...: any): ...
+
+---@class tide.jit.Block
+---@field owning_node fun(self: tide.jit.Block): tide.jit.Node?
+---@field param_node fun(self: tide.jit.Block): tide.jit.Node
+---@field return_node fun(self: tide.jit.Block): tide.jit.Node
+---@field is_destroyed fun(self: tide.jit.Block): boolean
+
+---@class tide.jit.Value
+---@field node fun(self: tide.jit.Value): tide.jit.Node
+---@field offset fun(self: tide.jit.Value): integer
+---@field unique fun(self: tide.jit.Value): integer
+---@field name fun(self: tide.jit.Value): string?
+---@field set_name fun(self: tide.jit.Value, name: string?): tide.jit.Value
+---@field type fun(self: tide.jit.Value): tide.jit.Type
+---@field set_type fun(self: tide.jit.Value, type: tide.jit.Type): tide.jit.Value
+---@field uses fun(self: tide.jit.Value): {user: tide.jit.Node, offset: integer}[]
+---@field has_uses fun(self: tide.jit.Value): boolean
+---@field replace_all_uses_with fun(self: tide.jit.Value, other: tide.jit.Value)
+---@field is_destroyed fun(self: tide.jit.Value): boolean
+
+---@class tide.jit.Node
+---@field kind fun(self: tide.jit.Node): string
+---@field owning_graph fun(self: tide.jit.Node): tide.jit.Graph
+---@field owning_block fun(self: tide.jit.Node): tide.jit.Block?
+---@field next fun(self: tide.jit.Node): tide.jit.Node
+---@field prev fun(self: tide.jit.Node): tide.jit.Node
+---@field inputs fun(self: tide.jit.Node): tide.jit.Value[]
+---@field outputs fun(self: tide.jit.Node): tide.jit.Value[]
+---@field blocks fun(self: tide.jit.Node): tide.jit.Block[]
+---@field input fun(self: tide.jit.Node, place?: integer): tide.jit.Value
+---@field output fun(self: tide.jit.Node, place?: integer): tide.jit.Value
+---@field add_input fun(self: tide.jit.Node, value: tide.jit.Value): tide.jit.Value
+---@field insert_input fun(self: tide.jit.Node, place: integer, value: tide.jit.Value): tide.jit.Value
+---@field replace_input fun(self: tide.jit.Node, place: integer, value: tide.jit.Value): tide.jit.Value
+---@field remove_input fun(self: tide.jit.Node, place: integer)
+---@field add_output fun(self: tide.jit.Node): tide.jit.Value
+---@field insert_output fun(self: tide.jit.Node, place: integer): tide.jit.Value
+---@field erase_output fun(self: tide.jit.Node, place: integer)
+---@field add_block fun(self: tide.jit.Node): tide.jit.Block
+---@field erase_block fun(self: tide.jit.Node, place: integer)
+---@field insert_before fun(self: tide.jit.Node, other: tide.jit.Node): tide.jit.Node
+---@field insert_after fun(self: tide.jit.Node, other: tide.jit.Node): tide.jit.Node
+---@field move_before fun(self: tide.jit.Node, other: tide.jit.Node): tide.jit.Node
+---@field move_after fun(self: tide.jit.Node, other: tide.jit.Node): tide.jit.Node
+---@field copy_attributes fun(self: tide.jit.Node, other: tide.jit.Node): tide.jit.Node
+---@field clone_from fun(self: tide.jit.Node, other: tide.jit.Node): tide.jit.Node
+---@field is_before fun(self: tide.jit.Node, other: tide.jit.Node): boolean
+---@field is_after fun(self: tide.jit.Node, other: tide.jit.Node): boolean
+---@field destroy fun(self: tide.jit.Node)
+---@field is_destroyed fun(self: tide.jit.Node): boolean
+---@field has_side_effects fun(self: tide.jit.Node): boolean
+---@field is_nondeterministic fun(self: tide.jit.Node): boolean
+---@field scope_name fun(self: tide.jit.Node): string
+---@field set_scope fun(self: tide.jit.Node, path: string): tide.jit.Node
+---@field source_location fun(self: tide.jit.Node): string?
+---@field set_source_location fun(self: tide.jit.Node, location: string): tide.jit.Node
+---@field attribute_names fun(self: tide.jit.Node): string[]
+---@field remove_attribute fun(self: tide.jit.Node, name: string): tide.jit.Node
+---@field f fun(self: tide.jit.Node, name: string): number
+---@field f_ fun(self: tide.jit.Node, name: string, value: number): tide.jit.Node
+---@field fs fun(self: tide.jit.Node, name: string): number[]
+---@field fs_ fun(self: tide.jit.Node, name: string, value: number[]): tide.jit.Node
+---@field i fun(self: tide.jit.Node, name: string): integer
+---@field i_ fun(self: tide.jit.Node, name: string, value: integer): tide.jit.Node
+---@field is fun(self: tide.jit.Node, name: string): integer[]
+---@field is_ fun(self: tide.jit.Node, name: string, value: integer[]): tide.jit.Node
+---@field s fun(self: tide.jit.Node, name: string): string
+---@field s_ fun(self: tide.jit.Node, name: string, value: string): tide.jit.Node
+---@field ss fun(self: tide.jit.Node, name: string): string[]
+---@field ss_ fun(self: tide.jit.Node, name: string, value: string[]): tide.jit.Node
+---@field t fun(self: tide.jit.Node, name: string): tide.Tensor
+---@field t_ fun(self: tide.jit.Node, name: string, value: tide.Tensor): tide.jit.Node
+---@field ts fun(self: tide.jit.Node, name: string): tide.Tensor[]
+---@field ts_ fun(self: tide.jit.Node, name: string, value: tide.Tensor[]): tide.jit.Node
+---@field g fun(self: tide.jit.Node, name: string): tide.jit.Graph
+---@field g_ fun(self: tide.jit.Node, name: string, value: tide.jit.Graph): tide.jit.Node
+---@field gs fun(self: tide.jit.Node, name: string): tide.jit.Graph[]
+---@field gs_ fun(self: tide.jit.Node, name: string, value: tide.jit.Graph[]): tide.jit.Node
