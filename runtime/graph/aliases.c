@@ -16,24 +16,26 @@ static bool only_looks(const tide_ir_node *node)
     return tide_ir_is(node, "prim::Guard") || tide_ir_is(node, "prim::Signature");
 }
 
-/* Whether a bool parameter, given by its place or -1, may be true. */
-static bool may_be_set(const tide_ir_node *node, int param)
+static bool may_be_on(const tide_ir_node *node, const tide_op *op, const char *name)
 {
-    tide_value value;
-    if (param < 0 || (size_t)param >= node->inputs.count)
-        return false;
-    return tide_ir_constant(&value, node->inputs.items[param]->node) != TIDE_OK || value.integer;
+    return tide_ir_switch_named(node, &op->schema, name) == TIDE_IR_MAY_BE_ON;
 }
 
 static bool writes_first_input(const tide_ir_node *node, const tide_op *op, bool in_place)
 {
-    return in_place || may_be_set(node, op->schema.in_place_param);
+    return in_place || may_be_on(node, op, "inplace");
 }
 
+/* Running statistics change only in training, and an embedding's `max_norm` rescales its table. */
 static bool writes_input(const tide_ir_node *node, const tide_op *op, bool in_place, size_t i)
 {
-    return (i == 0 && writes_first_input(node, op, in_place)) ||
-           (op->schema.params[i].written && node->inputs.items[i]->type->kind != TIDE_IR_NONE);
+    const tide_param *param = &op->schema.params[i];
+    if (param->written)
+        return may_be_on(node, op, param->name) &&
+               tide_ir_switch_named(node, &op->schema, "training") != TIDE_IR_OFF;
+    if (strcmp(param->name, "weight") == 0 && may_be_on(node, op, "max_norm"))
+        return true;
+    return i == 0 && writes_first_input(node, op, in_place);
 }
 
 bool tide_ir_is_pure(const tide_ir_node *node)
@@ -50,7 +52,7 @@ bool tide_ir_is_pure(const tide_ir_node *node)
         if (writes_input(node, op, in_place, i))
             return false;
     /* An op without results is a check, and each new leaf gathers a gradient of its own. */
-    return !op || (node->outputs.count > 0 && !may_be_set(node, op->requires_grad_param));
+    return !op || (node->outputs.count > 0 && !may_be_on(node, op, "requires_grad"));
 }
 
 /* Sets ----------------------------------------------------------------------------------------- */

@@ -163,6 +163,8 @@ static tide_status add_node(tide_routine *routine, tide_program *program, const 
         is_used_later[node->outputs.items[0]->unique] = true;
         return TIDE_OK;
     }
+    if (tide_ir_is(node, "prim::If") || tide_ir_is(node, "prim::Loop"))
+        TIDE_TRY(tide_ir_blame(tide_ir_check_meaning(node), node));
     tide_step *step = &routine->steps[routine->count++];
     TIDE_TRY(tide_ir_blame(prepare_step(step, program, node), node));
     for (size_t i = 0; i < node->blocks.count && i < TIDE_COUNT_OF(step->blocks); i++)
@@ -187,6 +189,7 @@ static tide_status prepare_routine(tide_routine *routine, tide_program *program,
 static tide_status prepare_program(tide_program *program, const tide_graph *graph)
 {
     TIDE_TRY(tide_graph_copy(&program->graph, graph));
+    TIDE_TRY(tide_graph_lint(program->graph, false));
     size_t count = program->graph->value_count + 1;
     program->is_constant = tide_calloc(count, sizeof *program->is_constant);
     program->constants = tide_calloc(count, sizeof *program->constants);

@@ -175,17 +175,19 @@ static bool takes_generator(const tide_schema *schema)
     return false;
 }
 
-static bool is_constant_false(const tide_ir_node *node, const tide_schema *schema, const char *name)
+tide_ir_switch tide_ir_switch_named(const tide_ir_node *node, const tide_schema *schema, const char *name)
 {
     for (int i = 0; i < schema->param_count; i++) {
         if (strcmp(schema->params[i].name, name) != 0)
             continue;
         tide_value value = schema->params[i].default_value;
-        bool is_known = (size_t)i >= node->inputs.count ||
-                        tide_ir_constant(&value, node->inputs.items[i]->node) == TIDE_OK;
-        return is_known && value.kind == TIDE_VALUE_BOOL && !value.integer;
+        if ((size_t)i < node->inputs.count &&
+            tide_ir_constant(&value, node->inputs.items[i]->node) != TIDE_OK)
+            return TIDE_IR_MAY_BE_ON;
+        bool is_off = value.kind == TIDE_VALUE_NONE || (value.kind == TIDE_VALUE_BOOL && !value.integer);
+        return is_off ? TIDE_IR_OFF : TIDE_IR_MAY_BE_ON;
     }
-    return false;
+    return TIDE_IR_ABSENT;
 }
 
 bool tide_ir_is_nondeterministic(const tide_ir_node *node)
@@ -193,8 +195,7 @@ bool tide_ir_is_nondeterministic(const tide_ir_node *node)
     const tide_op *op = tide_ir_op(node, NULL);
     if (op) {
         const tide_schema *schema = tide_op_schema(op);
-        return takes_generator(schema) && !is_constant_false(node, schema, "training") &&
-               !is_constant_false(node, schema, "train");
+        return takes_generator(schema) && tide_ir_switch_named(node, schema, "training") != TIDE_IR_OFF;
     }
     tide_ir_overloads overloads = tide_ir_overloads_of(node);
     for (size_t i = overloads.first; i < overloads.end; i++)

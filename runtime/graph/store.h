@@ -95,6 +95,11 @@ static inline size_t tide_ir_output_count(const tide_schema *schema, bool in_pla
     return in_place || schema->returns_list ? 1 : (size_t)schema->result_count;
 }
 
+typedef enum tide_ir_switch { TIDE_IR_ABSENT, TIDE_IR_OFF, TIDE_IR_MAY_BE_ON } tide_ir_switch;
+
+/* What is known of an op's argument. It is off if it is sure to be false or None. */
+tide_ir_switch tide_ir_switch_named(const tide_ir_node *node, const tide_schema *schema, const char *name);
+
 /* What a strict lint adds for one node. */
 tide_status tide_ir_check_meaning(const tide_ir_node *node);
 

@@ -104,7 +104,8 @@ describe("a graph", function()
       g:lint()
       nodes = g:nodes()
       for i = 2, #nodes do
-        assert(nodes[i - 1]:is_before(nodes[i]) and nodes[i]:is_after(nodes[i - 1]) and not nodes[i]:is_before(nodes[i - 1]))
+        assert(nodes[i - 1]:is_before(nodes[i]) and nodes[i]:is_after(nodes[i - 1]) and
+        not nodes[i]:is_before(nodes[i - 1]))
       end
     end)
 
@@ -230,7 +231,8 @@ describe("a graph", function()
       local sub, t = jit.Graph(), tide.ones(2)
       add:f_("a", 1):i_("b", 2):s_("c", "x\0y"):t_("d", t):g_("e", sub):is_("a", { 1, 2 }):gs_("h", { sub }):ss_("k", {})
       assert.same({ "a", "b", "c", "d", "e", "h", "k" }, add:attribute_names())
-      assert.same({ "is", { 1, 2 }, 2, "x\0y", {} }, { add:kind_of("a"), add:is("a"), add:i("b"), add:s("c"), add:ss("k") })
+      assert.same({ "is", { 1, 2 }, 2, "x\0y", {} },
+        { add:kind_of("a"), add:is("a"), add:i("b"), add:s("c"), add:ss("k") })
       assert.is_true(add:g("e") == sub and add:gs("h")[1] == sub and tide.equal(t, add:t("d")))
       relu:i_("old", 1):copy_attributes(add):remove_attribute("b")
       assert.same({ "a", "c", "d", "e", "h", "k" }, relu:attribute_names())
@@ -355,7 +357,8 @@ describe("a graph", function()
       assert.same({ "Clip", "cdcc", { 0.5, { 1 }, "a" }, "(0.5, (1,), a)" },
         { node:name(), node:cconv(), node:scalar_args(), node:write_scalars() })
       assert.is_true(node:has_side_effects() and node:autograd_function() == nil)
-      assert.same({ "<lua_value>", "()" }, { g:create_lua_op(clip, ""):name(), g:create_lua_op(clip, ""):write_scalars() })
+      assert.same({ "<lua_value>", "()" },
+        { g:create_lua_op(clip, ""):name(), g:create_lua_op(clip, ""):write_scalars() })
       checks.fails(function() add:cconv() end, "not a prim::LuaOp")
     end)
 
@@ -384,7 +387,8 @@ describe("a graph", function()
   end)
 
   it("survives any sequence of calls", function()
-    local names, pool = {}, { 0, 1, 1, 2, 2, 3, "a", "Subgraph", "prim::Param", "prim::If", "tide::add", {}, types.Int, g, x, add }
+    local names, pool = {},
+      { 0, 1, 1, 2, 2, 3, "a", "Subgraph", "prim::Param", "prim::If", "tide::add", {}, types.Int, g, x, add }
     for _, class in ipairs({ "Graph", "Block", "Node", "Value" }) do
       for name in pairs(require("tide.core").graph_classes[class]) do
         names[#names + 1] = name ~= "dump" and name or nil

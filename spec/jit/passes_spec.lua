@@ -27,12 +27,16 @@ describe("eliminate_dead_code", function()
   it("keeps writes, draws, Lua ops and what it does not know", function()
     assert.equal("t add_ rand_like LuaOp thing", left([[
       %v = tide::t(%x)  %w = tide::add_(%v, %y)  %r = tide::rand_like(%x)  %l = ^f()(%x)  %u = my::thing(%x)  return ()]]))
-    assert.equal("batch_norm", left("%n = tide::batch_norm(%x, %y, %y) return ()"))
-    assert.equal("elu", left("%a : float = prim::Constant[value=1.0]() %n = tide::elu(%x, %a, %c) return ()"))
+    local NIL = "%o : None = prim::Constant() %a : float = prim::Constant[value=1.0]() "
+    assert.equal("batch_norm", left(NIL .. "%n = tide::batch_norm(%x, %y, %y, %o, %o, %c) return ()"))
+    assert.equal("", left("%n = tide::batch_norm(%x, %y, %y) %e = tide::embedding(%x, %y) return ()"))
+    assert.equal("embedding", left(NIL .. "%e = tide::embedding(%x, %y, %o, %a) return ()"))
+    assert.equal("elu", left(NIL .. "%n = tide::elu(%x, %a, %c) return ()"))
   end)
 
   it("looks into blocks", function()
-    local branches = "%a, %b = prim::If(%c) block0(): %e = tide::exp(%x) %s = tide::sin(%x) -> (%e, %s) block1(): %s -> (%x, %x)"
+    local branches =
+    "%a, %b = prim::If(%c) block0(): %e = tide::exp(%x) %s = tide::sin(%x) -> (%e, %s) block1(): %s -> (%x, %x)"
     assert.equal("If sin", left(branches:gsub("%%s %->", "->") .. " return (%b)"))
     assert.equal("", left(branches:gsub("%%s %->", "->") .. " return ()"))
     assert.equal("If Print", left(branches:gsub("%%s %->", "prim::Print(%%x) ->") .. " return ()"))
@@ -68,7 +72,8 @@ describe("eliminate_common_subexpressions", function()
   it("keeps results apart that are written, returned or random", function()
     assert.equal("exp exp neg_", left("%a = tide::exp(%x) %b = tide::exp(%x) %w = tide::neg_(%b) return (%a)"))
     assert.equal("exp exp", left("%a = tide::exp(%x) %b = tide::exp(%x) return (%a, %b)"))
-    assert.equal("rand_like rand_like add", left("%a = tide::rand_like(%x) %b = tide::rand_like(%x) %s = tide::add(%a, %b) return (%s)"))
+    assert.equal("rand_like rand_like add",
+      left("%a = tide::rand_like(%x) %b = tide::rand_like(%x) %s = tide::add(%a, %b) return (%s)"))
   end)
 
   it("reuses a value within its scope only, and not in a loop that writes later", function()
@@ -96,7 +101,8 @@ describe("fold_constants", function()
   it("leaves results that are written or returned, draws, and ops that fail", function()
     assert.equal("mul add_", (after(passes.fold_constants, SQUARE .. "%w = tide::add_(%p, %x) return ()")))
     assert.equal("mul", (after(passes.fold_constants, SQUARE .. "return (%p)")))
-    assert.equal("rand_like", (after(passes.fold_constants, "%k = prim::Constant[value={0.5}]() %r = tide::rand_like(%k) return ()")))
+    assert.equal("rand_like",
+      (after(passes.fold_constants, "%k = prim::Constant[value={0.5}]() %r = tide::rand_like(%k) return ()")))
     assert.equal("mm", (after(passes.fold_constants, SQUARE .. "%m = tide::mm(%p, %p) return ()")))
   end)
 
@@ -115,6 +121,63 @@ describe("fold_constants", function()
 end)
 
 describe("the passes", function()
+  local UNARY = { "sin", "t", "contiguous", "clone", "detach", "neg_", "sin_", "rand_like", "t_" }
+  local BINARY = { "add", "mul", "matmul", "add_", "copy_" }
+
+  -- Choosing among few values makes repeats and shared memory likely.
+  local function random_graph(constant)
+    local graph = jit.Graph()
+    local values = { graph:add_input(), graph:add_input(), graph:insert_constant(constant) }
+    values[4] = graph:insert("tide::ones", { { 2, 2 } })
+    local function any() return values[math.random(math.random(#values))] end
+    local calls = {}
+    for i = 1, 10 do
+      local list = math.random(2) == 1 and UNARY or BINARY
+      calls[i] = i > 1 and math.random(3) == 1 and calls[math.random(i - 1)]
+        or { "tide::" .. list[math.random(#list)], { any(), list == BINARY and any() or nil } }
+      values[#values + 1] = graph:insert(table.unpack(calls[i]))
+    end
+    for _ = 1, 2 do
+      graph:register_output(values[math.random(#values)])
+    end
+    return graph
+  end
+
+  -- Every element that two runs leave behind, though the caller writes to the results.
+  local function behaviour(seed, simplify)
+    math.randomseed(seed)
+    tide.manual_seed(seed)
+    local constant, x, seen = tide.rand(2, 2), tide.rand(2, 2), {}
+    local y = seed % 2 == 0 and x or tide.rand(2, 2)
+    local graph = random_graph(constant)
+    local removed = simplify(graph)
+    for _ = 1, 2 do
+      local ok, first, second = pcall(graph, x, y)
+      if not ok then
+        return nil
+      end
+      first:add_(1)
+      table.insert(seen, { first:tobytes(), second:tobytes(), x:tobytes(), y:tobytes(), constant:tobytes() })
+    end
+    return seen, removed
+  end
+
+  it("keep what random programs with views and writes do", function()
+    local compared, total = 0, 0
+    for seed = 1, 300 do
+      local expected = behaviour(seed, function() end)
+      local actual, removed = behaviour(seed, function(graph)
+        return passes.eliminate_common_subexpressions(graph) + passes.fold_constants(graph) +
+        passes.eliminate_dead_code(graph)
+      end)
+      if expected then
+        assert.same(expected, actual, "seed " .. seed)
+        compared, total = compared + 1, total + removed
+      end
+    end
+    assert.is_true(compared > 150 and total > compared)
+  end)
+
   it("refuse a graph that does not lint", function()
     local graph = jit.Graph()
     graph:create("test::loose")

@@ -51,7 +51,8 @@ describe("a graph's text", function()
     local floats = { 0.1, 1, -0.0, 1e300, 5e-324, math.huge, -math.huge }
     node:fs_("f", floats):f_("nan", 0 / 0):i_("i", math.mininteger):s_("s", 'a"\\\n\0\255#'):is_("is", { 1, 2 })
     node:fs_("a", {}):is_("b", {}):ss_("c", {}):ts_("d", {}):gs_("e", {})
-    assert.equal('test::a[f=[0.1, 1.0, -0.0, 1e+300, 4.94065645841247e-324, inf, -inf], nan=nan, i=-9223372036854775808, '
+    assert.equal(
+      'test::a[f=[0.1, 1.0, -0.0, 1e+300, 4.94065645841247e-324, inf, -inf], nan=nan, i=-9223372036854775808, '
       .. 's="a\\"\\\\\\n\\x00\255#", is=[1, 2], a=float[], b=[], c=string[], d=Tensor[], e=Graph[]]()', tostring(node))
     local back = reparsed(g):nodes()[1]
     assert.same({ floats, math.mininteger, 'a"\\\n\0\255#' }, { back:fs("f"), back:i("i"), back:s("s") })
@@ -70,7 +71,8 @@ describe("a graph's text", function()
     assert.matches("[list=[{3}, {9223372036854775807} : Long(1), ", tostring(g), 1, true)
     assert.matches("%0 : Float(2) = prim::Constant[value={1.5, 2}]()", tostring(g), 1, true)
     for i, back in ipairs(reparsed(g):nodes()[1]:ts("list")) do
-      assert.same({ tensors[i].dtype, tensors[i].shape, tensors[i]:tobytes() }, { back.dtype, back.shape, back:tobytes() })
+      assert.same({ tensors[i].dtype, tensors[i].shape, tensors[i]:tobytes() },
+        { back.dtype, back.shape, back:tobytes() })
     end
   end)
 
@@ -124,6 +126,15 @@ describe("a graph's text", function()
     }) do
       checks.fails(function() jit.parse(text) end, message)
     end
+  end)
+end)
+
+describe("a parsed graph", function()
+  it("runs only if its blocks fit their nodes", function()
+    local graph = jit.parse("graph(%c : bool): %y = prim::If(%c) block0(): -> () return (%y)")
+    checks.fails(function() graph(false) end, "it has 1 blocks instead of 2", "prim::If")
+    graph:nodes()[1]:add_block()
+    checks.fails(function() graph(true) end, "should take 0 and give 1")
   end)
 end)
 

@@ -37,7 +37,8 @@ describe("a type", function()
       assert.equal(t, T(text))
     end
     local t = T("Float(3!, 2!)<1, 3>")
-    assert.same({ "float32", "cpu", 2, { 3, 2 }, { 1, 3 } }, { t:scalar_type(), t:device(), t:dim(), t:sizes(), t:strides() })
+    assert.same({ "float32", "cpu", 2, { 3, 2 }, { 1, 3 } },
+      { t:scalar_type(), t:device(), t:dim(), t:sizes(), t:strides() })
     checks.fails(function() T("Float(*)"):sizes() end, "not CompleteTensor")
   end)
 

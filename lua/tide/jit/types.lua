@@ -224,7 +224,8 @@ end
 ---@return tide.jit.Type
 function Type:with_contained(contained)
   local own = self:contained_types()
-  errors.check(type(contained) == "table" and #contained == #own, "with_contained: %s needs a list of %d types", self, #own)
+  errors.check(type(contained) == "table" and #contained == #own, "with_contained: %s needs a list of %d types", self,
+    #own)
   for i, current in ipairs(own) do
     if contained[i] ~= current then
       return self:create_with_contained(contained)
@@ -265,7 +266,8 @@ end
 ---@param bindings? table<string, tide.jit.Type>
 ---@return boolean
 function types.match(formal, actual, bindings)
-  return actual == types.None and formal:kind() == "Optional" or actual:is_subtype_of(bind(formal, actual, bindings or {}))
+  return actual == types.None and formal:kind() == "Optional" or
+  actual:is_subtype_of(bind(formal, actual, bindings or {}))
 end
 
 return types
