@@ -279,6 +279,24 @@ function core.reset_peak_memory_stats(device) end
 ---@param device? string
 function core.empty_cache(device) end
 
+---Lowers the most bytes that tensors may take, for the whole process. Only C can raise it again.
+---@param bytes integer
+---@param device? string
+---@return integer limit the one now in force
+function core.limit_memory(bytes, device) end
+
+---Lowers the most threads that an op or a data loader may use, for the whole process. Only C can raise it again.
+---@param count integer
+---@return integer limit the one now in force
+function core.limit_threads(count) end
+
+---Loads one of the libraries that tide loads on first use.
+---@param position integer
+---@return string? name nil past the last
+---@return boolean is_loaded
+---@return string outcome its path, or why it could not be loaded
+function core.load_library(position) end
+
 ---@param stream file*
 ---@return integer? columns nil unless it is a terminal
 function core.terminal_columns(stream) end

@@ -72,3 +72,11 @@ tide_status tide_empty_cache(tide_device device)
     backend->empty_cache(device.index);
     return TIDE_OK;
 }
+
+tide_status tide_set_memory_limit(tide_device device, size_t bytes)
+{
+    const tide_backend *backend;
+    TIDE_TRY(tide_backend_of(&backend, device));
+    backend->set_limit(bytes, device.index);
+    return TIDE_OK;
+}

@@ -24,6 +24,7 @@ typedef struct tide_backend {
     tide_memory_stats (*memory_stats)(int index);
     void (*reset_peak)(int index);
     void (*empty_cache)(int index);
+    void (*set_limit)(size_t bytes, int index);
 
     /* A call that it cannot run becomes its op's composite, or an error. */
     bool (*can_run)(const tide_call *call);

@@ -10,6 +10,7 @@
 
 /* Kept apart from OpenMP's own setting, which belongs to the host. */
 static atomic_int thread_count;
+static atomic_int thread_limit = TIDE_MAX_THREADS;
 
 /* OpenMP's threads do not survive a fork, and a child that waits for them hangs. */
 static bool is_forked_child;
@@ -29,15 +30,30 @@ __attribute__((constructor)) static void start_threads(void)
 
 int tide_get_num_threads(void)
 {
-    return is_forked_child ? 1 : atomic_load_explicit(&thread_count, memory_order_relaxed);
+    return is_forked_child ? 1 : (int)tide_min(thread_count, thread_limit);
+}
+
+int tide_get_thread_limit(void)
+{
+    return thread_limit;
+}
+
+static tide_status set_count(atomic_int *setting, int count)
+{
+    TIDE_REQUIRE(count >= 1 && count <= TIDE_MAX_THREADS, "the number of threads must be in 1..%d, not %d",
+                 TIDE_MAX_THREADS, count);
+    *setting = count;
+    return TIDE_OK;
 }
 
 tide_status tide_set_num_threads(int count)
 {
-    TIDE_REQUIRE(count >= 1 && count <= TIDE_MAX_THREADS, "the number of threads must be in 1..%d, not %d",
-                 TIDE_MAX_THREADS, count);
-    thread_count = count;
-    return TIDE_OK;
+    return set_count(&thread_count, count);
+}
+
+tide_status tide_set_thread_limit(int count)
+{
+    return set_count(&thread_limit, count);
 }
 
 int tide_workers_for(int64_t count, int64_t grain)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base.h"
 #include "tide/device.h"
 
 struct tide_crew {
@@ -128,7 +129,7 @@ tide_status tide_crew_new(tide_crew **out, int64_t threads)
     if (!crew)
         return TIDE_OUT_OF_MEMORY;
     pthread_once(&watching, watch_for_forks);
-    crew->wanted = (int)threads;
+    crew->wanted = (int)tide_min(threads, tide_get_thread_limit());
     forget_threads(crew);
     *out = crew;
     return TIDE_OK;

@@ -1,13 +1,8 @@
 /* Limits and windows, and the way to the codecs. */
 #include "image/image.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <pthread.h>
-#include <stdio.h>
-#include <string.h>
-
 #include "codecs/codecs.h"
+#include "core/library.h"
 
 tide_status tide_image_size_check(tide_image_size size)
 {
@@ -42,33 +37,13 @@ tide_image tide_image_crop(const tide_image *image, tide_image_window window)
 /* Codecs ------------------------------------------------------------------------------------ */
 
 static const tide_codecs *codecs;
-static tide_text load_failure;
-
-static void load_once(void)
-{
-    Dl_info libtide;
-    const char *own_path = dladdr(&codecs, &libtide) ? libtide.dli_fname : "";
-    const char *slash = strrchr(own_path, '/');
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%.*slibtide-codecs.so", slash ? (int)(slash + 1 - own_path) : 0, own_path);
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    codecs = library ? dlsym(library, "tide_codec_table") : NULL;
-    if (!codecs)
-        snprintf(load_failure.text, sizeof load_failure.text, "%s", dlerror());
-}
-
-static tide_status load_codecs(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    if (!codecs)
-        return TIDE_FAIL(TIDE_UNSUPPORTED, "cannot load the image codecs\n  %s", load_failure.text);
-    return TIDE_OK;
-}
+static const tide_symbol symbols[] = {{"tide_codec_table", &codecs}, {0}};
+TIDE_LIBRARY(library, .name = "the image codecs", .file = "libtide-codecs.so", .is_ours = true,
+             .symbols = symbols)
 
 tide_status tide_image_probe(tide_image_size *out, tide_bytes encoded, tide_image_decoding decoding)
 {
-    TIDE_TRY(load_codecs());
+    TIDE_TRY(tide_library_load(&library));
     return codecs->probe(out, encoded, decoding);
 }
 
@@ -78,7 +53,7 @@ tide_status tide_image_decode(const tide_image *out, tide_bytes encoded, tide_im
     TIDE_TRY(tide_image_check(out));
     TIDE_REQUIRE((unsigned)decoding.color_space <= TIDE_GRAY, "there is no colour space %d",
                  decoding.color_space);
-    TIDE_TRY(load_codecs());
+    TIDE_TRY(tide_library_load(&library));
     return codecs->decode(out, encoded, decoding, crop);
 }
 
@@ -88,6 +63,6 @@ tide_status tide_image_encode(tide_bytes *out, const tide_image *image, tide_ima
     TIDE_REQUIRE(image->dtype == TIDE_UINT8, "only a uint8 image can be encoded");
     TIDE_REQUIRE((unsigned)format <= TIDE_WEBP, "there is no image format %d", format);
     TIDE_REQUIRE(quality >= 1 && quality <= 100, "quality must be from 1 to 100, not %d", quality);
-    TIDE_TRY(load_codecs());
+    TIDE_TRY(tide_library_load(&library));
     return codecs->encode(out, image, format, quality);
 }

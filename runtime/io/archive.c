@@ -1,42 +1,27 @@
 #include "io/archive.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <unistd.h>
 #include <zip.h>
+
+#include "core/library.h"
 
 #define EACH_FUNCTION(M) \
     M(zip_fdopen) \
     M(zip_discard) \
-    M(zip_get_num_entries) M(zip_get_name) M(zip_name_locate) M(zip_stat_index) M(zip_fopen_index) \
-        M(zip_fread) M(zip_fclose) M(zip_strerror) M(zip_file_strerror) M(zip_error_init_with_code) \
-            M(zip_error_strerror) M(zip_error_fini)
+    M(zip_get_num_entries) \
+    M(zip_get_name) M(zip_name_locate) M(zip_stat_index) M(zip_fopen_index) M(zip_fread) M(zip_fclose) \
+        M(zip_strerror) M(zip_file_strerror) M(zip_error_init_with_code) M(zip_error_strerror) \
+            M(zip_error_fini)
 #define DECLARE(name) __typeof__(name) *(name);
-#define FIND(name) is_whole = is_whole && (lib.name = (__typeof__(name) *)dlsym(library, #name));
+#define SYMBOL(name) {#name, &lib.name},
 
 static struct {
     EACH_FUNCTION(DECLARE)
-    tide_text failure;
 } lib;
 
-static void load_once(void)
-{
-    void *library = dlopen(TIDE_LIBZIP, RTLD_LAZY | RTLD_LOCAL);
-    bool is_whole = library;
-    EACH_FUNCTION(FIND)
-    if (!is_whole)
-        snprintf(lib.failure.text, sizeof lib.failure.text, "%s", dlerror());
-}
-
-static tide_status load(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_once);
-    if (lib.failure.text[0])
-        return TIDE_FAIL(TIDE_UNSUPPORTED, "cannot load libzip\n  %s", lib.failure.text);
-    return TIDE_OK;
-}
+static const tide_symbol symbols[] = {EACH_FUNCTION(SYMBOL){0}};
+TIDE_LIBRARY(libzip, .name = "libzip", .file = TIDE_LIBZIP, .symbols = symbols)
 
 static tide_status fail_to_open(int code)
 {
@@ -70,7 +55,7 @@ static tide_status check_sizes(const tide_archive *archive, uint64_t room)
 
 tide_status tide_archive_open(tide_archive *out, const tide_input *input)
 {
-    TIDE_TRY(load());
+    TIDE_TRY(tide_library_load(&libzip));
     int code,
         descriptor = fcntl(input->descriptor, F_DUPFD_CLOEXEC, 0); /* libzip closes it, if it succeeds */
     if (descriptor < 0)

@@ -4,8 +4,6 @@ local core = require("tide.core")
 ---The paths of the shared libraries in this process, which is the only way to tell which build of each was found.
 ---@return string[]
 local function loaded_libraries()
-  local square = core.functions.ones(128, 128, { dtype = "float64" })
-  square:matmul(square) -- OpenBLAS is loaded on first use
   local paths, seen = {}, {}
   for line in io.lines("/proc/self/maps") do
     local path = line:match("%s(/.*/lib[^/]*%.so[.%d]*)$")
@@ -23,6 +21,16 @@ local function show(label, text)
   print(("%-17s%s"):format(label, text))
 end
 
+local function show_optional_libraries()
+  for i = 1, math.maxinteger do
+    local name, is_loaded, outcome = core.load_library(i)
+    if not name then
+      return
+    end
+    show(i == 1 and "on first use" or "", ("%s: %s%s"):format(name, is_loaded and "" or "MISSING: ", outcome))
+  end
+end
+
 ---@param words string[]
 ---@return integer status
 return function(words)
@@ -38,5 +46,6 @@ return function(words)
   for i, path in ipairs(loaded_libraries()) do
     show(i == 1 and "libraries" or "", path)
   end
+  show_optional_libraries()
   return 0
 end

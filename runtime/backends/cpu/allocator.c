@@ -139,8 +139,6 @@ static void *ask_system(size_t size)
 static void *new_block(size_t size)
 {
     tide_memory_stats *stats = &cache.stats;
-    if (size > stats->capacity - stats->allocated)
-        return NULL;
     size_t in_use = stats->allocated + size;
     size_t limit = (in_use > cache.high_water ? in_use : cache.high_water) * 2;
     cache.now = seconds_now();
@@ -155,17 +153,26 @@ static void *new_block(size_t size)
     return memory;
 }
 
+static void *find_block(size_t size)
+{
+    const tide_memory_stats *stats = &cache.stats;
+    if (size > stats->capacity || stats->allocated > stats->capacity - size)
+        return NULL;
+    block *freed = LIST_FIRST(&cache.classes[class_of(size)]);
+    if (!freed)
+        return new_block(size);
+    take_out(freed);
+    return freed;
+}
+
 tide_status tide_cpu_allocate(void **out, size_t bytes, int index)
 {
     (void)index;
     size_t size = block_size(bytes);
     lock();
     tide_memory_stats *stats = &cache.stats;
-    void *memory = LIST_FIRST(&cache.classes[class_of(size)]);
-    if (memory)
-        take_out(memory);
-    else
-        memory = new_block(size);
+    void *memory = find_block(size);
+    size_t capacity = stats->capacity;
     size_t in_use = stats->allocated += memory ? size : 0;
     atomic_store_explicit(&cache.in_use, in_use, memory_order_relaxed);
     stats->peak = in_use > stats->peak ? in_use : stats->peak;
@@ -175,7 +182,7 @@ tide_status tide_cpu_allocate(void **out, size_t bytes, int index)
     if (!memory)
         return TIDE_FAIL(TIDE_OUT_OF_MEMORY,
                          "out of memory: cannot allocate %.1f MB, with %.1f of %.1f MB in use",
-                         (double)bytes / 1e6, (double)in_use / 1e6, (double)stats->capacity / 1e6);
+                         (double)bytes / 1e6, (double)in_use / 1e6, (double)capacity / 1e6);
     ASAN_POISON_MEMORY_REGION(memory, size);
     ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
     *out = memory;
@@ -194,7 +201,7 @@ void tide_cpu_release(void *memory, size_t bytes, int index)
     lock();
     if (size >= WORTH_A_CLOCK) {
         cache.now = seconds_now();
-        trim(SIZE_MAX, cache.now);
+        trim(cache.stats.capacity, cache.now);
     }
     entry->freed_at = cache.now;
     LIST_INSERT_HEAD(&cache.classes[class_of(size)], entry, in_class);
@@ -232,5 +239,15 @@ void tide_cpu_empty_cache(int index)
     (void)index;
     lock();
     trim(0, 0);
+    unlock();
+}
+
+void tide_cpu_set_limit(size_t bytes, int index)
+{
+    (void)index;
+    size_t usable = usable_memory();
+    lock();
+    cache.stats.capacity = bytes < usable ? bytes : usable;
+    trim(cache.stats.capacity, cache.now);
     unlock();
 }

@@ -8,3 +8,4 @@ void tide_cpu_release(void *memory, size_t bytes, int index);
 tide_memory_stats tide_cpu_memory_stats(int index);
 void tide_cpu_reset_peak(int index);
 void tide_cpu_empty_cache(int index);
+void tide_cpu_set_limit(size_t bytes, int index);

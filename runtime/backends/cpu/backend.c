@@ -138,6 +138,7 @@ __attribute__((constructor(TIDE_LOAD_BACKEND))) static void register_backend(voi
         .memory_stats = tide_cpu_memory_stats,
         .reset_peak = tide_cpu_reset_peak,
         .empty_cache = tide_cpu_empty_cache,
+        .set_limit = tide_cpu_set_limit,
         .can_run = can_run,
         .run = tide_cpu_run,
         .run_fused = tide_cpu_run_fused,

@@ -41,11 +41,16 @@ size_t tide_host_bytes_in_use(void);
 tide_status tide_reset_peak_memory(tide_device device);
 /* Returns the freed blocks to the system. */
 tide_status tide_empty_cache(tide_device device);
+/* Sets `capacity`, to no more than the device has: SIZE_MAX lifts the limit. What is in use already stays. */
+tide_status tide_set_memory_limit(tide_device device, size_t bytes);
 
 enum { TIDE_MAX_THREADS = 256 };
 
 int tide_get_num_threads(void);
 tide_status tide_set_num_threads(int count);
+/* The most threads that an op or a data loader uses, whatever else has been asked for. */
+int tide_get_thread_limit(void);
+tide_status tide_set_thread_limit(int count);
 
 /* The instruction sets that CPU kernels are built for. The best that runs is chosen at load. */
 typedef enum tide_isa { TIDE_ISA_BASELINE, TIDE_ISA_AVX2, TIDE_ISA_AVX512 } tide_isa;
@@ -56,5 +61,15 @@ const char *tide_isa_name(tide_isa isa);
 bool tide_isa_is_available(tide_isa isa);
 tide_isa tide_get_isa(void);
 tide_status tide_set_isa(tide_isa isa);
+
+typedef struct tide_library_report {
+    const char *name;
+    bool is_loaded;
+    const char *outcome; /* its path, or why it could not be loaded */
+} tide_library_report;
+
+/* Loads now one of the libraries that tide loads on first use. False means that `index`, from 0, is past the
+ * last. */
+bool tide_load_library(tide_library_report *out, int index);
 
 TIDE_END_API
