@@ -5,6 +5,7 @@ EXAMPLES_OUT = $(BUILD)/examples
 EXAMPLES = example-resnet example-volumes pretrained-resnet
 EXAMPLES += pretrained-gpt2 example-gpt-generate example-gpt-train
 EXAMPLES += example-graphs
+EXAMPLES += example-fashion-configs example-image-folder-config
 
 .PHONY: examples $(EXAMPLES)
 
@@ -50,3 +51,20 @@ example-graphs: all $(EXAMPLES_OUT)/run_graph
 	$(BUILD)/tide examples/graphs/fuse_silu.lua
 	$(BUILD)/tide examples/graphs/export.lua $(EXAMPLES_OUT)/net.graph $(EXAMPLES_OUT)/input > $(EXAMPLES_OUT)/expected
 	$(EXAMPLES_OUT)/run_graph $(EXAMPLES_OUT)/net.graph $(EXAMPLES_OUT)/input | diff $(EXAMPLES_OUT)/expected -
+
+RUNS = $(EXAMPLES_OUT)/runs
+
+example-fashion-configs: all
+	rm -rf $(RUNS)/cnn $(RUNS)/resnet
+	$(BUILD)/tide train examples/configs/fashion_mnist.lua epochs=1 max_steps=100 --out $(RUNS)/cnn
+	$(BUILD)/tide eval $(RUNS)/cnn | grep -E 'accuracy 0\.[89]'
+	$(BUILD)/tide train examples/configs/fashion_mnist_resnet.lua epochs=1 max_steps=100 --out $(RUNS)/resnet \
+	  | grep -E 'best val_accuracy 0\.[6-9]'
+
+example-image-folder-config: all
+	@mkdir -p $(EXAMPLES_OUT)
+	rm -rf $(RUNS)/shapes
+	$(BUILD)/tide examples/resnet/draw_shapes.lua $(SHAPES)
+	$(BUILD)/tide train examples/configs/image_folder.lua data.train=$(SHAPES)/train data.validation=$(SHAPES)/val \
+	  data.image.size=128 --out $(RUNS)/shapes
+	$(BUILD)/tide predict $(RUNS)/shapes $(A_DISC) | cut -f2 | grep disc

@@ -4,6 +4,9 @@ local errors = require("tide.errors")
 
 local dataset = {}
 
+---The offset of a sample that is a file of its own, and not a record.
+dataset.WHOLE_FILE = -1
+
 ---Anything with `#d` and `d[i]`.
 ---@alias tide.data.Dataset table|userdata
 

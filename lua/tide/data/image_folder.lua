@@ -9,8 +9,6 @@ local signature = require("tide.signature")
 local tensor = require("tide.tensor")
 local threaded_feed = require("tide.data.threads")
 
-local WHOLE_FILE = -1
-
 ---Formats that tide cannot decode are listed too, so that such a file is reported and not silently left out.
 local EXTENSIONS = {
   "jpg", "jpeg", "jpe", "jfif", "png", "webp", "avif", "bmp", "gif", "heic", "pgm", "ppm", "tif", "tiff",
@@ -189,7 +187,7 @@ return function(...)
     class_to_idx[name] = label
   end
   local function locate(index)
-    return entry(index), 0, WHOLE_FILE
+    return entry(index), 0, dataset.WHOLE_FILE
   end
   return setmetatable({
     root = args.root, classes = classes, class_to_idx = class_to_idx, targets = tensor.tensor(labels),

@@ -106,7 +106,8 @@ function comparison.print(root, figure)
   for _, key in ipairs(disk.sorted_keys(settings)) do
     add_column(key, function(entry)
       local value = entry.settings[key] or "-"
-      return (utf8.len(value) or 0) > WIDEST_SETTING and "…" .. value:sub(utf8.offset(value, 1 - WIDEST_SETTING)) or value
+      return (utf8.len(value) or 0) > WIDEST_SETTING and "…" .. value:sub(utf8.offset(value, 1 - WIDEST_SETTING)) or
+      value
     end)
   end
   text.print_table(rows)

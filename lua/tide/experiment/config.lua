@@ -124,7 +124,8 @@ function configs.load(path, words, layers)
   local config = read_layers(layers, path, 1)
   ---One of tide's own parts knows its options, also those that the config leaves out.
   local function is_open(holder)
-    return type(holder.type) == "string" or holder == (config.data or {}).image or holder == (config.data or {}).augment
+    local data = config.data or {}
+    return type(holder.type) == "string" and holder ~= data or holder == data.image or holder == data.augment
   end
   for _, word in ipairs(words) do
     overrides.apply(config, word, TYPES, is_open)

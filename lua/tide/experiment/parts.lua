@@ -1,5 +1,6 @@
 ---From a config to a model, a loss, loaders and a trainer.
 local Trainer = require("tide.train.trainer")
+local core = require("tide.core")
 local errors = require("tide.errors")
 local options = require("tide.train.options")
 local ranks = require("tide.train.ranks")
@@ -75,11 +76,11 @@ function parts.model(config, facts)
     own.num_classes = own.num_classes or facts.classes and #facts.classes
     model = make(own)
   else
-    errors.check(not require("tide.core").module.is_module(make),
+    errors.check(not core.module.is_module(make),
       "model must be a function that makes the module, so that the seed decides its weights")
     model = make(own, facts)
   end
-  errors.check(require("tide.core").module.is_module(model), "the model function must return a module, not %s",
+  errors.check(core.module.is_module(model), "the model function must return a module, not %s",
     errors.describe(model))
   return model:to({ device = config.device, dtype = dtype_of(config) })
 end
@@ -106,6 +107,16 @@ function parts.loader(config, dataset, is_training)
     batch_size = config.batch_size // ranks.count, shuffle = is_training, drop_last = is_training and config.drop_last,
     seed = config.seed, rank = ranks.own, world_size = ranks.count,
   })
+end
+
+---Through a loader, which passes over damaged samples if the data set allows it.
+---@param dataset tide.data.Dataset
+---@return integer[]?
+local function input_shape_of(dataset)
+  local next_batch, _, _, pass = tide.data.DataLoader(dataset, { seed = 1, num_workers = 0 }):batches()
+  local _ <close> = pass
+  local inputs = next_batch()
+  return tide.is_tensor(inputs) and { table.unpack(inputs.shape, 2) } or nil
 end
 
 ---The option by which a schedule spans the whole run.
@@ -145,12 +156,7 @@ function parts.trainer(config, is_interrupted)
   local args, data, facts = options.pass_on(config, parts.measures(config)), config.data, {}
   local training_set = readers.open(data, data.train, true, facts)
   args.loader = parts.loader(config, training_set, true)
-  for inputs in tide.data.DataLoader(training_set, { seed = config.seed, num_workers = 0 }):batches() do
-    if tide.is_tensor(inputs) then
-      facts.input_shape = { table.unpack(inputs.shape, 2) }
-    end
-    break
-  end
+  facts.input_shape = input_shape_of(training_set)
   if data.validation then
     args.validation = parts.loader(config, readers.open(data, data.validation, false, facts), false)
   end

@@ -1,8 +1,9 @@
 ---A config's `data`: from a source, such as a path, to a data set.
-local core = require("tide.core")
+local dataset = require("tide.data.dataset")
 local errors = require("tide.errors")
 local open_idx = require("tide.data.idx")
 local recipe = require("tide.image.recipe")
+local threaded_feed = require("tide.data.threads")
 local tide = require("tide")
 
 local readers = {}
@@ -109,17 +110,32 @@ end
 function readers.open(data, source, is_training, facts)
   facts.classes = facts.classes or data.classes
   if type(data.type) == "function" then
-    local dataset = data.type(source, data, is_training)
-    errors.check(type(dataset) == "table" or type(dataset) == "userdata",
-      "the data function must return a data set, not %s", errors.describe(dataset))
-    facts.classes = facts.classes or type(dataset) == "table" and rawget(dataset, "classes") or nil
-    return dataset
+    local samples = data.type(source, data, is_training)
+    errors.check(type(samples) == "table" or type(samples) == "userdata",
+      "the data function must return a data set, not %s", errors.describe(samples))
+    facts.classes = facts.classes or type(samples) == "table" and rawget(samples, "classes") or nil
+    return samples
   end
   errors.check(READERS[data.type], "data.type must be a function, ImageFolder, RecordDataset, CSVDataset or IDX, "
     .. "not %s%s", errors.describe(data.type), errors.suggest(tostring(data.type), READERS))
   errors.check(type(source) == "string", "data.%s must be a path, not %s", is_training and "train" or "validation",
     errors.describe(source))
   return READERS[data.type](source, data, is_training, facts)
+end
+
+---Reads a picture just as an `ImageFolder` would.
+---@param data table<string, any>
+---@param path string
+---@return tide.Tensor
+local function read_image(data, path)
+  local field = { "image", nil, recipe("data.image", data.image), finish = data.transform }
+  local function locate()
+    return path, 0, dataset.WHOLE_FILE
+  end
+  local feed = threaded_feed({ name = "image", fields = { field }, locate = locate }, 0, false)
+  local _ <close> = setmetatable({}, { __close = feed.close })
+  feed.request({ 1 }, 0, 0)
+  return dataset.samples_of(feed.take())[1][1]
 end
 
 local TENSOR_FILES = { npy = true, pt = true, pth = true, safetensors = true }
@@ -145,7 +161,7 @@ function readers.inputs(data, path, facts)
   end
   errors.check(data.image or data.type == "ImageFolder" or data.type == "RecordDataset",
     "cannot read %s: it is no table or tensor file, and the config has no data.image to say how images are read", path)
-  return core.load_image("data.image", recipe("data.image", data.image), path):unsqueeze(1), true
+  return read_image(data, path):unsqueeze(1), true
 end
 
 return readers

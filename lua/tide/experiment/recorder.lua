@@ -75,8 +75,9 @@ end
 ---@private
 function Recorder:open_bar()
   local state, options = self.trainer.state, self.trainer.options
-  local steps = math.min(self.trainer.steps_per_epoch - state.epoch_steps, (options.max_steps or math.huge) - state.step)
-  if steps > 0 and state.epoch <= options.epochs then
+  local left_in_epoch = self.trainer.steps_per_epoch - state.epoch_steps
+  local steps = math.min(left_in_epoch, (options.max_steps or math.maxinteger) - state.step)
+  if steps > 0 and not self.trainer:outcome() then
     self.bar = tide.progress(steps, ("epoch %d/%d"):format(state.epoch, options.epochs))
   end
 end
@@ -107,9 +108,7 @@ function Recorder:on_epoch(figures, epoch)
   self:write_report()
   print(("epoch %d  step %d  %s"):format(epoch, state.step, text.figures(figures)))
   io.stdout:flush()
-  if not self.trainer:outcome() then
-    self:open_bar()
-  end
+  self:open_bar()
 end
 
 ---@param path string of a folder that this process has claimed
@@ -123,7 +122,7 @@ return function(path, summary, trainer, saved)
   self:write_summary("running") -- first, since it is what makes the folder a run's
   self.history = History.open(path, saved and saved.rows or 0)
   trainer:add_hooks({
-    on_start = function() return not trainer:outcome() and self:open_bar() end,
+    on_start = function() self:open_bar() end,
     on_step = function(_, ...) self:on_step(...) end,
     on_epoch = function(_, ...) self:on_epoch(...) end,
     on_finish = function(_, outcome) return outcome == "interrupted" and self:save() end,

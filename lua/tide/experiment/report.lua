@@ -89,7 +89,8 @@ local function charts(rows)
   for place, subject in ipairs(disk.sorted_keys(groups)) do
     local curves, legend = {}, {}
     for i, name in ipairs(disk.sorted_keys(groups[subject])) do
-      curves[i], legend[i] = { name = name, points = groups[subject][name] }, html('<span class="c%d">%s</span>', i, name)
+      curves[i], legend[i] = { name = name, points = groups[subject][name] },
+        html('<span class="c%d">%s</span>', i, name)
     end
     figures[place] = ("<figure><figcaption>%s</figcaption>%s</figure>"):format(table.concat(legend), chart(curves))
   end

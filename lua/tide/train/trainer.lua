@@ -299,9 +299,10 @@ function Trainer:load_state_dict(saved)
   self.optimizer:load_state_dict(saved.optimizer)
   self.state = settings.copy(saved.state)
   local scheduler = self.scheduler
-  if scheduler and (saved.epochs == self.options.epochs or scheduler.__name == "ReduceLROnPlateau") then
+  local has_new_length = saved.epochs ~= self.options.epochs and self.state.epoch <= self.options.epochs
+  if scheduler and (not has_new_length or scheduler.__name == "ReduceLROnPlateau") then
     scheduler:load_state_dict(saved.scheduler)
-  elseif scheduler and self.state.epoch <= self.options.epochs then
+  elseif scheduler then
     scheduler:restart()
     for _ = 1, saved.scheduler.last_epoch do
       scheduler:step()
