@@ -9,6 +9,7 @@
 #include "dispatch/sparse.h"
 #include "image/image.h"
 #include "io/file.h"
+#include "tide/files.h"
 
 /* A copy in `pool` stands in for a tensor whose rows have gaps within them. */
 static tide_status await(const tide_tensor *tensor)
@@ -83,19 +84,6 @@ tide_status tide_image_load(tide_tensor **out, const char *path, tide_image_deco
     return status == TIDE_OK ? status : TIDE_FAIL(status, "%s: %s", path, tide_error_message());
 }
 
-static tide_status replace_file(const char *path, tide_bytes content)
-{
-    tide_output output;
-    TIDE_TRY(tide_output_open(&output, path));
-    tide_status status = tide_output_write(&output, content.data, content.count);
-    if (status == TIDE_OK)
-        status = tide_output_flush(&output);
-    if (status == TIDE_OK)
-        status = tide_output_commit(&output);
-    tide_output_close(&output);
-    return status;
-}
-
 tide_status tide_image_save(tide_tensor *image, const char *path, tide_image_format format, int quality)
 {
     tide_pool pool = {0};
@@ -107,7 +95,7 @@ tide_status tide_image_save(tide_tensor *image, const char *path, tide_image_for
     if (status == TIDE_OK)
         status = tide_image_encode(&encoded, &pixels, format, quality);
     if (status == TIDE_OK)
-        status = replace_file(path, encoded);
+        status = tide_save_bytes(encoded.data, encoded.count, path);
     free((void *)encoded.data);
     tide_pool_release(&pool);
     return status;

@@ -84,8 +84,7 @@ end
 ---@return table
 local function run_layer(layer)
   local chunk, problem = load(layer.text:gsub("^\xEF\xBB\xBF", ""), "@" .. layer.path, "t")
-  errors.check(chunk, "%s", problem)
-  local config = chunk and chunk(layer.path:match("^(.*)/") or ".")
+  local config = (chunk or errors.raise("%s", problem))(layer.path:match("^(.*)/") or ".")
   errors.check(is_plain(config) and config[1] == nil, "%s must return a table of settings by name, not %s", layer.path,
     errors.describe(config))
   for key in pairs(config) do

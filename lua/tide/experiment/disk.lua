@@ -52,7 +52,7 @@ end
 ---@return string
 function disk.read(path)
   local file <close>, problem = io.open(path, "rb")
-  errors.check(file, "cannot read %s", problem)
+  errors.check(file, "cannot read %s", problem) ---@cast file -?
   local bytes, reason = file:read("a")
   errors.check(bytes, "cannot read %s: %s", path, reason)
   return bytes

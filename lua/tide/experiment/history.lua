@@ -29,7 +29,7 @@ end
 ---@param bytes string
 local function append(path, bytes)
   local file <close>, problem = io.open(path, "ab")
-  errors.check(file, "cannot write %s", problem)
+  errors.check(file, "cannot write %s", problem) ---@cast file -?
   local is_written, reason = file:write(bytes)
   if is_written then
     is_written, reason = file:flush()

@@ -8,12 +8,12 @@ local text = require("tide.experiment.text")
 local tide = require("tide")
 
 ---@class tide.experiment.Recorder
----@field private path string
----@field private summary tide.experiment.Summary
----@field private trainer tide.train.Trainer
----@field private history tide.experiment.History
----@field private started_at number as if the run had never paused
----@field private bar tide.Progress?
+---@field package path string
+---@field package summary tide.experiment.Summary
+---@field package trainer tide.train.Trainer
+---@field package history tide.experiment.History
+---@field package started_at number as if the run had never paused
+---@field package bar tide.Progress?
 ---@field has_bad_weights boolean?
 local Recorder = {}
 Recorder.__index = Recorder
@@ -50,7 +50,7 @@ function Recorder:write_report()
 end
 
 ---The checkpoint comes last: a run that is killed before it makes the other files again.
----@private
+---@package
 function Recorder:save()
   local trainer = self.trainer
   self.has_bad_weights = not is_sound(trainer.model)
@@ -72,7 +72,7 @@ function Recorder:close_bar()
   end
 end
 
----@private
+---@package
 function Recorder:open_bar()
   local state, options = self.trainer.state, self.trainer.options
   local left_in_epoch = self.trainer.steps_per_epoch - state.epoch_steps
@@ -82,12 +82,12 @@ function Recorder:open_bar()
   end
 end
 
----@private
+---@package
 ---@param figures table<string, any>
 function Recorder:on_step(figures)
   local state, config = self.trainer.state, self.summary.config
   if self.bar then
-    self.bar:advance({ loss = state.epoch_loss / state.epoch_samples })
+    self.bar:advance(1, { loss = state.epoch_loss / state.epoch_samples })
   end
   if state.step % config.log_every == 0 or state.step == 1 then
     self.history:add(state.step, state.epoch, figures)
@@ -97,7 +97,7 @@ function Recorder:on_step(figures)
   end
 end
 
----@private
+---@package
 ---@param figures table<string, any>
 ---@param epoch integer
 function Recorder:on_epoch(figures, epoch)

@@ -95,16 +95,14 @@ end
 ---@param recorder tide.experiment.Recorder
 ---@return string outcome
 local function fit_and_record(path, summary, trainer, recorder)
-  local succeeded, outcome = pcall(trainer.fit, trainer)
+  local succeeded, result = pcall(trainer.fit, trainer)
   recorder:close_bar()
-  local problem = not succeeded and tostring(outcome) or nil
+  local outcome, problem = succeeded and result or "failed", not succeeded and tostring(result) or nil
   if outcome == "diverged" or recorder.has_bad_weights then
     outcome, problem = "diverged", ("%s\n  %s"):format(
       problem or ("the loss is NaN or infinite after step %d"):format(trainer.state.step),
       disk.exists(path .. "/checkpoint.safetensors") and "the checkpoints from before are untouched"
       or "no checkpoint had been saved")
-  elseif problem then
-    outcome = "failed"
   end
   -- If the disk is what failed, the first message is the one to show.
   local is_written, later_problem = pcall(function()

@@ -32,5 +32,6 @@ return function(path, checkpoint, words)
   end
   local model = parts.model(config, summary.data)
   model:load_state_dict(weights)
-  return model:eval(), config, summary.data
+  model:eval()
+  return model, config, summary.data
 end

@@ -178,7 +178,9 @@ end
 ---@return integer[][]? confusion
 function Trainer:measure(max_batches)
   local state, args = self.state, self.options
-  local figures, measured, confusion = { train_loss = state.epoch_loss / state.epoch_samples }, {}, nil
+  local figures = { train_loss = state.epoch_loss / state.epoch_samples }
+  ---@type table<string, number>?, integer[][]?
+  local measured, confusion = {}, nil
   if args.validation then
     self:reseed(1)
     ranks.follow_first(self.model:buffers())
