@@ -6,6 +6,7 @@ EXAMPLES = example-resnet example-volumes pretrained-resnet
 EXAMPLES += pretrained-gpt2 example-gpt-generate example-gpt-train
 EXAMPLES += example-graphs
 EXAMPLES += example-fashion-configs example-image-folder-config
+EXAMPLES += example-embed
 
 .PHONY: examples $(EXAMPLES)
 
@@ -68,3 +69,6 @@ example-image-folder-config: all
 	$(BUILD)/tide train examples/configs/image_folder.lua data.train=$(SHAPES)/train data.validation=$(SHAPES)/val \
 	  data.image.size=128 --out $(RUNS)/shapes
 	$(BUILD)/tide predict $(RUNS)/shapes $(A_DISC) | cut -f2 | grep disc
+
+example-embed: $(BUILD)/catch
+	$< examples/embed/agent.lua | tail -1 | grep -E 'caught ([89].|100)%'

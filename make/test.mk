@@ -1,6 +1,6 @@
 # The specs, alone and under sanitizers, and the conformance cases.
 
-.PHONY: test test-c test-host test-specs sanitize conformance conformance-update
+.PHONY: test test-c test-host test-specs sanitize sanitize-threads conformance conformance-update
 
 # Files or busted's options: `make test SPECS=spec/nn`.
 SPECS ?=
@@ -24,12 +24,17 @@ test-c: $(C_SPECS)
 	set -e; $(foreach spec,$^,$(spec);)
 
 # A host that embeds Lua links with the Lua module as well.
-$(BUILD)/lua_host_spec: $(BUILD)/tide.so
-$(BUILD)/lua_host_spec: private HOST_FLAGS = $(LUA_CFLAGS) -l:tide.so $(LUA_LIBS)
+LUA_HOSTS = $(BUILD)/lua_host_spec $(BUILD)/embedding_spec $(BUILD)/catch
+$(LUA_HOSTS): $(BUILD)/tide.so
+$(LUA_HOSTS): private HOST_FLAGS = $(LUA_CFLAGS) -l:tide.so $(LUA_LIBS)
+
+BUILD_HOST = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(HOST_FLAGS) $(LINK_TO_LIBTIDE) -o $@
 
 $(C_SPECS): $(BUILD)/%: spec/c/%.c spec/c/support.h $(BUILD)/libtide.so
-	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $< $(HOST_FLAGS) $(LINK_TO_LIBTIDE) \
-	  $(shell pkg-config --cflags --libs cmocka 2>/dev/null) -o $@
+	$(BUILD_HOST) $(shell pkg-config --cflags --libs cmocka 2>/dev/null)
+
+$(BUILD)/catch: examples/embed/catch.c
+	$(BUILD_HOST)
 
 # Specs ask for more memory than exists, and expect an error.
 sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1
@@ -37,6 +42,11 @@ sanitize: export UBSAN_OPTIONS = print_stacktrace=1
 sanitize:
 	$(MAKE) BUILD=$(BUILD)/sanitize test-c test-specs \
 	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+
+# libgomp hides its own synchronisation from the sanitizer, so each state computes on one thread.
+sanitize-threads:
+	$(MAKE) BUILD=$(BUILD)/threads CFLAGS='-O0 -g -fsanitize=thread' $(BUILD)/threads/embedding_spec
+	OMP_NUM_THREADS=1 $(BUILD)/threads/embedding_spec
 
 conformance conformance-update: all
 	$(BUILD)/tide spec/conformance/run.lua $(SHARED)/conformance $(if $(filter %-update,$@),--update)

@@ -199,14 +199,15 @@ void tide_cpu_release(void *memory, size_t bytes, int index)
     entry->size = size;
 
     lock();
-    if (size >= WORTH_A_CLOCK) {
+    bool is_large = size >= WORTH_A_CLOCK;
+    if (is_large)
         cache.now = seconds_now();
-        trim(cache.stats.capacity, cache.now);
-    }
     entry->freed_at = cache.now;
     LIST_INSERT_HEAD(&cache.classes[class_of(size)], entry, in_class);
     TAILQ_INSERT_TAIL(&cache.oldest_first, entry, by_age);
     cache.stats.allocated -= size;
+    if (is_large)
+        trim(cache.stats.capacity, cache.now);
     atomic_store_explicit(&cache.in_use, cache.stats.allocated, memory_order_relaxed);
     unlock();
 }
