@@ -1,15 +1,20 @@
 # make              builds libtide.so, the Lua module tide.so and the tide command into $(BUILD)
 # make test         installs what is missing, and runs the specs
 # make demo         installs what is missing, and trains a network on Fashion-MNIST
+# make install      installs into PREFIX; see docs/embedding.md, also for uninstall and dist
 # make examples     runs the other examples in short forms, with downloaded weights
+# make test-docs    runs the code in the manual
+# make test-install installs the last commit outside the checkout, and trains there
 # make lint         formatting, static analysis and types
 # make format       formats all C and Lua
 # make sanitize     the specs under AddressSanitizer and UndefinedBehaviorSanitizer
+# make sanitize-threads
+#                   several Lua states at once under ThreadSanitizer
 # make fuzz         feeds the file readers random damage, for FUZZ_SECONDS each
 # make conformance  compares results with PyTorch's, given ../shared/conformance
 # make docs         rewrites docs/ops.md
 # make bench        times tide and its peers
-# make setup-test, setup-demo, setup-lint and setup-fuzz only install.
+# make setup-build, setup-test, setup-demo, setup-lint and setup-fuzz only install.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g

@@ -71,12 +71,13 @@ $(BUILD)/libtide.so: $(RUNTIME_OBJECTS)
 	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-soname,libtide.so,-z,nodelete,-z,defs,-Bsymbolic $^ \
 	  $(RUNTIME_LIBS) -o $@
 
-LINK_TO_LIBTIDE = -L$(BUILD) -ltide -Wl,-rpath,'$$ORIGIN' -lm
+LINK_TO_LIBTIDE = -L$(BUILD) -ltide -Wl,-rpath,'$$ORIGIN$(ORIGIN_TO_LIBTIDE)' -lm
 
-$(BUILD)/tide.so: $(BINDING_OBJECTS) $(BUILD)/libtide.so
+# The other names are for install.mk.
+$(BUILD)/tide.so $(BUILD)/tide-installed.so: $(BINDING_OBJECTS) $(BUILD)/libtide.so
 	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-z,nodelete $(BINDING_OBJECTS) $(LINK_TO_LIBTIDE) -o $@
 
-$(BUILD)/tide: $(BUILD)/bindings/main.o $(BINDING_OBJECTS) $(BUILD)/libtide.so
+$(BUILD)/tide $(BUILD)/tide-installed $(BUILD)/tide-rock: $(BUILD)/bindings/main.o $(BINDING_OBJECTS) $(BUILD)/libtide.so
 	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(LINK_TO_LIBTIDE) $(LUA_LIBS) -o $@
 
 -include $(RUNTIME_OBJECTS:.o=.d) $(BINDING_OBJECTS:.o=.d) $(BUILD)/bindings/main.d

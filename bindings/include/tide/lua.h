@@ -1,5 +1,5 @@
 /* For a host that embeds Lua: opening tide in a state, and passing tensors to and from it. These are in
- * tide.so, the Lua module. From C++, include <lua.hpp> first. docs/c-api.md has an example. */
+ * tide.so, the Lua module. From C++, include <lua.hpp> first. docs/embedding.md has an example. */
 #pragma once
 
 #include <lua.h>
