@@ -2,7 +2,7 @@
 --
 -- A page's Lua blocks run as one program, with `tide`, `nn` and `F` defined, in a scratch folder that has the files of
 -- spec/docs/user_files.lua. Its C blocks are compiled one by one, and run if they have a `main`.
--- A Lua block whose first line starts with "-- Needs" is only parsed, and a C block that starts with "/* From" is left out.
+-- A Lua block that starts with "-- Needs" is only parsed, and a C excerpt that starts with "/* From" is left out.
 local argparse = require("argparse")
 local lfs = require("lfs")
 local tide = require("tide")
