@@ -98,7 +98,8 @@ function overrides.apply(config, word, declared, is_open)
       local kind = names[name]
       holder[place] = read(key, text, kind or kind == nil and old ~= nil and old ~= false and type(old) or nil)
     else
-      errors.check(type(old) == "table", 'unknown key "%s": %s%s is not a table', key, prefix, name)
+      errors.check(type(old) == "table", 'unknown key "%s": %s%s is %s', key, prefix, name,
+        old and "not a table" or "not set")
       holder, prefix = old, prefix .. name .. "."
     end
   end

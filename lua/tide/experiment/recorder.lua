@@ -89,6 +89,9 @@ function Recorder:on_step(figures)
   if self.bar then
     self.bar:advance(1, { loss = state.epoch_loss / state.epoch_samples })
   end
+  if state.epoch_steps == self.trainer.steps_per_epoch or self.trainer:outcome() then
+    self:close_bar() -- before validation, which is no part of its rate
+  end
   if state.step % config.log_every == 0 or state.step == 1 then
     self.history:add(state.step, state.epoch, figures)
   end
