@@ -105,6 +105,8 @@ GETTER(node, is_before, lua_pushboolean, tide_ir_is_before(self, sibling(L, self
 GETTER(node, is_after, lua_pushboolean, tide_ir_is_before(sibling(L, self), self))
 GETTER(node, has_side_effects, lua_pushboolean, tide_ir_has_side_effects(self))
 GETTER(node, is_nondeterministic, lua_pushboolean, tide_ir_is_nondeterministic(self))
+GETTER(node, input_count, lua_pushinteger, (lua_Integer)self->inputs.count)
+GETTER(node, output_count, lua_pushinteger, (lua_Integer)self->outputs.count)
 GETTER(node, op_id, lua_pushstring, op_id(self))
 
 static tide_status place(lua_State *L, tide_ir_node *node, bool moves,
@@ -306,7 +308,12 @@ int tide_lua_open_graph_nodes(lua_State *L)
     tide_lua_add_methods(
         L, "Block",
         (luaL_Reg[]){METHOD(block, owning_node), METHOD(block, param_node), METHOD(block, return_node), {0}});
-    tide_lua_add_methods(
-        L, "ir", (luaL_Reg[]){METHOD(node, op_id), METHOD(node, fits), {"node_text", node_text}, {0}});
+    tide_lua_add_methods(L, "ir",
+                         (luaL_Reg[]){METHOD(node, op_id),
+                                      METHOD(node, input_count),
+                                      METHOD(node, output_count),
+                                      METHOD(node, fits),
+                                      {"node_text", node_text},
+                                      {0}});
     return 0;
 }

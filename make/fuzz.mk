@@ -10,7 +10,7 @@ FUZZ_CC = clang $(LANGUAGE) -O1 -g -fsanitize=address,undefined -fno-sanitize-re
 # Only the code that meets a file's bytes is instrumented. The rest is the ordinary build's.
 FUZZED_SOURCES := $(filter-out runtime/core/parallel.c,$(filter runtime/core/% runtime/data/% runtime/graph/% runtime/io/%,$(RUNTIME_SOURCES))) \
   runtime/backends/cpu/allocator.c
-FUZZ_OBJECTS := $(FUZZED_SOURCES:%.c=$(FUZZ)/%.o) $(BUILD)/generated/ofrecord.pb-c.o \
+FUZZ_OBJECTS := $(FUZZED_SOURCES:%.c=$(FUZZ)/%.o) $(MESSAGE_OBJECTS) \
   $(filter-out $(FUZZED_SOURCES:%.c=$(BUILD)/%.o),$(RUNTIME_OBJECTS))
 
 .PHONY: fuzz $(FUZZ_FORMATS:%=fuzz-%)
@@ -31,7 +31,7 @@ $(FUZZ_FORMATS:%=fuzz-%): fuzz-%: | $(FUZZ)/corpus
 $(FUZZ)/corpus: | $(BUILD)/tide
 	$(BUILD)/tide spec/fuzz/seeds.lua $@
 
-$(FUZZ)/runtime/%.o: runtime/%.c | $(BUILD)/generated/ofrecord.pb-c.h
+$(FUZZ)/runtime/%.o: runtime/%.c | $(MESSAGE_OBJECTS)
 	@mkdir -p $(@D)
 	$(FUZZ_CC) -fsanitize=fuzzer-no-link $(filter-out -fopenmp,$(RUNTIME_FLAGS)) -DTIDE_LIBZIP='"$(LIBZIP)"' -MMD -MP \
 	  -c $< -o $@

@@ -28,14 +28,15 @@ static tide_status check_index(const tide_ir_node *node, const char *what, size_
 
 /* Inputs --------------------------------------------------------------------------------------- */
 
-/* Searches from the end, because edits mostly touch the latest use. */
+/* Searches from both ends, because passes walk one way or the other. */
 static size_t find_use(const tide_ir_node *node, size_t index)
 {
     const tide_ir_value *value = node->inputs.items[index];
-    size_t i = value->uses.count - 1;
-    while (value->uses.items[i].user != node || value->uses.items[i].offset != index)
-        i--;
-    return i;
+    for (size_t step = 0;; step++) {
+        size_t i = step % 2 ? step / 2 : value->uses.count - 1 - step / 2;
+        if (value->uses.items[i].user == node && value->uses.items[i].offset == index)
+            return i;
+    }
 }
 
 static void drop_use(const tide_ir_node *node, size_t index)

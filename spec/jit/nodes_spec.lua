@@ -229,7 +229,8 @@ describe("a graph", function()
   describe("has attributes that", function()
     it("keep their kind and order", function()
       local sub, t = jit.Graph(), tide.ones(2)
-      add:f_("a", 1):i_("b", 2):s_("c", "x\0y"):t_("d", t):g_("e", sub):is_("a", { 1, 2 }):gs_("h", { sub }):ss_("k", {})
+      add:f_("a", 1):i_("b", 2):s_("c", "x\0y"):t_("d", t):g_("e", sub)
+      add:is_("a", { 1, 2 }):gs_("h", { sub }):ss_("k", {})
       assert.same({ "a", "b", "c", "d", "e", "h", "k" }, add:attribute_names())
       assert.same({ "is", { 1, 2 }, 2, "x\0y", {} },
         { add:kind_of("a"), add:is("a"), add:i("b"), add:s("c"), add:ss("k") })
@@ -382,7 +383,8 @@ describe("a graph", function()
       local clone = node:alloc_new_instance(other):clone_from(node)
       node:destroy()
       assert.same({ other, clip, "cd", 1, "Net", true, {} },
-        { clone:owning_graph(), clone:fn(), clone:cconv(), clone:i("n"), clone:scope_name(), clone:ignore_on_export(), clone:inputs() })
+        { clone:owning_graph(), clone:fn(), clone:cconv(), clone:i("n"), clone:scope_name(),
+          clone:ignore_on_export(), clone:inputs() })
     end)
   end)
 

@@ -26,7 +26,8 @@ describe("eliminate_dead_code", function()
 
   it("keeps writes, draws, Lua ops and what it does not know", function()
     assert.equal("t add_ rand_like LuaOp thing", left([[
-      %v = tide::t(%x)  %w = tide::add_(%v, %y)  %r = tide::rand_like(%x)  %l = ^f()(%x)  %u = my::thing(%x)  return ()]]))
+      %v = tide::t(%x)  %w = tide::add_(%v, %y)  %r = tide::rand_like(%x)
+      %l = ^f()(%x)  %u = my::thing(%x)  return ()]]))
     local NIL = "%o : None = prim::Constant() %a : float = prim::Constant[value=1.0]() "
     assert.equal("batch_norm", left(NIL .. "%n = tide::batch_norm(%x, %y, %y, %o, %o, %c) return ()"))
     assert.equal("", left("%n = tide::batch_norm(%x, %y, %y) %e = tide::embedding(%x, %y) return ()"))

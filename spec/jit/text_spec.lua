@@ -90,7 +90,8 @@ describe("a graph's text", function()
     node:gs_("others", { jit.Graph() })
     g:insert_node(g:create("test::b", 0)):g_("Subgraph", body)
     assert.equal("graph():\n  test::a[others=[<Graph>@0]]()\n  prim::FusionGroup_1()\n  test::b[Subgraph=<Graph>@1]()\n"
-      .. "  return ()\nwith Graph@0 = graph():\n  return ()\nwith prim::FusionGroup_1 = graph(%x : Tensor):\n  return (%x)\n",
+      .. "  return ()\nwith Graph@0 = graph():\n  return ()\n"
+      .. "with prim::FusionGroup_1 = graph(%x : Tensor):\n  return (%x)\n",
       tostring(g))
     local back = reparsed(g):nodes()
     assert.is_true(back[2]:kind() == "prim::FusionGroup" and back[2]:g("Subgraph") == back[3]:g("Subgraph"))

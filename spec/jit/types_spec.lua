@@ -53,8 +53,8 @@ describe("a type", function()
   it("is a subtype as in PyTorch", function()
     for _, pair in ipairs({
       { "Float(2)", "Float(*)" }, { "Float(*)", "Tensor" }, { "UndefinedTensor", "Tensor" }, { "int", "Scalar" },
-      { "float", "Scalar?" }, { "int?", "Scalar?" }, { "(int, Float(2))", "(Scalar, Tensor)" }, { "(a : int)", "(int)" },
-      { "Dict[int, int]", "Dict[int, Scalar]" }, { "int[]", "int[]?" },
+      { "float", "Scalar?" }, { "int?", "Scalar?" }, { "(int, Float(2))", "(Scalar, Tensor)" },
+      { "(a : int)", "(int)" }, { "Dict[int, int]", "Dict[int, Scalar]" }, { "int[]", "int[]?" },
     }) do
       assert(T(pair[1]):is_subtype_of(T(pair[2])) and not T(pair[2]):is_subtype_of(T(pair[1])), pair[1])
     end

@@ -80,7 +80,7 @@ end
 ---@param name? string
 ---@return tide.jit.Value
 function Block:add_input(name)
-  return self:insert_input(#self:inputs() + 1, name)
+  return self:insert_input(ir.output_count(self:param_node()) + 1, name)
 end
 
 ---@param place integer
@@ -92,7 +92,7 @@ end
 ---@return integer place
 function Block:register_output(value)
   self:return_node():add_input(value)
-  return #self:outputs()
+  return ir.input_count(self:return_node())
 end
 
 ---@param place integer
