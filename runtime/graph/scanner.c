@@ -1,6 +1,7 @@
 #include "graph/scanner.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 tide_status tide_ir_scanner_open(tide_ir_scanner *s, const char *text, size_t length)
@@ -42,13 +43,14 @@ bool tide_ir_accept(tide_ir_scanner *s, const char *token)
     return true;
 }
 
-tide_status tide_ir_unexpected(tide_ir_scanner *s, const char *what)
+tide_text tide_ir_describe_next(tide_ir_scanner *s)
 {
     if (!tide_ir_peek(s))
-        return TIDE_FAIL(TIDE_INVALID, "expected %s, but found %s", what,
-                         s->at == s->end ? "the end of the text" : "a zero byte");
+        return s->at == s->end ? (tide_text){"the end of the text"} : (tide_text){"a zero byte"};
+    tide_text out;
     int length = (int)tide_min(tide_max((int64_t)tide_ir_word_length(s->at), 1), 40);
-    return TIDE_FAIL(TIDE_INVALID, "expected %s, but found \"%.*s\"", what, length, s->at);
+    snprintf(out.text, sizeof out.text, "\"%.*s\"", length, s->at);
+    return out;
 }
 
 tide_status tide_ir_expect(tide_ir_scanner *s, const char *token)

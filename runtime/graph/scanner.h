@@ -19,8 +19,13 @@ char tide_ir_peek(tide_ir_scanner *s);
 /* A keyword does not match the start of a longer name or of a kind. */
 bool tide_ir_accept(tide_ir_scanner *s, const char *token);
 tide_status tide_ir_expect(tide_ir_scanner *s, const char *token);
-/* Fails with "expected WHAT, but found ...". */
-tide_status tide_ir_unexpected(tide_ir_scanner *s, const char *what);
+/* The next token, for messages. */
+tide_text tide_ir_describe_next(tide_ir_scanner *s);
+
+static inline tide_status tide_ir_unexpected(tide_ir_scanner *s, const char *what)
+{
+    return TIDE_FAIL(TIDE_INVALID, "expected %s, but found %s", what, tide_ir_describe_next(s).text);
+}
 
 /* Reads the comma before a list's next item and sets `*more`, or else reads `closer`. */
 tide_status tide_ir_scan_separator(bool *more, tide_ir_scanner *s, size_t items_so_far, const char *closer);

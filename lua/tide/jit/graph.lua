@@ -369,8 +369,10 @@ local lint_args = signature("lint", { "*", { "strict", "boolean", default = fals
 
 ---Raises unless the structure is sound. With `strict`, each node must also be one that tide can run.
 ---@param ... any strict, by name
+---@return tide.jit.Graph self
 function Graph:lint(...)
   ir.lint(self, lint_args(...).strict)
+  return self
 end
 
 local text_args = signature("text", {
