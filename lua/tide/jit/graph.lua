@@ -231,7 +231,8 @@ end
 
 ---@param place tide.jit.Node|tide.jit.Block new nodes go before the node, or at the end of the block
 function Graph:set_insert_point(place)
-  ir.set_insert_point(self, core.graph_class(place) == "Block" and Block.return_node(place) or place)
+  local block = core.graph_class(place) == "Block" and place --[[@as tide.jit.Block]]
+  ir.set_insert_point(self, block and block:return_node() or place)
 end
 
 ---@param node tide.jit.Node

@@ -48,7 +48,7 @@ end
 ---Gives a blank prim::LuaOp its function.
 ---@param fn any a function, or a table that can be called
 ---@param cconv string a letter for each argument: "d" takes the next input, "c" the next of `scalar_args`
----@param scalar_args? any[] with `n` if some are nil
+---@param scalar_args? table a list, with `n` if some are nil
 ---@param name? string by default that of an `autograd.Function`
 ---@return tide.jit.Node self
 function Node:init(fn, cconv, scalar_args, name)

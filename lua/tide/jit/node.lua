@@ -18,7 +18,7 @@ Node.next_in_graph = Node.next
 ---@param step fun(node: tide.jit.Node): tide.jit.Node
 ---@return fun(): tide.jit.Node?
 local function walk(first, step)
-  local block = first:owning_block()
+  local block = first:owning_block() --[[@as tide.jit.Block]]
   errors.check(block, "the %s node is not in a block", first:kind())
   ---@type tide.jit.Node?, tide.jit.Node?
   local current, following = nil, first
