@@ -160,6 +160,8 @@ static void print_tensor(printer *p, tide_tensor *tensor, const tide_ir_node *no
     size_t number;
     if (p->is_export && !tensor)
         note(p, TIDE_FAIL(TIDE_INVALID, "the elements of a tensor were left out of this graph's text"));
+    if (tensor && !p->is_export && tensor->sparsity.is_sparse)
+        tensor = NULL; /* the text has no form for one */
     if (tensor && !p->is_export && tensor->numel <= MOST_INLINE_ELEMENTS)
         print_elements(p, tensor, node);
     else if (tensor && p->with_weights && note(p, tide_ir_index_add(&number, &p->tensors, tensor)))

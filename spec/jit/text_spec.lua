@@ -83,6 +83,11 @@ describe("a graph's text", function()
     assert.is_true(tide.equal(node:t("w"), reparsed(g, { weights = true }):nodes()[1]:t("w")))
   end)
 
+  it("leaves out a sparse tensor", function()
+    node:t_("w", tide.sparse_coo_tensor(tide.tensor({ { 1 } }), tide.tensor({ 2.0 }), { 3 }))
+    assert.equal("test::a[w=<Tensor>]()", tostring(node))
+  end)
+
   it("has each subgraph once, after the graph", function()
     local group = g:insert_node(g:create_fusion_group())
     local body = group:g("Subgraph")
