@@ -153,6 +153,11 @@ describe("a graph's drawing", function()
     assert.equal(10, select(2, dot:gsub(" %-> ", "")))
   end)
 
+  it("shows a shared subgraph once", function()
+    local dot = jit.parse("graph(): a::b_0() a::b_0() return () with a::b_0 = graph(): a::inner() return ()"):to_dot()
+    assert.same({ 1, 2 }, { select(2, dot:gsub("a::inner", "")), select(2, dot:gsub("dashed", "")) })
+  end)
+
   it("keeps users' text as text", function()
     local g = jit.Graph()
     g:insert_node(g:create("test::a", 0)):set_scope('"]; \\N &lt;\n\255')

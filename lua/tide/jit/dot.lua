@@ -1,4 +1,5 @@
----A graph in Graphviz's language: a box for each node, an arrow for each use, a frame around each block.
+---A graph in Graphviz's language: a box for each node, an arrow for each use, a frame around each block
+---and subgraph.
 
 local LONGEST_LINE = 80
 
@@ -30,7 +31,8 @@ end
 ---@param graph tide.jit.Graph
 ---@return string
 return function(graph)
-  local lines, edges, ids, count = { "digraph {", "  node [shape=box];" }, {}, {}, 0
+  local lines, edges, subgraphs = { "digraph {", "  node [shape=box];" }, {}, {}
+  local ids, count = {}, 0
 
   local function id(object)
     if not ids[object] then
@@ -49,22 +51,40 @@ return function(graph)
     end
   end
 
-  local function draw_block(block, indent)
+  local draw_block
+
+  local function draw_frame(block, title, indent)
+    lines[#lines + 1] = ('%ssubgraph cluster_%s {\n%s  label="%s";'):format(indent, id(block), indent, title)
+    draw_block(block, indent .. "  ")
+    lines[#lines + 1] = indent .. "}"
+  end
+
+  local function attach(block, node)
+    edges[#edges + 1] = ("  %s -> %s [style=dashed];"):format(id(block:return_node()), id(node))
+  end
+
+  function draw_block(block, indent)
     for _, input in ipairs(block:inputs()) do
       lines[#lines + 1] = ("%s%s [label=%s, shape=ellipse];"):format(indent, id(input), label({ tostring(input) }))
     end
     for _, node in ipairs(block:nodes()) do
       draw_node(node, caption(node), indent)
       for i, inner in ipairs(node:blocks()) do
-        lines[#lines + 1] = ('%ssubgraph cluster_%s {\n%s  label="block%d";'):format(indent, id(inner), indent, i - 1)
-        draw_block(inner, indent .. "  ")
-        lines[#lines + 1] = indent .. "}"
-        edges[#edges + 1] = ("  %s -> %s [style=dashed];"):format(id(inner:return_node()), id(node))
+        draw_frame(inner, "block" .. i - 1, indent)
+        attach(inner, node)
+      end
+      if node:has_attribute("Subgraph") and node:kind_of("Subgraph") == "g" then
+        local body = node:g("Subgraph"):block()
+        subgraphs[#subgraphs + 1] = not ids[body:return_node()] and body or nil
+        attach(body, node)
       end
     end
     draw_node(block:return_node(), { "return" }, indent)
   end
 
   draw_block(graph:block(), "  ")
+  for _, body in ipairs(subgraphs) do -- which grows meanwhile
+    draw_frame(body, "Subgraph", "  ")
+  end
   return table.concat(table.move(edges, 1, #edges, #lines + 1, lines), "\n") .. "\n}\n"
 end
