@@ -66,7 +66,7 @@ $(BUILD)/generated/lua_sources.c: tools/embed-lua $(LUA_SOURCES) $(shell find lu
 $(BUILD)/generated/lua_sources.o: $(BUILD)/generated/lua_sources.c
 	$(COMPILE) -Ibindings
 
-# nodelete: OpenMP's threads outlive lua_close, so the code that they run must stay loaded.
+# nodelete: the kernels' threads outlive lua_close, so the code that they run must stay loaded.
 $(BUILD)/libtide.so: $(RUNTIME_OBJECTS)
 	$(CC) -shared $(CFLAGS) $(LDFLAGS) -Wl,-soname,libtide.so,-z,nodelete,-z,defs,-Bsymbolic $^ \
 	  $(RUNTIME_LIBS) -o $@

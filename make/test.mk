@@ -8,8 +8,6 @@ SHARED ?= ../shared
 
 test: test-c test-host test-specs
 
-# Threads that spin while they wait make the specs many times slower on a busy machine.
-test-specs: export OMP_WAIT_POLICY = passive
 
 # After the others, so that its summary is the last line.
 test-specs: all $(if $(filter test,$(MAKECMDGOALS)),test-c test-host)

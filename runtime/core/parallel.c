@@ -6,13 +6,17 @@
 #include <stdlib.h>
 
 #include "core/base.h"
+#include "core/team.h"
 #include "tide/world.h"
 
 /* Kept apart from OpenMP's own setting, which belongs to the host. */
 static atomic_int thread_count;
 static atomic_int thread_limit = TIDE_MAX_THREADS;
 
-/* OpenMP's threads do not survive a fork, and a child that waits for them hangs. */
+/* Whether this thread is doing one worker's share, which is then not divided again. */
+static _Thread_local bool is_sharing;
+
+/* The team's threads do not survive a fork. */
 static bool is_forked_child;
 
 static void note_fork(void)
@@ -59,22 +63,31 @@ tide_status tide_set_thread_limit(int count)
 int tide_workers_for(int64_t count, int64_t grain)
 {
     int64_t wanted = count / tide_max(grain, 1);
-    if (wanted <= 1 || omp_in_parallel())
+    if (wanted <= 1 || is_sharing)
         return 1;
     return (int)tide_min(wanted, tide_get_num_threads());
 }
 
+typedef struct division {
+    tide_task *task;
+    void *context;
+    int64_t share, extra;
+} division;
+
+static void run_share(void *context, int worker)
+{
+    const division *d = context;
+    int64_t begin = worker * d->share + tide_min(worker, d->extra);
+    bool was_sharing = is_sharing;
+    is_sharing = true;
+    d->task(d->context, begin, begin + d->share + (worker < d->extra), worker);
+    is_sharing = was_sharing;
+}
+
 void tide_run_workers(int workers, int64_t count, tide_task *task, void *context)
 {
-    if (workers == 1) {
+    if (workers == 1)
         task(context, 0, count, 0);
-        return;
-    }
-    int64_t share = count / workers, extra = count % workers;
-    /* Always the whole team: libgomp ends and restarts threads when a team's size changes. */
-#pragma omp parallel for schedule(static, 1) num_threads(tide_get_num_threads())
-    for (int worker = 0; worker < workers; worker++) {
-        int64_t begin = worker * share + tide_min(worker, extra);
-        task(context, begin, begin + share + (worker < extra), worker);
-    }
+    else
+        tide_team_run(workers, run_share, &(division){task, context, count / workers, count % workers});
 }

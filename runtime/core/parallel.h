@@ -1,4 +1,4 @@
-/* Splitting work between threads. One OpenMP pool serves the whole process. */
+/* Splitting work between threads. One team serves the whole process. */
 #pragma once
 
 #include <stdint.h>

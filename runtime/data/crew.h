@@ -1,6 +1,6 @@
 /* Threads that work through a queue of jobs ahead of one consumer, who takes them in order.
  *
- * The threads are apart from OpenMP's pool because they wait for disks. They block every signal. A
+ * The threads are apart from the kernels' team because they wait for disks. They block every signal. A
  * fork waits for the running tasks, and the child starts threads of its own when it needs them. */
 #pragma once
 
