@@ -4,11 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int current_settings(void)
-{
-    return tide_get_num_threads() << 8 | (int)tide_get_isa();
-}
-
 static void touch(tide_cached_trace *entry, tide_trace_cache *cache, int position)
 {
     entry->used = ++cache->clock;
@@ -17,10 +12,9 @@ static void touch(tide_cached_trace *entry, tide_trace_cache *cache, int positio
 
 tide_cached_trace *tide_cache_find(tide_trace_cache *cache, const tide_trace *queue, int position)
 {
-    int settings = current_settings();
     for (int i = 0; i < TIDE_CACHED_TRACES && cache->entries[i]; i++) {
         tide_cached_trace *entry = cache->entries[i];
-        if (entry->trace.key_length == queue->key_length && entry->settings == settings &&
+        if (entry->trace.key_length == queue->key_length &&
             memcmp(entry->trace.key, queue->key, (size_t)queue->key_length * sizeof *queue->key) == 0) {
             touch(entry, cache, position);
             return entry;
@@ -43,8 +37,6 @@ tide_text tide_cache_explain(const tide_trace_cache *cache, const tide_trace *qu
     if (!last)
         return cache->entries[0] ? (tide_text){"it goes on after reading a value, where it used to end"}
                                  : (tide_text){"the first call"};
-    if (last->settings != current_settings())
-        return (tide_text){"the number of threads or the instruction set has changed"};
 
     const tide_trace *known = &last->trace;
     int job = 0;
@@ -88,7 +80,6 @@ tide_status tide_cache_add(tide_cached_trace **out, tide_trace_cache *cache, tid
     if (!entry)
         return TIDE_OUT_OF_MEMORY;
     entry->is_kept = &entry->varies[queue->job_count];
-    entry->settings = current_settings();
     entry->trace = *queue;
     *queue = (tide_trace){0};
     touch(entry, cache, position);

@@ -11,7 +11,6 @@ typedef struct tide_cached_trace {
     tide_trace trace;
     tide_plan *plans[TIDE_PLANS_PER_TRACE];
     tide_plan *latest_plan;
-    int settings;  /* of the back end, which packed weights depend on */
     int position;  /* among the flushes of the run that last used it */
     uint64_t used; /* by the cache's clock */
     bool *is_kept; /* for each slot; scratch */

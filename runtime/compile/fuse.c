@@ -133,7 +133,7 @@ static void extend(fuser *f, int first)
     }
 }
 
-static tide_status start_stage(fuser *f, int job)
+static void start_stage(fuser *f, int job)
 {
     const tide_call *call = f->trace->jobs[job].call;
     tide_stage *stage = f->stage = &f->plan->stages[f->plan->stage_count++];
@@ -144,24 +144,22 @@ static tide_status start_stage(fuser *f, int job)
         *stage = (tide_stage){.head = TIDE_NO_JOB, .tail = TIDE_NO_JOB, .chain_length = 1, .chain = {job}};
     if (!is_constant && !tide_call_checks_values(call))
         extend(f, job);
-    if (call->op->traits & TIDE_PACKS_WEIGHT && !(stage->memo = tide_calloc(1, sizeof *stage->memo)))
-        return TIDE_OUT_OF_MEMORY;
-    return TIDE_OK;
 }
 
 tide_status tide_plan_fuse(tide_plan *plan)
 {
     int count = plan->trace->job_count;
     fuser f = {plan, plan->trace, tide_calloc((size_t)count, sizeof(bool)), NULL};
-    tide_status status = f.is_placed ? TIDE_OK : TIDE_OUT_OF_MEMORY;
-    for (int job = 0; status == TIDE_OK && job < count; job++) {
+    if (!f.is_placed)
+        return TIDE_OUT_OF_MEMORY;
+    for (int job = 0; job < count; job++) {
         f.is_placed[job] = plan->jobs[job].is_dropped;
         if (plan->jobs[job].is_constant)
-            status = start_stage(&f, job);
+            start_stage(&f, job);
     }
-    for (int job = 0; status == TIDE_OK && job < count; job++)
+    for (int job = 0; job < count; job++)
         if (!f.is_placed[job])
-            status = start_stage(&f, job);
+            start_stage(&f, job);
     free(f.is_placed);
-    return status;
+    return TIDE_OK;
 }

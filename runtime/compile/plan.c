@@ -37,23 +37,10 @@ tide_status tide_plan_new(tide_plan **out, const tide_trace *trace, const bool *
     return status;
 }
 
-void tide_memo_clear(tide_memo *memo)
-{
-    tide_tensor_release(memo->weight);
-    tide_tensor_release(memo->bias);
-    tide_tensor_release(memo->packed);
-    *memo = (tide_memo){0};
-}
-
 void tide_plan_free(tide_plan *plan)
 {
     if (!plan)
         return;
-    for (int i = 0; i < plan->stage_count; i++) {
-        if (plan->stages[i].memo)
-            tide_memo_clear(plan->stages[i].memo);
-        free(plan->stages[i].memo);
-    }
     tide_storage_release(plan->constants);
     free(plan->jobs);
     free(plan->slots);

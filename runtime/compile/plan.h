@@ -8,23 +8,11 @@
 
 enum { TIDE_NO_JOB = -1 };
 
-/* What a kernel derives from its weights, kept for as long as they stay the same. */
-typedef struct tide_memo {
-    struct tide_stamp {
-        uint64_t identity, version;
-        int64_t offset;
-    } stamps[6];
-    tide_tensor *weight, *bias, *packed;
-} tide_memo;
-
-void tide_memo_clear(tide_memo *memo);
-
 /* Jobs that run as one tide_fusion. Any part may be missing. */
 typedef struct tide_stage {
     int head, tail;
     int chain_length, chain[TIDE_MAX_CHAIN];
     bool stores[TIDE_MAX_CHAIN];
-    tide_memo *memo; /* the head's, or NULL */
 } tide_stage;
 
 typedef struct tide_job_plan {
@@ -67,6 +55,10 @@ void tide_plan_free(tide_plan *plan);
 
 /* Runs `queue`. On failure, `*stages_run` tells how far it got. */
 tide_status tide_plan_run(int *stages_run, tide_plan *plan, tide_trace *queue);
+
+/* Makes `call`, a copy of the queue's `job`, use what has been derived from its weights. */
+tide_status tide_use_derived_weights(tide_call *call, const tide_plan *plan, const tide_trace *queue,
+                                     int job);
 
 /* The passes, in order. */
 tide_status tide_plan_simplify(tide_plan *plan, const bool *varies);

@@ -1,9 +1,5 @@
 /* Running a queue by a plan. */
-#include <string.h>
-
 #include "compile/plan.h"
-#include "dispatch/builder.h"
-#include "ops/convolution.h"
 
 typedef struct runner {
     tide_plan *plan;
@@ -58,72 +54,6 @@ static void release_inputs(const runner *r, int job, int stage)
     }
 }
 
-/* Weights -------------------------------------------------------------------------------------- */
-
-/* Stamps the arguments of `job` after its first. Returns false if a change to one could go unnoticed. */
-static bool stamp(struct tide_stamp **next, const runner *r, int job, int end_access)
-{
-    static _Atomic uint64_t identities;
-    bool is_reliable = true;
-    for (int a = r->queue->jobs[job].first_access + 1; a < end_access; a++) {
-        const tide_slot *slot = &r->queue->slots[r->plan->slot_of[a]];
-        is_reliable &= !slot->is_fresh && r->plan->slots[r->plan->slot_of[a]].last_write < 0;
-        if (is_reliable && !slot->storage->identity)
-            slot->storage->identity = ++identities;
-        *(*next)++ = (struct tide_stamp){is_reliable ? slot->storage->identity : 0, slot->version,
-                                         r->queue->accesses[a].tensor->offset};
-    }
-    return is_reliable;
-}
-
-/* The weight and bias of the one convolution that equals `convolution` followed by `norm`. */
-static tide_status fold(tide_memo *memo, const tide_call *convolution, const tide_call *norm)
-{
-    const tide_value *args = norm->args;
-    tide_tensor *weight = convolution->args[1].tensor, *bias = convolution->args[TIDE_CONV_BIAS].tensor;
-    tide_shape each_filter = weight->shape;
-    for (int dim = 1; dim < each_filter.rank; dim++)
-        each_filter.dims[dim] = 1;
-
-    tide_builder builder = {0}, *b = &builder;
-    tide_tensor *scale = TIDE_CALL(b, rsqrt, TIDE_CALL(b, add, args[2], args[5]));
-    scale = args[3].tensor ? TIDE_CALL(b, mul, scale, args[3]) : scale;
-    weight = TIDE_CALL(b, mul, weight, TIDE_CALL(b, reshape, scale, &each_filter));
-    bias = TIDE_CALL(b, mul, bias ? TIDE_CALL(b, sub, bias, args[1]) : TIDE_CALL(b, neg, args[1]), scale);
-    bias = args[4].tensor ? TIDE_CALL(b, add, bias, args[4]) : bias;
-    if (b->status == TIDE_OK) {
-        memo->weight = tide_tensor_retain(weight);
-        memo->bias = tide_tensor_retain(bias);
-    }
-    return tide_builder_finish(b, TIDE_OK);
-}
-
-/* Packed weights are kept only once the same ones have come twice, which in training they never do. */
-static tide_status use_memo(tide_call *call, const runner *r, const tide_stage *stage)
-{
-    tide_memo *memo = stage->memo;
-    const tide_job *head = &r->queue->jobs[stage->head];
-    int norm = r->plan->jobs[stage->head].folded_norm;
-    struct tide_stamp stamps[TIDE_COUNT_OF(memo->stamps)] = {0}, *next = stamps;
-    bool is_same =
-        stamp(&next, r, stage->head, norm == TIDE_NO_JOB ? head->first_access + 2 : head->first_result);
-    if (norm != TIDE_NO_JOB)
-        is_same &= stamp(&next, r, norm, r->queue->jobs[norm].first_result);
-    is_same = is_same && memcmp(stamps, memo->stamps, sizeof stamps) == 0;
-    if (!is_same) {
-        tide_memo_clear(memo);
-        memcpy(memo->stamps, stamps, sizeof stamps);
-    }
-    call->packed_weight = is_same ? &memo->packed : NULL;
-    if (norm == TIDE_NO_JOB)
-        return TIDE_OK;
-    if (!memo->weight)
-        TIDE_TRY(fold(memo, call, r->queue->jobs[norm].call));
-    call->args[1] = TIDE_VALUE(memo->weight);
-    call->args[TIDE_CONV_BIAS] = TIDE_VALUE(memo->bias);
-    return TIDE_OK;
-}
-
 /* Stages --------------------------------------------------------------------------------------- */
 
 static tide_call *call_of(const runner *r, int job)
@@ -139,11 +69,11 @@ static tide_status run_kernels(const runner *r, const tide_stage *stage)
                           .stores = stage->stores};
     for (int i = 0; i < stage->chain_length; i++)
         fusion.chain[i] = call_of(r, stage->chain[i]);
-    tide_call *first = call_of(r, stage->head == TIDE_NO_JOB ? stage->chain[0] : stage->head), with_memo;
-    if (stage->memo) {
-        with_memo = *first; /* the trace may be kept as a record, and must not point into the memo */
-        fusion.head = first = &with_memo;
-        TIDE_TRY(use_memo(first, r, stage));
+    tide_call *first = call_of(r, stage->head == TIDE_NO_JOB ? stage->chain[0] : stage->head), copy;
+    if (first->op->traits & TIDE_PACKS_WEIGHT) {
+        copy = *first; /* the trace may be kept as a record, and must not point at derived weights */
+        fusion.head = first = &copy;
+        TIDE_TRY(tide_use_derived_weights(first, r->plan, r->queue, stage->head));
     }
     const tide_backend *backend;
     TIDE_TRY(tide_backend_of(&backend, first->device));

@@ -1,5 +1,8 @@
 #include "core/storage.h"
 
+#include <stdlib.h>
+
+#include "core/base.h"
 #include "core/recycler.h"
 
 atomic_size_t tide_foreign_host_bytes;
@@ -37,10 +40,31 @@ tide_storage *tide_storage_retain(tide_storage *storage)
     return storage;
 }
 
+static void release_derived(const tide_derived *derived)
+{
+    tide_tensor_release(derived->weight);
+    tide_tensor_release(derived->bias);
+    tide_tensor_release(derived->packed);
+}
+
+tide_status tide_storage_renew_derived(tide_storage *storage, uint64_t fingerprint)
+{
+    if (storage->derived)
+        release_derived(storage->derived);
+    else if (!(storage->derived = tide_malloc(1, sizeof *storage->derived)))
+        return TIDE_OUT_OF_MEMORY;
+    *storage->derived = (tide_derived){.fingerprint = fingerprint};
+    return TIDE_OK;
+}
+
 void tide_storage_release(tide_storage *storage)
 {
     if (!storage || !tide_drop_reference(&storage->references))
         return;
+    if (storage->derived) {
+        release_derived(storage->derived);
+        free(storage->derived);
+    }
     if (storage->backend && storage->data) {
         storage->backend->release(storage->data, storage->bytes, storage->device.index);
     } else if (!storage->backend) {

@@ -7,6 +7,12 @@
 #include "core/backend.h"
 #include "tide/storage.h"
 
+/* What compiled code has made from a weight: see compile/weights.c. */
+typedef struct tide_derived {
+    uint64_t fingerprint;
+    tide_tensor *weight, *bias, *packed;
+} tide_derived;
+
 struct tide_storage {
     atomic_int references;
     tide_device device;
@@ -22,10 +28,14 @@ struct tide_storage {
     struct tide_compiler *compiler;
     int slot;
     uint64_t identity; /* unlike the address, never reused; 0 until a compiler needs it */
+    tide_derived *derived;
 };
 
 /* A storage whose memory is allocated later. */
 tide_status tide_storage_promise(tide_storage **out, size_t bytes, tide_device device);
+
+/* Leaves it with a tide_derived that holds only `fingerprint`. */
+tide_status tide_storage_renew_derived(tide_storage *storage, uint64_t fingerprint);
 
 /* Whether only one tensor, and perhaps a queue, refers to it. */
 static inline bool tide_storage_is_unshared(const tide_storage *storage)

@@ -43,8 +43,8 @@ static void relax(void)
 #endif
 }
 
-/* Polls for about as long as the gaps between kernels last, letting other threads have the core meanwhile. Returns
- * whether the helper has left `state`. */
+/* Polls for about as long as the gaps between kernels last, letting other threads have the core meanwhile.
+ * Returns whether the helper has left `state`. */
 static bool poll_while(const helper *h, helper_state state)
 {
     enum { POLLS_PER_YIELD = 128, PATIENCE = 1000000 /* ns */ };

@@ -215,6 +215,54 @@ describe("a compiled module", function()
     end
   end)
 
+  it("gives eager's bits from packed weights and epilogues, at any size", function()
+    local _ <close> = tide.no_grad()
+    for _, case in ipairs({
+      { nn.Linear(300, 530), { 7, 300 }, { 2, 450, 300 } },
+      { nn.Conv2d(32, 70, 3, { padding = 1 }), { 1, 32, 8, 8 }, { 3, 32, 30, 30 }, { 1, 32, 1, 1 } },
+      { nn.Conv2d(6, 40, 5, { stride = 2, padding = 3, groups = 2 }), { 2, 6, 19, 23 } },
+      { nn.Conv1d(20, 20, 3, { groups = 20 }), { 2, 20, 50 } },
+      { nn.Conv2d(32, 2, 1), { 2, 32, 9, 9 } },
+      { nn.AvgPool2d(2), { 2, 20, 70, 70 } },
+      { nn.BatchNorm1d(33), { 300, 33 }, { 4, 33, 900 } },
+    }) do
+      local function f(x, other) return (case[1](x) * 2 + other):tanh_() end
+      local compiled = tide.compile(f)
+      for i = 2, #case do
+        local x = tide.randn(case[i])
+        x = x.ndim == 4 and x:contiguous({ memory_format = "channels_last" }) or x
+        local other = tide.randn_like(case[1](x))
+        for _ = 1, 3 do
+          assert.is_true(f(x, other):equal(compiled(x, other)), tostring(case[1]))
+        end
+      end
+    end
+  end)
+
+  it("shows its plan as a graph", function()
+    local _ <close> = tide.no_grad()
+    local conv, norm = nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2):eval()
+    local f = tide.compile(function(x)
+      local _ <close> = x:cos()
+      local a <close> = conv(x)
+      local b <close> = norm(a)
+      local c <close> = x:sin()
+      local d <close> = x:sin()
+      return b:relu(), c:matmul(d)
+    end)
+    f(tide.ones(1, 1, 3, 3))
+    local function kinds(graph)
+      local list = {}
+      for _, node in ipairs(graph:nodes()) do
+        list[#list + 1] = node:kind() == "prim::FusionGroup" and kinds(node:g("Subgraph")) or
+        node:kind():match("tide::(.*)")
+      end
+      return list
+    end
+    f:graph():lint()
+    assert.same({ { "_convolution", "_batch_norm", "relu" }, "sin", "_product" }, kinds(f:graph()))
+  end)
+
   it("cannot hide its parameters inside another module", function()
     local outer = nn.Module()
     outer.inner = tide.compile(nn.Linear(1, 1))

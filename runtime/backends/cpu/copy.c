@@ -273,3 +273,13 @@ TIDE_CPU_KERNEL(copy, store_second);
 TIDE_CPU_KERNEL(fill, store_second);
 TIDE_CPU_KERNEL(zero, store_zero);
 TIDE_CPU_KERNEL(join, join);
+
+void *tide_cpu_packing_space(bool *is_filled, tide_tensor **kept, tide_pool *pool, int64_t count, size_t size)
+{
+    *is_filled = kept && *kept;
+    if (!kept)
+        return tide_pool_scratch(pool, count, size);
+    if (!*kept && tide_tensor_empty(kept, TIDE_SHAPE(count, (int64_t)size), TIDE_UINT8, TIDE_CPU) != TIDE_OK)
+        return NULL;
+    return tide_tensor_data(*kept);
+}

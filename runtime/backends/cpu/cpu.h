@@ -50,6 +50,12 @@ tide_status tide_cpu_require(tide_tensor **tensor, tide_pool *pool, tide_dtype d
 tide_status tide_cpu_stage(tide_tensor **tensor, tide_pool *pool, tide_dtype dtype,
                            tide_memory_format format);
 
+/* Scratch memory for a rearranged weight. `kept` is a call's `packed_weight`: if it is not NULL, the memory
+ * stays there, and `*is_filled` tells whether an earlier call has filled it. NULL means TIDE_OUT_OF_MEMORY.
+ */
+void *tide_cpu_packing_space(bool *is_filled, tide_tensor **kept, tide_pool *pool, int64_t count,
+                             size_t size);
+
 /* The kernels of the two families that are written as scalar expressions. */
 tide_status tide_cpu_pointwise(tide_call *call, tide_pool *pool);
 tide_status tide_cpu_reduce(tide_call *call, tide_pool *pool);

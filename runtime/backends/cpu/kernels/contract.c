@@ -61,10 +61,12 @@ tide_status tide_job_prepack(int64_t *matrix_step, tide_job *job, tide_pool *poo
 {
     packing p = {c, job->right, NULL, tide_panel_pitch(c->columns), tide_ceil_div(c->columns, PANEL)};
     int64_t panel_step = c->depth.count * p.pitch, count = c->batch.count * p.panels_per_matrix;
-    p.panels = tide_pool_scratch(pool, count * c->depth.count, (size_t)p.pitch * sizeof(real));
+    bool is_filled;
+    p.panels = tide_cpu_packing_space(&is_filled, job->kept, pool, count * c->depth.count,
+                                      (size_t)p.pitch * sizeof(real));
     if (!p.panels)
         return TIDE_OUT_OF_MEMORY;
-    tide_parallel_for(count, tide_ceil_div(TIDE_GRAIN, panel_step), pack_some_panels, &p);
+    tide_parallel_for(is_filled ? 0 : count, tide_ceil_div(TIDE_GRAIN, panel_step), pack_some_panels, &p);
     job->right = p.panels;
     job->panel_step = panel_step;
     *matrix_step = p.panels_per_matrix * panel_step;
@@ -143,6 +145,18 @@ static void sum_over_depth(tide_block block, const task *t, int64_t column)
     } while (done < depth.count);
 }
 
+/* Hands the block to the epilogue, joining rows that are neighbours in memory. */
+static void finish_block(const tide_block *block, const task *t, int64_t column)
+{
+    for (int64_t row = 0, next; row < block->rows; row = next) {
+        for (next = row + 1;
+             next < block->rows && block->out_rows[next] == block->out_rows[next - 1] + block->columns;)
+            next++;
+        tide_cpu_finish(t->job->epilogue, t->out - t->job->out + block->out_rows[row] + column,
+                        (next - row) * block->columns);
+    }
+}
+
 static void run_task(const task *t)
 {
     int64_t left_rows[BLOCK_ROWS], out_rows[BLOCK_ROWS];
@@ -160,6 +174,8 @@ static void run_task(const task *t)
         for (int64_t column = 0; column < columns.count; column += width) {
             block.columns = tide_min(width, columns.count - column);
             sum_over_depth(block, t, columns.first + column);
+            if (t->job->epilogue)
+                finish_block(&block, t, columns.first + column);
         }
     }
 }

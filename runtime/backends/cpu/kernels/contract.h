@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/cpu/contraction.h"
+#include "backends/cpu/fused.h"
 #include "backends/cpu/kernels/tile.h"
 
 #define tide_job_prepare PER_BUILD(tide_job_prepare)
@@ -18,6 +19,8 @@ typedef struct tide_job {
     /* If not 0, the job adds to grid.ways.depth partial results that lie this far apart. Unlike those
      * of other jobs, its contractions may have rows in common. */
     int64_t partial_step;
+    const tide_cpu_chain *epilogue; /* for `out`, or NULL; not with partial results or TIDE_LANES_DEPTH */
+    tide_tensor **kept;             /* where tide_job_prepack may keep its copy, or NULL */
 
     tide_grid grid;
     int64_t panel_step; /* if `right` is packed already */

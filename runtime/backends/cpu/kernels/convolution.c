@@ -191,15 +191,18 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
 
     TIDE_TRY(tide_cpu_require(&source, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
     tide_winograd w;
-    if (tide_winograd_suits(&w, call, source, weight, target)) {
+    bool suits_winograd = tide_winograd_suits(&w, call, source, weight, target);
+    if (suits_winograd) {
         bool is_finite;
-        TIDE_TRY(tide_winograd_convolve(&is_finite, &w, biases, pool));
+        TIDE_TRY(tide_winograd_convolve(&is_finite, &w, biases, call->packed_weight, pool));
         if (is_finite)
             return TIDE_OK;
     }
 
     convolution_job j;
     TIDE_TRY(begin_job(&j, call, pool, source, weight, target));
+    j.job.kept = suits_winograd ? NULL : call->packed_weight;
+    j.job.epilogue = is_narrow(&j) ? NULL : tide_cpu_take_epilogue(call, target);
     TIDE_TRY((is_narrow(&j) ? pack_narrow_weight : pack_weight)(&j, pool, weight, target_dim));
     j.job.out = tide_tensor_data(target);
     j.job.bias = biases;

@@ -36,6 +36,13 @@ static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_ri
                        .right = tide_tensor_data(right),
                        .out = tide_tensor_data(out),
                        .bias = bias ? tide_tensor_data(bias) : NULL};
+    p.job.epilogue = tide_cpu_take_epilogue(call, out);
+    if (call->packed_weight && p.contraction.batch.count == 1 && p.contraction.depth.count > 0) {
+        int64_t matrix_step;
+        p.job.kept = call->packed_weight;
+        TIDE_TRY(tide_job_prepack(&matrix_step, &p.job, pool, &p.contraction));
+        p.contraction.depth.dims[0].steps[TIDE_RIGHT] = tide_panel_pitch(p.contraction.columns);
+    }
     TIDE_TRY(tide_job_prepare(&p.job, pool, tide_contraction_extents(&p.contraction)));
     tide_run_workers(p.job.grid.workers, p.job.grid.workers, multiply_share, &p);
     return TIDE_OK;

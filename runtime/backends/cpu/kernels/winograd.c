@@ -148,6 +148,9 @@ static tide_points from_cell(tide_points points, int64_t row, int64_t column)
 
 enum { MOST_TILES_IN_ONE_PASS = 12 * TILE_ROWS, BLOCK_TILES = 6 * TILE_ROWS, UNSHARED_DEPTH = 64 };
 
+/* Reading more than this back from memory takes longer than spreading the weight again. */
+enum { MOST_POINTS_KEPT = 1 << 20 };
+
 typedef struct convolving {
     const tide_winograd *w;
     const real *bias;
@@ -227,7 +230,8 @@ static void convolve_share(void *context, int64_t begin, int64_t end, int worker
     }
 }
 
-tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, const real *bias, tide_pool *pool)
+tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, const real *bias,
+                                   tide_tensor **kept, tide_pool *pool)
 {
     const int64_t channels = w->target.channels, pitch = tide_panel_pitch(channels);
     convolving job = {.w = w, .bias = bias, .is_finite = true};
@@ -237,15 +241,22 @@ tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, cons
 
     const int workers = job.grid.workers;
     const int64_t tiles_each = tide_ceil_div(w->tiles, job.grid.ways.rows);
-    job.shares_kernels = tiles_each > MOST_TILES_IN_ONE_PASS;
+    const bool keeps_kernels = kept && POINTS * w->depth * channels <= MOST_POINTS_KEPT;
+    job.shares_kernels = tiles_each > MOST_TILES_IN_ONE_PASS || keeps_kernels;
     job.block_tiles = job.shares_kernels ? even_size(tiles_each, BLOCK_TILES, TILE_ROWS) : tiles_each;
     job.block_depth = even_size(w->depth, job.shares_kernels ? LONGEST : UNSHARED_DEPTH, 16);
     TIDE_TRY(allocate_points(&job.patches, pool, workers, job.block_tiles, w->depth));
     TIDE_TRY(allocate_points(&job.products, pool, workers, job.block_tiles, pitch));
     if (job.shares_kernels) {
         const int64_t panels = tide_ceil_div(channels, PANEL);
-        TIDE_TRY(allocate_points(&job.kernels, pool, panels, w->depth, pitch));
-        tide_parallel_for(panels * w->depth, TIDE_GRAIN / POINTS / PANEL, spread_shared_kernels, &job);
+        bool is_filled;
+        job.kernels = tide_points_for(w->depth, pitch);
+        job.kernels.data = tide_cpu_packing_space(&is_filled, kept, pool, panels * POINTS,
+                                                  (size_t)job.kernels.step * sizeof(real));
+        if (!job.kernels.data)
+            return TIDE_OUT_OF_MEMORY;
+        tide_parallel_for(is_filled ? 0 : panels * w->depth, TIDE_GRAIN / POINTS / PANEL,
+                          spread_shared_kernels, &job);
     } else {
         TIDE_TRY(allocate_points(&job.kernels, pool, workers, job.block_depth, pitch));
     }
