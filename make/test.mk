@@ -1,6 +1,6 @@
 # The specs, alone and under sanitizers, and the conformance cases.
 
-.PHONY: test test-c test-host test-specs sanitize sanitize-threads conformance conformance-update
+.PHONY: test test-c test-host test-specs sanitize sanitize-threads conformance
 
 # Files or busted's options: `make test SPECS=spec/nn`.
 SPECS ?=
@@ -41,10 +41,15 @@ sanitize:
 	$(MAKE) BUILD=$(BUILD)/sanitize test-c test-specs \
 	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 
-# libgomp hides its own synchronisation from the sanitizer, so each state computes on one thread.
 sanitize-threads:
 	$(MAKE) BUILD=$(BUILD)/threads CFLAGS='-O0 -g -fsanitize=thread' $(BUILD)/threads/embedding_spec
-	OMP_NUM_THREADS=1 $(BUILD)/threads/embedding_spec
+	$(BUILD)/threads/embedding_spec
 
-conformance conformance-update: all
-	$(BUILD)/tide spec/conformance/run.lua $(SHARED)/conformance $(if $(filter %-update,$@),--update)
+conformance: all
+ifeq ($(wildcard $(SHARED)/conformance/run.lua),)
+	@echo "Skipping the conformance cases: there is no $(SHARED)/conformance."
+else
+	$(BUILD)/tide $(SHARED)/conformance/run.lua
+	$(BUILD)/tide $(SHARED)/conformance/run.lua --compile
+	$(BUILD)/tide $(SHARED)/conformance/data.lua
+endif

@@ -58,15 +58,19 @@ local function train(model, loader)
   local steps = math.min(args.epochs * #loader, args.max_steps or math.maxinteger)
   local optimizer = tide.optim.AdamW(model:parameters(), { lr = PEAK_RATE })
   local schedule = tide.optim.lr_scheduler.OneCycleLR(optimizer, PEAK_RATE, { total_steps = steps })
+  local step = tide.compile(function(images, labels) -- it works uncompiled too, a little slower
+    local loss = F.cross_entropy(model(normalized(images)), labels)
+    optimizer:zero_grad()
+    loss:backward()
+    optimizer:step()
+    return loss
+  end)
 
   model:train()
   local bar <close> = tide.progress(steps, "training")
   for _ = 1, args.epochs do
     for images, labels in loader:batches() do
-      local loss = F.cross_entropy(model(normalized(images)), labels)
-      optimizer:zero_grad()
-      loss:backward()
-      optimizer:step()
+      local loss = step(images, labels)
       schedule:step()
       bar:advance({ loss = loss })
       if schedule.last_epoch == steps then
