@@ -8,6 +8,8 @@ local workloads = dofile(here .. "workloads.lua")
 
 -- What peers/other_peers.py can run.
 local HAS_OTHER_PEER = { mlp = true, gpt = true, infer = true }
+-- What has nothing to compile.
+local HAS_NO_STEP = { op = true, jpeg = true }
 
 local parser = argparse("bench/compare.lua", "Times tide beside PyTorch and the peers that can beat it.")
 parser:argument("workloads", "all of them by default"):args("*"):choices(workloads)
@@ -33,31 +35,38 @@ local function figures(interpreter, script, workload, arguments)
 end
 
 local function row(...)
-  print(("%-8s  %-11s  %10s  %10s  %9s  %7s  %7s"):format(...))
+  print(("%-8s  %9s  %11s  %-11s  %9s  %10s  %13s  %7s  %7s"):format(...))
   io.stdout:flush()
 end
 
-local function compare(workload, ours, peer, theirs)
-  row(workload, peer, ours and ("%.4f"):format(ours.ms) or "failed", theirs and ("%.4f"):format(theirs.ms) or "failed",
-    ours and theirs and ("%.2f"):format(theirs.ms / ours.ms) or "", ours and ours.peak_mb or "",
-    theirs and theirs.peak_mb or "")
+local function milliseconds(result)
+  return result and ("%.4g"):format(result.ms) or ""
 end
 
-row("workload", "peer", "tide ms", "peer ms", "peer/tide", "tide MB", "peer MB")
+local function ratio(theirs, ours)
+  return theirs and ours and ("%.2f"):format(theirs.ms / ours.ms) or ""
+end
+
+row("workload", "eager ms", "compiled ms", "peer", "peer ms", "peer/eager", "peer/compiled", "tide MB", "peer MB")
 for _, workload in ipairs(#args.workloads > 0 and args.workloads or workloads) do
-  local ours = figures(arg[-1], "run.lua", workload)
+  local eager = figures(arg[-1], "run.lua", workload)
+  local compiled = not HAS_NO_STEP[workload] and figures(arg[-1], "run.lua", workload, "--mode compile " .. workload)
+  local function compare(peer, theirs)
+    row(workload, milliseconds(eager), milliseconds(compiled), peer, milliseconds(theirs), ratio(theirs, eager),
+      ratio(theirs, compiled), eager and eager.peak_mb or "", theirs and theirs.peak_mb or "")
+  end
+
   if workload == "jpeg" then
     local folder = quoted(dofile(here .. "photos.lua").root .. "/images")
     for _, decoder in ipairs({ "torchvision", "pillow" }) do
-      local arguments = folder .. " --decoder " .. decoder
-      compare(workload, ours, decoder, figures(args.python, "peers/torch_jpeg.py", workload, arguments))
+      compare(decoder, figures(args.python, "peers/torch_jpeg.py", workload, folder .. " --decoder " .. decoder))
     end
   else
-    compare(workload, ours, "torch eager", figures(args.python, "peers/torch_bench.py", workload))
+    compare("torch eager", figures(args.python, "peers/torch_bench.py", workload))
   end
   if HAS_OTHER_PEER[workload] then
     local theirs = figures(args.python, "peers/other_peers.py", workload)
-    compare(workload, ours, theirs and theirs.mode or "other", theirs)
+    compare(theirs and theirs.mode or "other", theirs)
   end
 end
 os.exit(not has_failed)

@@ -51,9 +51,6 @@ parser:option("--device", nil, "cpu")
 parser:option("--mode", nil, "eager"):choices({ "eager", "compile" })
 parser:option("--seconds", "time spent sampling each workload", "2"):convert(tonumber)
 local args = parser:parse()
-if args.mode == "compile" and not tide.compile then
-  parser:error("this version of tide has no tide.compile")
-end
 
 local bench = { device = args.device, compiled = args.mode == "compile" and tide.compile or function(f) return f end }
 for _, name in ipairs(#args.workloads > 0 and args.workloads or workloads) do
