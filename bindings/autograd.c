@@ -49,6 +49,7 @@ static void borrow(tide_tensors out, lua_State *L, int index, const char *what, 
 static int backward(lua_State *L)
 {
     enum { ROOTS = 1, SEEDS, RETAIN_GRAPH, CREATE_GRAPH, INPUTS, ALLOW_UNUSED, STOP_AT_INPUTS };
+    tide_lua_refuse_in_trace(L, "a backward pass");
     lua_settop(L, STOP_AT_INPUTS);
     tide_collector_before_backward(&tide_lua_context(L)->collector, L);
     bool has_inputs = !lua_isnil(L, INPUTS);

@@ -19,6 +19,8 @@ typedef struct tide_lua {
     tide_collector collector;
     struct mode_scope *scopes;       /* open, the newest first */
     struct mode_scope *compilations; /* likewise */
+    struct trace_scope *traces;      /* likewise */
+    uint32_t trace_count;            /* ever begun */
     char dropped_scope_at[128];      /* where one was made that nobody closed, or empty */
     bool detects_anomalies;
     tide_text origin; /* what tide_modes.origin points to */
@@ -73,6 +75,8 @@ int tide_lua_open_storage(lua_State *L);
 int tide_lua_open_tensor(lua_State *L);
 int tide_lua_open_tensor_buffer(lua_State *L);
 int tide_lua_open_text(lua_State *L);
+int tide_lua_open_trace_scopes(lua_State *L);
+int tide_lua_open_trace_values(lua_State *L);
 int tide_lua_open_values(lua_State *L);
 
 /* Errors (errors.c) ---------------------------------------------------------------------------- */
@@ -110,11 +114,37 @@ void tide_suggestion_consider_keys(tide_suggestion *suggestion, lua_State *L, in
 /* "\n  hint: did you mean ...?", or an empty text if nothing was close. */
 tide_text tide_suggestion_hint(const tide_suggestion *suggestion);
 
+/* Traces (trace_scopes.c, trace_values.c). Outside one these do nothing. ------------------------ */
+
+bool tide_lua_is_recording(lua_State *L);
+/* Raises "a trace cannot record WHAT" while one is being recorded. */
+void tide_lua_refuse_in_trace(lua_State *L, const char *what);
+/* Whether the trace has met the handle at `index`. */
+bool tide_lua_is_traced(lua_State *L, int index);
+/* Raises if a Lua op is being traced, and has the handle at `index` by other means than its arguments. */
+void tide_lua_check_lua_op_may_use(lua_State *L, int index);
+/* Records the new handle at `index`, whose elements came from Lua's own values. */
+void tide_lua_trace_literal(lua_State *L, int index);
+/* That of the innermost branch that is traced without being taken, or NULL. */
+tide_journal *tide_lua_journal(lua_State *L);
+
+/* Each includes those before it. A tensor's kind is its dtype and rank. */
+typedef enum tide_lua_fact { TIDE_FACT_KIND, TIDE_FACT_SIZES, TIDE_FACT_STRIDES } tide_lua_fact;
+
+/* Lua is about to learn this of the handle at `index`, so the graph must fail where it does not hold. */
+void tide_lua_guard_fact(lua_State *L, int index, tide_lua_fact fact);
+
+/* Ops (ops.c) ---------------------------------------------------------------------------------- */
+
+/* Pushes the function for one overload. */
+void tide_lua_push_op(lua_State *L, const char *id);
+
 /* Tensor handles (handles.c) ------------------------------------------------------------------- */
 
 /* Borrows the tensor at `index`; NULL for any other value, and for a closed handle. */
 tide_tensor *tide_lua_to_tensor(lua_State *L, int index);
-/* Raises instead of returning NULL. `what` starts the message: "item: the argument". */
+/* Raises instead of returning NULL. `what` starts the message: "item: the argument". It also raises
+ * under a trace, which cannot see what the caller does with the tensor. */
 tide_tensor *tide_lua_check_tensor(lua_State *L, int index, const char *what);
 /* True for closed handles too. */
 bool tide_lua_is_handle(lua_State *L, int index);
@@ -122,10 +152,10 @@ bool tide_lua_is_handle(lua_State *L, int index);
 /* Pushes an empty handle and returns the slot for the reference that it will own. */
 tide_tensor **tide_lua_new_handle(lua_State *L, tide_lua *context);
 
-static inline tide_tensor **tide_lua_new_tensor(lua_State *L)
-{
-    return tide_lua_new_handle(L, tide_lua_context(L));
-}
+/* The same, but it raises under a trace, which cannot see where the tensor comes from. */
+tide_tensor **tide_lua_new_tensor(lua_State *L);
+/* The state's `trace_count` when the handle was made. */
+uint32_t tide_lua_handle_birth(lua_State *L, int index);
 /* Drops the handle's reference now, unless it is pinned. */
 void tide_lua_close_tensor(lua_State *L, int index);
 /* Makes closing the handle do nothing, because a module hands the same one to all who ask. */
@@ -148,10 +178,15 @@ tide_generator *tide_lua_to_generator(lua_State *L, int index);
 /* The modes that cover the running coroutine. Allocates nothing, but may raise. */
 tide_modes tide_lua_modes(lua_State *L);
 
+/* Whether `owner` is the running coroutine, or is waiting for it. */
+bool tide_lua_covers(lua_State *L, lua_State *owner);
+/* Identifies the scope that decides whether gradients are recorded, or is NULL. `no_grad` may be NULL. */
+const void *tide_lua_grad_scope(lua_State *L, bool *no_grad);
+
 /* If not, calls may go straight to the runtime. */
 static inline bool tide_lua_has_modes(const tide_lua *context)
 {
-    return context->scopes || context->compilations || context->dropped_scope_at[0] ||
+    return context->scopes || context->traces || context->compilations || context->dropped_scope_at[0] ||
            context->detects_anomalies;
 }
 
@@ -192,6 +227,8 @@ tide_module *tide_lua_to_module(lua_State *L, int index);
 /* "\n  in features.3 (Linear)" while a nested module's method runs, or else an empty text. Needs one
  * free stack slot. */
 tide_text tide_lua_module_path(lua_State *L);
+/* Likewise "Net/features/3", from the class of the outermost module that is running. */
+tide_text tide_lua_module_scope(lua_State *L);
 
 /* Subscripts (subscript.c): x[key] and x[key] = value, with the arguments of the metamethods ----- */
 

@@ -64,6 +64,7 @@ static tide_status read_datum(tide_datum *out, lua_State *L, int depth)
 /* save(value, path) */
 static int save(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "saving a file");
     const char *path = tide_lua_check_text(L, 2, "save: the path");
     tide_datum *datum = new_datum(L);
     lua_pushvalue(L, 1);
@@ -109,6 +110,7 @@ static void push_datum(lua_State *L, tide_datum *datum)
 /* load(path, device) */
 static int load(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "loading a file");
     const char *path = tide_lua_check_text(L, 1, "load: the path");
     tide_device device;
     tide_lua_check(L, tide_lua_blame("load", tide_device_parse(&device, luaL_checkstring(L, 2))));

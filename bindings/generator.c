@@ -49,6 +49,7 @@ static int read_generator(lua_State *L)
 /* write_generator(generator, seed, stream) */
 static int write_generator(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "seeding a generator, or setting its state");
     tide_generator *generator = check_generator(L);
     *generator = (tide_generator){(uint64_t)luaL_checkinteger(L, 2), (uint64_t)luaL_checkinteger(L, 3)};
     return 0;

@@ -150,12 +150,25 @@ static int run_graph(lua_State *L)
     return result_count;
 }
 
+/* graph_signature(graph): its prim::Signature, to be read only, or nil. */
+static int graph_signature(lua_State *L)
+{
+    const tide_ir_node *node;
+    tide_lua_check(L, tide_graph_signature(&node, tide_lua_check_graph(L, GRAPH)));
+    if (!node)
+        return 0;
+    tide_graph **owner = tide_lua_new_graph_owner(L);
+    tide_lua_check(L, tide_graph_signature(&node, tide_lua_check_graph(L, GRAPH)));
+    *owner = node ? tide_graph_retain(node->graph) : NULL;
+    tide_lua_push_node(L, (tide_ir_node *)node);
+    return 1;
+}
+
 int tide_lua_open_graph_run(lua_State *L)
 {
     lua_settop(L, 1);
-    tide_lua_set_functions(L, (luaL_Reg[]){{"run_graph", run_graph}, {0}});
+    tide_lua_set_functions(L,
+                           (luaL_Reg[]){{"run_graph", run_graph}, {"graph_signature", graph_signature}, {0}});
     tide_lua_new_class(L, values_class, (luaL_Reg[]){{"__gc", collect_values}, {0}});
-    luaL_getmetatable(L, "tide.jit.Graph");
-    tide_lua_set_functions(L, (luaL_Reg[]){{"__call", run_graph}, {0}});
     return 0;
 }

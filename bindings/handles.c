@@ -9,6 +9,7 @@ typedef struct handle {
     tide_tensor *tensor;       /* NULL once closed */
     tide_collector *collector; /* that counts it; NULL once finalised */
     bool is_pinned;
+    uint32_t birth;
 } handle;
 
 static handle *to_handle(lua_State *L, int index)
@@ -33,7 +34,17 @@ tide_tensor *tide_lua_check_tensor(lua_State *L, int index, const char *what)
     tide_tensor *tensor = tide_lua_to_tensor(L, index);
     if (!tensor)
         tide_lua_raise(L, "%s must be a tensor, not %s", what, tide_lua_describe(L, index).text);
+    if (tide_lua_context(L)->traces) {
+        tide_lua_refuse_in_trace(L, "this use of a tensor, which is not an op");
+        tide_lua_check_lua_op_may_use(L, index);
+    }
     return tensor;
+}
+
+uint32_t tide_lua_handle_birth(lua_State *L, int index)
+{
+    const handle *h = to_handle(L, index);
+    return h ? h->birth : 0;
 }
 
 tide_tensor **tide_lua_new_handle(lua_State *L, tide_lua *context)
@@ -41,11 +52,17 @@ tide_tensor **tide_lua_new_handle(lua_State *L, tide_lua *context)
     tide_collector *collector = &context->collector;
     tide_collector_check(collector, L);
     handle *h = lua_newuserdatauv(L, sizeof *h, 0);
-    *h = (handle){.tag = &handle_tag, .collector = collector};
+    *h = (handle){.tag = &handle_tag, .collector = collector, .birth = context->trace_count};
     lua_pushvalue(L, lua_upvalueindex(TIDE_UPVALUE_TENSOR_METATABLE));
     lua_setmetatable(L, -2);
     collector->handles++;
     return &h->tensor;
+}
+
+tide_tensor **tide_lua_new_tensor(lua_State *L)
+{
+    tide_lua_refuse_in_trace(L, "this way of making a tensor, which is not an op");
+    return tide_lua_new_handle(L, tide_lua_context(L));
 }
 
 static void drop(handle *h)
@@ -123,7 +140,7 @@ void tide_lua_take_tensor(lua_State *L, tide_tensor **slot)
         lua_pushnil(L);
         return;
     }
-    tide_tensor **owner = tide_lua_new_tensor(L);
+    tide_tensor **owner = tide_lua_new_handle(L, tide_lua_context(L));
     *owner = *slot;
     *slot = NULL;
 }

@@ -98,6 +98,7 @@ static int request_batch(lua_State *L)
 /* take_batch(loader, owner): the list that tide_loader_take describes. `owner` starts the messages. */
 static int take_batch(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "loading a batch");
     const char *owner = luaL_checkstring(L, 2);
     tide_results *results = tide_lua_new_results(L);
     bool collected = false;

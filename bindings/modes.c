@@ -52,11 +52,38 @@ static int distance_to(lua_State *L, lua_State *thread)
     return thread ? distance : UNKNOWN;
 }
 
+bool tide_lua_covers(lua_State *L, lua_State *owner)
+{
+    return owner == L || is_active(owner);
+}
+
+static const mode_scope *nearest_scope(lua_State *L, const tide_lua *context)
+{
+    const mode_scope *found = NULL;
+    int nearest = INT_MAX;
+    for (const mode_scope *scope = context->scopes; scope && nearest > 0; scope = scope->older) {
+        int distance = tide_lua_covers(L, scope->owner) ? distance_to(L, scope->owner) : INT_MAX;
+        if (distance < nearest) {
+            nearest = distance;
+            found = scope;
+        }
+    }
+    return found;
+}
+
+const void *tide_lua_grad_scope(lua_State *L, bool *no_grad)
+{
+    const mode_scope *scope = nearest_scope(L, tide_lua_context(L));
+    if (no_grad)
+        *no_grad = scope && scope->modes.no_grad;
+    return scope;
+}
+
 tide_lua_compiler *tide_lua_active_compiler(lua_State *L)
 {
     tide_lua_compiler *outermost = NULL;
     for (const mode_scope *scope = tide_lua_context(L)->compilations; scope; scope = scope->older)
-        if (scope->compiler->compiler && (scope->owner == L || is_active(scope->owner)))
+        if (scope->compiler->compiler && tide_lua_covers(L, scope->owner))
             outermost = scope->compiler;
     return outermost;
 }
@@ -73,17 +100,10 @@ tide_modes tide_lua_modes(lua_State *L)
                        tide_error_message());
     }
 
-    tide_modes modes = {0};
-    int nearest = INT_MAX;
-    for (const mode_scope *scope = context->scopes; scope && nearest > 0; scope = scope->older) {
-        if (scope->owner != L && !is_active(scope->owner))
-            continue;
-        int distance = distance_to(L, scope->owner);
-        if (distance < nearest) {
-            nearest = distance;
-            modes = scope->modes;
-        }
-    }
+    const mode_scope *scope = nearest_scope(L, context);
+    tide_modes modes = scope ? scope->modes : (tide_modes){0};
+    modes.journal = context->traces ? tide_lua_journal(L) : NULL;
+    modes.no_grad |= modes.journal != NULL;
     const tide_lua_compiler *compiler = context->compilations ? tide_lua_active_compiler(L) : NULL;
     modes.compiler = compiler ? compiler->compiler : NULL;
     if (context->detects_anomalies)

@@ -124,10 +124,25 @@ static int set_field(lua_State *L, bool is_member)
     return 0;
 }
 
+/* A graph would go on using the tensor that was there. */
+static void refuse_traced_replacement(lua_State *L)
+{
+    if (!tide_lua_context(L)->traces)
+        return;
+    bool is_member = tide_module_find(check_module(L, MODULE), check_name(L, NAME)) != NULL;
+    lua_getiuservalue(L, MODULE, 1);
+    lua_pushvalue(L, NAME);
+    lua_rawget(L, -2);
+    if (is_member || tide_lua_is_traced(L, -1))
+        tide_lua_refuse_in_trace(L, "replacing a module's tensor, only writing to it in place");
+    lua_pop(L, 2);
+}
+
 /* register(module, name, value, kind, is_transient) */
 static int register_member(lua_State *L)
 {
     tide_member member = {.kind = (tide_member_kind)luaL_checkoption(L, 4, NULL, kinds)};
+    refuse_traced_replacement(L);
     member.name = check_name(L, NAME);
     member.tensor = tide_lua_to_tensor(L, VALUE);
     member.child = tide_lua_to_module(L, VALUE);
@@ -142,6 +157,7 @@ static int register_member(lua_State *L)
 static int assign(lua_State *L)
 {
     lua_settop(L, VALUE);
+    refuse_traced_replacement(L);
     tide_module *module = check_module(L, MODULE);
     bool is_member = false;
     if (lua_isnil(L, VALUE))

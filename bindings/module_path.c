@@ -18,26 +18,49 @@ static tide_module *receiver_of(lua_State *L, const lua_Debug *frame)
     return module;
 }
 
-tide_text tide_lua_module_path(lua_State *L)
+typedef struct lineage {
+    char path[2 * sizeof(tide_text)]; /* ".features.3" */
+    const tide_module *innermost, *outermost;
+} lineage;
+
+static lineage find_lineage(lua_State *L)
 {
-    char path[2 * sizeof(tide_text)] = "";
-    const tide_module *innermost = NULL, *inner = NULL;
+    lineage found = {0};
+    char *path = found.path;
     lua_Debug frame;
     for (int level = 1; level <= DEEPEST_LEVEL && lua_getstack(L, level, &frame); level++) {
         tide_module *outer = receiver_of(L, &frame);
         tide_text step = {""};
-        if (!inner)
-            innermost = inner = outer;
-        if (!outer || outer == inner || strlen(path) > LONGEST_PATH ||
-            tide_module_locate(&step, outer, inner) != TIDE_OK || !step.text[0])
+        if (!found.innermost)
+            found.innermost = found.outermost = outer;
+        if (!outer || outer == found.outermost || strlen(path) > LONGEST_PATH ||
+            tide_module_locate(&step, outer, found.outermost) != TIDE_OK || !step.text[0])
             continue;
         size_t length = strlen(step.text);
         memmove(path + length + 1, path, strlen(path) + 1);
         memcpy(path + 1, step.text, length);
         path[0] = '.';
-        inner = outer;
+        found.outermost = outer;
     }
+    return found;
+}
 
+tide_text tide_lua_module_scope(lua_State *L)
+{
+    lineage found = find_lineage(L);
+    tide_text scope = {""};
+    for (char *dot = strchr(found.path, '.'); dot; dot = strchr(dot, '.'))
+        *dot = '/';
+    if (found.outermost)
+        snprintf(scope.text, sizeof scope.text, "%.60s%.*s", tide_module_class_name(found.outermost),
+                 LONGEST_PATH, found.path);
+    return scope;
+}
+
+tide_text tide_lua_module_path(lua_State *L)
+{
+    lineage found = find_lineage(L);
+    char *path = found.path;
     tide_text line = {""};
     size_t length = strlen(path);
     if (length > LONGEST_PATH)
@@ -45,6 +68,6 @@ tide_text tide_lua_module_path(lua_State *L)
     if (length > 0)
         snprintf(line.text, sizeof line.text, "\n  in %.*s (%.60s)", LONGEST_PATH,
                  path + 1 + (length > LONGEST_PATH ? length - LONGEST_PATH : 0),
-                 tide_module_class_name(innermost));
+                 tide_module_class_name(found.innermost));
     return line;
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "arguments.h"
+#include "trace.h"
 
 enum { UPVALUE_OVERLOADS = TIDE_UPVALUES + 1, MAX_OVERLOADS = 4 };
 
@@ -79,11 +80,8 @@ static int push_first_argument(lua_State *L, int count, const overloads *set)
     return 1;
 }
 
-static int call_op(lua_State *L)
+static int run_op(lua_State *L, const overloads *set, int count)
 {
-    const overloads *set = lua_touserdata(L, lua_upvalueindex(UPVALUE_OVERLOADS));
-    int count = set->arity ? set->arity : lua_gettop(L);
-
     tide_results local = {0}, *results = &local;
     tide_tensor **only_result = NULL;
     if (set->has_one_result)
@@ -105,6 +103,22 @@ static int call_op(lua_State *L)
     if (wrote)
         return push_first_argument(L, count, set);
     return only_result ? 1 : push_results(L, results);
+}
+
+static __attribute__((noinline)) int trace_op(lua_State *L, const overloads *set, int count)
+{
+    tide_lua_recording recording = {.count = count, .in_place = set->in_place};
+    tide_lua_begin_recording(&recording, L, set->ops, set->count);
+    int result_count = run_op(L, set, count);
+    tide_lua_finish_recording(&recording, L, result_count);
+    return result_count;
+}
+
+static int call_op(lua_State *L)
+{
+    const overloads *set = lua_touserdata(L, lua_upvalueindex(UPVALUE_OVERLOADS));
+    int count = set->arity ? set->arity : lua_gettop(L);
+    return set->context->traces ? trace_op(L, set, count) : run_op(L, set, count);
 }
 
 /* `count` neighbours in the registry, from `first`; in place, those of them that can be. Pushes
@@ -142,6 +156,11 @@ static size_t index_of(lua_State *L, const char *id)
     if (index == tide_op_count())
         tide_lua_raise(L, "no op has the id \"%s\"", id);
     return index;
+}
+
+void tide_lua_push_op(lua_State *L, const char *id)
+{
+    push_function(L, index_of(L, id), 1, false, 0);
 }
 
 /* op(id, in_place): one overload as a function, tide's own ops included; nil if it has no twin. */

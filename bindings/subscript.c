@@ -1,6 +1,8 @@
 /* Lua keys as subscripts: x[2], x[mask], x[{ 2, { 1, 3 }, {}, "..." }]. */
 #include "tide/subscript.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "arguments.h"
@@ -68,7 +70,56 @@ static tide_tensor *check_subscripts(subscripts *out, lua_State *L)
 {
     if (read_key(out, L) != TIDE_OK)
         tide_lua_raise(L, "index: %s", tide_error_message());
-    return tide_lua_check_tensor(L, TENSOR, "index: what is indexed");
+    tide_tensor *tensor = tide_lua_to_tensor(L, TENSOR);
+    return tensor ? tensor : tide_lua_check_tensor(L, TENSOR, "index: what is indexed");
+}
+
+/* As runtime/ops/subscript_keys.c reads it. */
+static tide_text spell(const tide_subscript *item)
+{
+    tide_text text = {"?"};
+    if (item->kind == TIDE_SUBSCRIPT_POSITION)
+        snprintf(text.text, sizeof text.text, "%" PRId64, item->first);
+    else if (item->kind == TIDE_SUBSCRIPT_RANGE && item->step == 1)
+        snprintf(text.text, sizeof text.text, "{%" PRId64 ", %" PRId64 "}", item->first, item->last);
+    else if (item->kind == TIDE_SUBSCRIPT_RANGE)
+        snprintf(text.text, sizeof text.text, "{%" PRId64 ", %" PRId64 ", %" PRId64 "}", item->first,
+                 item->last, item->step);
+    else if (item->kind != TIDE_SUBSCRIPT_TENSOR)
+        snprintf(text.text, sizeof text.text, "%s", item->kind == TIDE_SUBSCRIPT_ALL ? "{}" : "...");
+    return text;
+}
+
+/* Under a trace, a subscript is the call of an op. */
+static int call_as_op(lua_State *L, bool assigns)
+{
+    enum { INDICES = VALUE + 1, TEXT };
+    subscripts key;
+    check_subscripts(&key, L);
+    lua_settop(L, VALUE);
+    lua_newtable(L);
+    lua_pushliteral(L, "");
+    lua_Integer tensors = 0;
+    for (int i = 0; i < key.count; i++) {
+        lua_pushfstring(L, "%s%s", i ? ", " : "", spell(&key.items[i]).text);
+        lua_concat(L, 2);
+        if (key.items[i].kind != TIDE_SUBSCRIPT_TENSOR)
+            continue;
+        if (lua_istable(L, KEY))
+            lua_rawgeti(L, KEY, i + 1);
+        else
+            lua_pushvalue(L, KEY);
+        lua_rawseti(L, INDICES, ++tensors);
+    }
+    tide_lua_push_op(L, assigns ? "assignment" : tensors ? "index_tensors" : "index_view");
+    lua_pushvalue(L, TENSOR);
+    lua_pushvalue(L, TEXT);
+    if (assigns)
+        lua_pushvalue(L, VALUE);
+    if (tensors)
+        lua_pushvalue(L, INDICES);
+    lua_call(L, 2 + assigns + (tensors > 0), !assigns);
+    return !assigns;
 }
 
 /* ipairs stops at the first nil, but for anyone else the position past the end is an error. */
@@ -85,8 +136,12 @@ static bool ends_ipairs(lua_State *L)
 
 int tide_lua_subscript_get(lua_State *L)
 {
-    if (ends_ipairs(L))
+    if (ends_ipairs(L)) {
+        tide_lua_guard_fact(L, TENSOR, TIDE_FACT_SIZES);
         return 0;
+    }
+    if (tide_lua_context(L)->traces)
+        return call_as_op(L, false);
     tide_tensor **part = tide_lua_new_tensor(L);
     tide_status status;
     bool collected = false;
@@ -101,6 +156,8 @@ int tide_lua_subscript_get(lua_State *L)
 
 int tide_lua_subscript_set(lua_State *L)
 {
+    if (tide_lua_context(L)->traces)
+        return call_as_op(L, true);
     tide_status status;
     bool collected = false;
     do {

@@ -13,7 +13,16 @@ static tide_tensor *self(lua_State *L)
 {
     if (tide_lua_is_handle(L, 1) && !tide_lua_to_tensor(L, 1))
         tide_lua_raise(L, "the tensor has been closed");
-    return tide_lua_check_tensor(L, 1, "a tensor method's receiver (call it with a colon)");
+    tide_tensor *tensor = tide_lua_to_tensor(L, 1);
+    return tensor ? tensor : tide_lua_check_tensor(L, 1, "a tensor method's receiver (call it with a colon)");
+}
+
+/* For a method that tells Lua a fact on which a trace may come to depend. */
+static tide_tensor *observed(lua_State *L, tide_lua_fact fact)
+{
+    if (tide_lua_context(L)->traces)
+        tide_lua_guard_fact(L, 1, fact);
+    return self(L);
 }
 
 static void expect_at_most(lua_State *L, int count, const char *method)
@@ -55,7 +64,7 @@ static tide_layout read_layout(lua_State *L, tide_status (*read)(tide_layout *ou
 {
     tide_layout layout;
     bool collected = false;
-    while (tide_lua_retry(L, read(&layout, self(L)), &collected))
+    while (tide_lua_retry(L, read(&layout, observed(L, TIDE_FACT_STRIDES)), &collected))
         continue;
     return layout;
 }
@@ -70,7 +79,7 @@ static tide_layout layout_of(lua_State *L)
 
 static int size(lua_State *L)
 {
-    return push_sizes_or_one(L, *tide_tensor_shape(self(L)), "size");
+    return push_sizes_or_one(L, *tide_tensor_shape(observed(L, TIDE_FACT_SIZES)), "size");
 }
 
 static int stride(lua_State *L)
@@ -84,26 +93,27 @@ static int stride(lua_State *L)
 static int dim(lua_State *L)
 {
     expect_at_most(L, 1, "dim");
-    lua_pushinteger(L, tide_tensor_shape(self(L))->rank);
+    lua_pushinteger(L, tide_tensor_shape(observed(L, TIDE_FACT_KIND))->rank);
     return 1;
 }
 
 static int numel(lua_State *L)
 {
     expect_at_most(L, 1, "numel");
-    lua_pushinteger(L, tide_tensor_numel(self(L)));
+    lua_pushinteger(L, tide_tensor_numel(observed(L, TIDE_FACT_SIZES)));
     return 1;
 }
 
 static int element_size(lua_State *L)
 {
     expect_at_most(L, 1, "element_size");
-    lua_pushinteger(L, (lua_Integer)tide_dtype_size(tide_tensor_dtype(self(L))));
+    lua_pushinteger(L, (lua_Integer)tide_dtype_size(tide_tensor_dtype(observed(L, TIDE_FACT_KIND))));
     return 1;
 }
 
 static int storage_offset(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "reading a tensor's offset");
     expect_at_most(L, 1, "storage_offset");
     lua_pushinteger(L, layout_of(L).offset);
     return 1;
@@ -111,6 +121,7 @@ static int storage_offset(lua_State *L)
 
 static int data_ptr(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "reading a tensor's address");
     expect_at_most(L, 1, "data_ptr");
     lua_pushinteger(L, (lua_Integer)(uintptr_t)read_layout(L, tide_tensor_layout).data);
     return 1;
@@ -119,7 +130,7 @@ static int data_ptr(lua_State *L)
 static int is_floating_point(lua_State *L)
 {
     expect_at_most(L, 1, "is_floating_point");
-    lua_pushboolean(L, tide_dtype_is_floating(tide_tensor_dtype(self(L))));
+    lua_pushboolean(L, tide_dtype_is_floating(tide_tensor_dtype(observed(L, TIDE_FACT_KIND))));
     return 1;
 }
 
@@ -140,7 +151,7 @@ static int repeats_elements(lua_State *L)
 
 static int length(lua_State *L)
 {
-    const tide_shape *shape = tide_tensor_shape(self(L));
+    const tide_shape *shape = tide_tensor_shape(observed(L, TIDE_FACT_SIZES));
     if (shape->rank == 0)
         tide_lua_raise(L, "%s has no dims, so it has no length", tide_lua_describe(L, 1).text);
     lua_pushinteger(L, shape->dims[0]);
@@ -151,7 +162,7 @@ static int length(lua_State *L)
 
 static int get_dtype(lua_State *L)
 {
-    lua_pushstring(L, tide_dtype_name(tide_tensor_dtype(self(L))));
+    lua_pushstring(L, tide_dtype_name(tide_tensor_dtype(observed(L, TIDE_FACT_KIND))));
     return 1;
 }
 
@@ -201,6 +212,7 @@ static int get_version(lua_State *L)
 
 static int get_grad(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "reading a tensor's grad");
     if (!tide_tensor_grad(self(L)))
         return 0;
     tide_tensor **grad = tide_lua_new_tensor(L);
@@ -210,6 +222,7 @@ static int get_grad(lua_State *L)
 
 static int set_grad(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "setting a tensor's grad");
     tide_tensor *grad = lua_isnoneornil(L, 2) ? NULL : tide_lua_check_tensor(L, 2, "grad");
     tide_lua_check(L, tide_tensor_set_grad(self(L), grad));
     return 0;
@@ -217,6 +230,7 @@ static int set_grad(lua_State *L)
 
 static int set_requires_grad(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "setting requires_grad");
     if (!lua_isboolean(L, 2))
         tide_lua_raise(L, "requires_grad must be true or false, not %s", tide_lua_describe(L, 2).text);
     tide_lua_check(L, tide_tensor_set_requires_grad(self(L), lua_toboolean(L, 2)));
@@ -225,6 +239,7 @@ static int set_requires_grad(lua_State *L)
 
 static int set_data(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "replacing a tensor's data");
     expect_at_most(L, 2, "set_data");
     tide_lua_check(L, tide_tensor_set_data(self(L), tide_lua_check_tensor(L, 2, "data")));
     return 0;
@@ -232,6 +247,7 @@ static int set_data(lua_State *L)
 
 static int retain_grad(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "retain_grad");
     expect_at_most(L, 1, "retain_grad");
     tide_lua_check(L, tide_tensor_retain_grad(self(L)));
     return 0;
@@ -284,6 +300,7 @@ static int set_member(lua_State *L)
 
 static int new_parameter(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "making a parameter");
     lua_settop(L, 2);
     tide_tensor **parameter = tide_lua_new_tensor(L);
     tide_lua_check(L, tide_parameter_new(parameter, self(L), lua_toboolean(L, 2)));

@@ -115,7 +115,7 @@ static int from_nest(lua_State *L)
 {
     lua_settop(L, 2);
     luaL_checkstack(L, TIDE_MAX_DIMS + 8, NULL);
-    tide_tensor **slot = tide_lua_new_tensor(L);
+    tide_tensor **slot = tide_lua_new_handle(L, tide_lua_context(L));
     nest n = {.L = L, .shape = shape_of_nest(L, 1)};
     lua_pushvalue(L, 1);
     if (lua_isnil(L, 2)) {
@@ -130,6 +130,7 @@ static int from_nest(lua_State *L)
     n.next = allocate(L, slot, &n.shape, widest_like(n.dtype));
     read_nest(&n, 0);
     lua_pop(L, 1);
+    tide_lua_trace_literal(L, 3);
     lua_pushstring(L, tide_dtype_name(n.dtype));
     return 2;
 }
@@ -144,11 +145,12 @@ static int from_bytes(lua_State *L)
     if (length % size != 0)
         tide_lua_raise(L, "frombuffer: %zu bytes are not a whole number of %s elements, which take %zu each",
                        length, tide_dtype_name(dtype), size);
-    tide_tensor **slot = tide_lua_new_tensor(L);
+    tide_tensor **slot = tide_lua_new_handle(L, tide_lua_context(L));
     tide_shape shape = {1, {(int64_t)(length / size)}};
     bool collected = false;
     while (tide_lua_retry(L, tide_tensor_from_host(slot, bytes, &shape, dtype, TIDE_CPU), &collected))
         continue;
+    tide_lua_trace_literal(L, lua_gettop(L));
     return 1;
 }
 
@@ -166,6 +168,7 @@ static void push_element(lua_State *L, element value, tide_dtype dtype)
 
 static int item(lua_State *L)
 {
+    tide_lua_refuse_in_trace(L, "reading a tensor's value");
     tide_lua_flush_for(L, 1);
     tide_tensor *tensor = tide_lua_check_tensor(L, 1, "item: the argument");
     if (lua_gettop(L) > 1)
@@ -190,6 +193,7 @@ typedef struct snapshot {
 /* Copies argument 1 into a new handle at index 2. */
 static snapshot take_snapshot(lua_State *L, bool widen, const char *method)
 {
+    tide_lua_refuse_in_trace(L, "reading a tensor's values");
     if (lua_gettop(L) != 1 || !tide_lua_to_tensor(L, 1))
         tide_lua_raise(L, "%s: takes a tensor and nothing else, but got %s", method,
                        tide_lua_describe(L, lua_gettop(L) > 1 ? 2 : 1).text);

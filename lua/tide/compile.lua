@@ -85,9 +85,7 @@ end
 ---@param ... any
 ---@return tide.Compiled
 return function(target, ...)
-  errors.check(
-    type(target) == "function" or (getmetatable(target) and type(target) ~= "string" and not core.is_tensor(target)),
-    "compile: expected a function or a module, but got %s", errors.describe(target))
+  errors.check_callable(target, "compile")
   errors.check(select("#", ...) == 0, "compile: got %d arguments, but takes 1", select("#", ...) + 1)
   return setmetatable({ target = target, compiler = core.new_compiler(), compiles = 0, reasons = {} }, Compiled)
 end

@@ -20,6 +20,15 @@ function errors.check(condition, format, ...)
   end
 end
 
+---Raises unless `value` is a function, or an object that may be a module or the like.
+---@param value any
+---@param owner string starts the message
+function errors.check_callable(value, owner)
+  if type(value) ~= "function" and (not getmetatable(value) or type(value) == "string" or core.is_tensor(value)) then
+    errors.raise("%s: expected a function or a module, but got %s", owner, core.describe(value))
+  end
+end
+
 ---Any value as a message should show it: `f32[2, 3]`, `the string "x"`, `2.5`, `a table`.
 ---@type fun(value: any): string
 errors.describe = core.describe

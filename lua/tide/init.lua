@@ -1,6 +1,7 @@
 ---tide: tensors, gradients, modules and data for Lua.
 local core = require("tide.core")
 local autograd = require("tide.autograd")
+local control_flow = require("tide.control_flow")
 local files = require("tide.files")
 local lazy = require("tide.lazy")
 local random = require("tide.random")
@@ -42,6 +43,8 @@ local tide = {
     gradgradcheck = function() return require("tide.autograd.gradcheck").gradgradcheck end,
   }),
   utils = lazy({}, { checkpoint = function() return require("tide.autograd.checkpoint") end }),
+  cond = control_flow.cond,
+  while_loop = control_flow.while_loop,
   grad = autograd.differentiate,
   no_grad = autograd.no_grad,
   enable_grad = autograd.enable_grad,

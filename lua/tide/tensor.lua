@@ -31,8 +31,7 @@ function tensor.tensor(...)
   end
   local result = source:to(args.device, dtype, false, is_tensor)
   core.close(source)
-  result.requires_grad = args.requires_grad
-  return result
+  return args.requires_grad and result:requires_grad_() or result
 end
 
 local new_tensor_args = signature("new_tensor", FROM_DATA)
@@ -53,7 +52,8 @@ local frombuffer_args = signature("frombuffer", { { "buffer", "string" }, "*", {
 ---@return tide.Tensor
 function tensor.frombuffer(...)
   local args = frombuffer_args(...)
-  return core.from_bytes(args.buffer, args.dtype):requires_grad_(args.requires_grad)
+  local result = core.from_bytes(args.buffer, args.dtype)
+  return args.requires_grad and result:requires_grad_() or result
 end
 
 local equal_args = signature("equal", { { "input", "tensor" }, { "other", "tensor" } })

@@ -96,6 +96,8 @@ tide_status tide_call_run(tide_call *call)
             return TIDE_OK;
     }
 
+    if (!op->infer)
+        tide_note_value_read();
     bool has_work = !op->infer || op->writes_args;
     for (int i = 0; i < op->schema.result_count; i++) {
         tide_tensor *result = call->results.tensors[i];
@@ -111,12 +113,14 @@ tide_status tide_call_run(tide_call *call)
     return backend->run(call);
 }
 
-tide_status tide_check_writable(const tide_tensor *tensor, bool recording)
+tide_status tide_check_writable(tide_tensor *tensor, bool recording)
 {
     TIDE_REQUIRE(!tide_tensor_repeats_elements(tensor),
                  "cannot write to %s, because several of its elements share memory\n"
                  "  hint: clone an expanded or unfolded tensor before writing to it",
                  TIDE_SHOW(tensor));
+    if (modes.journal)
+        TIDE_TRY(tide_journal_note(modes.journal, tensor));
     return recording ? tide_tape_check_writable(tensor) : TIDE_OK;
 }
 

@@ -25,4 +25,8 @@ bool tide_call_decomposes(const tide_call *call, bool recording);
 /* Allocates the described results that have no memory, and runs the kernel. */
 tide_status tide_call_run(tide_call *call);
 /* Fails unless the elements of `tensor` may be written now. */
-tide_status tide_check_writable(const tide_tensor *tensor, bool recording);
+tide_status tide_check_writable(tide_tensor *tensor, bool recording);
+/* Keeps what is needed to undo a write to `tensor`. */
+tide_status tide_journal_note(tide_journal *journal, tide_tensor *tensor);
+/* See tide_value_reads. */
+void tide_note_value_read(void);

@@ -5,6 +5,18 @@
 #include "dispatch/apply.h"
 #include "dispatch/sparse.h"
 
+static _Thread_local uint64_t value_reads;
+
+uint64_t tide_value_reads(void)
+{
+    return value_reads;
+}
+
+void tide_note_value_read(void)
+{
+    value_reads++;
+}
+
 tide_status tide_tensor_strides(tide_layout *out, tide_tensor *tensor)
 {
     TIDE_TRY(tide_require_dense(tensor));
@@ -74,5 +86,6 @@ tide_status tide_tensor_to_host(void *out, tide_tensor *tensor, tide_dtype dtype
 {
     TIDE_REQUIRE((unsigned)dtype < TIDE_DTYPE_COUNT, "unknown dtype %d", (int)dtype);
     TIDE_TRY(tide_require_dense(tensor));
+    value_reads++;
     return exchange(tensor, out, dtype, true);
 }

@@ -161,6 +161,7 @@ void tide_schema_parse(tide_op *op, tide_param *params)
         .doc = op->doc,
         .params = params,
         .scope = op->scope,
+        .is_view = op->traits & TIDE_VIEW,
         .has_in_place = op->traits & TIDE_IN_PLACE,
         .in_place_param = -1,
     };

@@ -127,6 +127,7 @@ static tide_status run_guard(const tide_ir_node *node, tide_values inputs)
     tide_tensor *tensor = inputs.items[0].tensor;
     TIDE_REQUIRE(
         strcmp(dtype->strings[0].bytes, tide_dtype_name(tensor->dtype)) == 0 &&
+            allows(node, "rank", &(int64_t){tensor->shape.rank}, 1) &&
             allows(node, "size", tensor->shape.dims, tensor->shape.rank),
         "the traced code read the shape or dtype of a tensor that has now come out differently, as %s",
         TIDE_SHOW(tensor));

@@ -16,7 +16,7 @@ static int list_count(const tide_call *call)
 static tide_status check_item(const tide_call *call, int list, size_t i)
 {
     tide_tensors params = call->args[TIDE_STEP_PARAMS].tensors;
-    const tide_tensor *param = params.items[i], *item = call->args[list].tensors.items[i];
+    tide_tensor *param = params.items[i], *item = call->args[list].tensors.items[i];
     const tide_shape *shape = list == TIDE_STEP_COUNTS ? TIDE_SCALAR_SHAPE : &param->shape;
     tide_dtype dtype = params.items[0]->dtype;
     if (list >= TIDE_STEP_COUNTS)

@@ -1,5 +1,5 @@
 /* x[...]: positions and ranges become a view, and tensors then address that view. */
-#include "tide/subscript.h"
+#include "ops/subscript.h"
 
 #include <math.h>
 
@@ -166,16 +166,22 @@ static tide_tensor *read_part(tide_builder *b, selection *s, tide_tensor *x)
     return TIDE_CALL(b, contiguous, part);
 }
 
+tide_status tide_build_subscript_get(tide_tensor **out, tide_builder *b, tide_tensor *tensor,
+                                     const tide_subscript *subscripts, int count)
+{
+    selection s;
+    TIDE_TRY(select_part(b, &s, tensor, subscripts, count));
+    *out = read_part(b, &s, tensor);
+    return b->status;
+}
+
 tide_status tide_subscript_get(tide_tensor **out, tide_tensor *tensor, const tide_subscript *subscripts,
                                int count)
 {
     tide_builder b = {0};
-    selection s;
-    if (tide_builder_check(&b, select_part(&b, &s, tensor, subscripts, count))) {
-        tide_tensor *part = read_part(&b, &s, tensor);
-        if (b.status == TIDE_OK)
-            *out = tide_tensor_retain(part);
-    }
+    tide_tensor *part = NULL;
+    if (tide_builder_check(&b, tide_build_subscript_get(&part, &b, tensor, subscripts, count)))
+        *out = tide_tensor_retain(part);
     return tide_blame(tide_builder_finish(&b, TIDE_OK), "index", "");
 }
 
@@ -224,14 +230,21 @@ static void write_part(tide_builder *b, selection *s, tide_value value, bool acc
     TIDE_UPDATE(b, put, addressed_dims_first(b, s), indices, values, accumulate, true);
 }
 
+tide_status tide_build_subscript_set(tide_builder *b, tide_tensor *tensor, const tide_subscript *subscripts,
+                                     int count, tide_value value)
+{
+    selection s;
+    TIDE_TRY(select_part(b, &s, tensor, subscripts, count));
+    TIDE_TRY(check_whole(b, value, tensor));
+    write_part(b, &s, value, false);
+    return b->status;
+}
+
 tide_status tide_subscript_set(tide_tensor *tensor, const tide_subscript *subscripts, int count,
                                tide_value value)
 {
     tide_builder b = {0};
-    selection s;
-    if (tide_builder_check(&b, select_part(&b, &s, tensor, subscripts, count)) &&
-        tide_builder_check(&b, check_whole(&b, value, tensor)))
-        write_part(&b, &s, value, false);
+    tide_builder_check(&b, tide_build_subscript_set(&b, tensor, subscripts, count, value));
     return tide_blame(tide_builder_finish(&b, TIDE_OK), "assignment", "");
 }
 

@@ -2,61 +2,13 @@
 local callback = require("tide.autograd.callback")
 local core = require("tide.core")
 local errors = require("tide.errors")
+local nested = require("tide.nested")
 local replay = require("tide.autograd.replay")
 local tide = require("tide")
 
+local gather, scatter = nested.gather, nested.scatter
+
 local checkpoint = {}
-
----Calls `visit` on each tensor in `value`, in a fixed order, and returns a copy that has what it returned.
----@param value any a tensor, or plain tables of them
----@param visit fun(x: tide.Tensor): tide.Tensor
----@param depth? integer
----@return any
-local function map_tensors(value, visit, depth)
-  if core.is_tensor(value) then
-    return visit(value)
-  elseif type(value) ~= "table" or getmetatable(value) or depth == 0 then
-    return value
-  end
-  local keys, copy, has_changed = {}, {}, false
-  for key in pairs(value) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys, function(a, b) return tostring(a) < tostring(b) end)
-  for _, key in ipairs(keys) do
-    copy[key] = map_tensors(value[key], visit, (depth or 5) - 1)
-    has_changed = has_changed or not rawequal(copy[key], value[key])
-  end
-  return has_changed and copy or value
-end
-
----@param value any
----@param keep? fun(x: tide.Tensor): boolean
----@return tide.Tensor[]
-local function gather(value, keep)
-  local tensors = {}
-  map_tensors(value, function(x)
-    tensors[#tensors + 1] = (not keep or keep(x)) and x or nil
-    return x
-  end)
-  return tensors
-end
-
----The opposite of `gather`.
----@param value any
----@param tensors tide.Tensor[]
----@param keep? fun(x: tide.Tensor): boolean
----@return any
-local function scatter(value, tensors, keep)
-  local count = 0
-  return map_tensors(value, function(x)
-    if keep and not keep(x) then
-      return x
-    end
-    count = count + 1
-    return tensors[count]
-  end)
-end
 
 ---@param f function
 ---@param args tide.Packed
@@ -78,7 +30,7 @@ end
 ---@return any ...
 function checkpoint.checkpoint(f, ...)
   errors.check(f, "checkpoint: expected something to call, but got %s", errors.describe(f))
-  if not core.is_grad_enabled() then
+  if not core.is_grad_enabled() or core.traced_graph() then
     return f(...)
   end
   local args, rng_state, mark = table.pack(...), tide.get_rng_state(), core.tape_mark()
@@ -97,7 +49,7 @@ function checkpoint.checkpoint(f, ...)
   end
 
   local frontier, count = core.tape_frontier(outputs, mark), #outputs
-  local skeleton = map_tensors(args, function() return rng_state end) -- the arguments' places, without them
+  local skeleton = nested.map(args, function() return rng_state end) -- the arguments' places, without them
   local function backward(grads, saved)
     local create_graph, roots, seeds = core.is_grad_enabled(), {}, {}
     local again = run_again(f, scatter(skeleton, saved), rng_state)

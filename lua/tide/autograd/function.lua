@@ -103,6 +103,9 @@ end
 ---@param ... any
 ---@return any ...
 function Function:__call(...)
+  if core.traced_graph() then
+    return require("tide.jit.op").record(self, {}, ...)
+  end
   local args = table.pack(...)
   local inputs, versions, needs, records = callback.tensors_in(args), {}, {}, false
   for i = 1, args.n do

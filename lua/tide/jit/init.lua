@@ -3,12 +3,15 @@ local core = require("tide.core")
 local errors = require("tide.errors")
 local signature = require("tide.signature")
 require("tide.jit.graph")
+require("tide.jit.call")
 
 local ir = core.graph_classes.ir
 
 ---@class tide.jit
 local jit = {
   types = require("tide.jit.types"),
+  trace = require("tide.jit.trace"),
+  op = require("tide.jit.op").wrap,
 
   ---Makes an empty graph.
   ---@type fun(): tide.jit.Graph

@@ -2,6 +2,8 @@
 local callback = require("tide.autograd.callback")
 local core = require("tide.core")
 local errors = require("tide.errors")
+local nested = require("tide.nested")
+local structure = require("tide.jit.structure")
 
 local ir = core.graph_classes.ir
 
@@ -15,11 +17,13 @@ local KIND, NO_NAME = "prim::LuaOp", "<lua_value>"
 ---@field fn any
 ---@field cconv string
 ---@field scalar_args tide.Packed
+---@field name string
+---@field expected? string[] the structure of its results, if it was traced
 local Call = {}
 
 ---@param records boolean
 ---@param inputs tide.Packed
----@return tide.Packed
+---@return table
 function Call:__call(records, inputs)
   local _ <close> = core.open_mode("no_grad", not records)
   local args, sources, taken = {}, { c = self.scalar_args, d = inputs }, { c = 0, d = 0 }
@@ -28,7 +32,16 @@ function Call:__call(records, inputs)
     taken[letter] = taken[letter] + 1
     args[i] = sources[letter][taken[letter]]
   end
-  return table.pack(self.fn(table.unpack(args, 1, #self.cconv)))
+  local results = table.pack(self.fn(table.unpack(args, 1, #self.cconv)))
+  if not self.expected then
+    return results
+  end
+  local given = structure.of(results, self.name .. ": the results")
+  if not structure.equal(given, self.expected) then
+    errors.raise("%s returned %s, but %s when it was traced\n  all but the tensors are fixed", self.name,
+      structure.show(given), structure.show(self.expected))
+  end
+  return nested.gather(results)
 end
 
 ---A list shows its items, one level deep, as a tuple.
@@ -60,8 +73,8 @@ function Node:init(fn, cconv, scalar_args, name)
     texts[i] = show(scalars[i])
   end
   local owner = callback.functions[fn] or fn
-  local call = setmetatable({ fn = fn, cconv = cconv, scalar_args = scalars }, Call)
   name = name or type(owner) == "table" and rawget(owner, "name") or NO_NAME
+  local call = setmetatable({ fn = fn, cconv = cconv, scalar_args = scalars, name = name }, Call)
   ir.set_host_op(self:expect(KIND), call, name, cconv, table.unpack(texts))
   return self
 end

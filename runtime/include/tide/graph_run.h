@@ -1,6 +1,6 @@
 /* Running graphs. Besides the kinds that tide/graph.h lists, a traced graph may have:
- *   prim::Guard      Fails unless its input has the attributes' `dtype`, `size` and, if there is one,
- * `stride`. prim::Signature  Does nothing. It tells a language binding how tables of tensors were flattened.
+ *   prim::Guard      Fails unless its input has its `dtype`, and any `rank`, `size` and `stride`.
+ *   prim::Signature  Does nothing. It tells a binding how tables of tensors were flattened.
  * A node with the int attribute `no_grad` runs in that mode, and any other in the caller's. */
 #pragma once
 

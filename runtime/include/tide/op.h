@@ -116,6 +116,7 @@ typedef struct tide_schema {
     int result_count; /* tensors, at most; 0 if it returns a list or nothing */
     bool returns_list;
     tide_scope scope;
+    bool is_view;       /* its results may share the first argument's memory */
     bool has_in_place;  /* users get NAME_, through tide_apply_in_place */
     bool only_in_place; /* and no NAME */
     int in_place_param; /* a `bool inplace` by which callers ask a binding for that, or -1 */
@@ -166,7 +167,12 @@ tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *a
 /* Writes the result into the first argument, which a failure leaves unchanged. */
 tide_status tide_apply_in_place(const tide_op *op, const tide_value *args, int count);
 
+/* Counts the times that this thread has needed elements on the host, or to size a result. If an op leaves it
+ * as it was, the shapes of its results follow from those of its arguments. */
+uint64_t tide_value_reads(void);
+
 typedef struct tide_compiler tide_compiler;
+typedef struct tide_journal tide_journal;
 
 /* How the calling thread applies ops. All zeros is the default. */
 typedef struct tide_modes {
@@ -176,6 +182,7 @@ typedef struct tide_modes {
      * names it in an error if that op's gradient holds a NaN. */
     const char *origin;
     tide_compiler *compiler; /* queues the kernels: see tide/compile.h */
+    tide_journal *journal;   /* lets writes be undone: see tide/journal.h */
 } tide_modes;
 
 tide_modes tide_get_modes(void);

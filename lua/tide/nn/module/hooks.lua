@@ -82,6 +82,10 @@ end
 ---@param ... any
 ---@return any ...
 function hooks.call(module, ...)
+  if core.traced_graph() then -- a graph can call hooks only by calling Lua
+    return require("tide.jit.op").record(function(...) return module(...) end, { name = module.__name .. "WithHooks" },
+      ...)
+  end
   local args = table.pack(...)
   for _, entry in ipairs(hooks.of(module, "forward_pre")) do
     args = new_arguments(args, entry.hook(module, args))
