@@ -6,7 +6,6 @@ PAGE_TESTS := $(addprefix test-,$(wildcard README.md docs/*.md))
 
 test-docs: $(PAGE_TESTS)
 
-$(PAGE_TESTS): export OMP_WAIT_POLICY = passive
 $(PAGE_TESTS): test-%: all
 	$(BUILD)/tide spec/docs/run.lua $* --cc '$(CC) -std=c11 -Wall -Werror -Iruntime/include $(LUA_CFLAGS)' \
 	  --libs='-L$(BUILD) -l:tide.so -ltide $(LUA_LIBS) -lm -Wl,-rpath,"$(abspath $(BUILD))"'

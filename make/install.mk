@@ -14,8 +14,8 @@ $(BUILD)/tide-installed: private ORIGIN_TO_LIBTIDE = /../lib
 $(BUILD)/tide-installed.so: private ORIGIN_TO_LIBTIDE = /../..
 $(BUILD)/tide-rock: private ORIGIN_TO_LIBTIDE = /../lib/lua/5.4
 
-install: all $(BUILD)/tide-installed $(BUILD)/tide-installed.so $(BUILD)/types/ops.lua
-	mkdir -p "$$root/lib/pkgconfig" "$$root/include/tide"
+install: all $(BUILD)/tide-installed $(BUILD)/tide-installed.so
+	install -d "$$root/lib/pkgconfig" "$$root/include/tide"
 	$(INSTALL_PROGRAM) -D $(BUILD)/tide-installed "$$root/bin/tide"
 	$(INSTALL_PROGRAM) -D $(BUILD)/tide-installed.so "$$root/lib/lua/5.4/tide.so"
 	$(INSTALL_PROGRAM) $(BUILD)/libtide*.so "$$root/lib"
@@ -24,8 +24,10 @@ install: all $(BUILD)/tide-installed $(BUILD)/tide-installed.so $(BUILD)/types/o
 	  sed 's/@VERSION@/$(VERSION)/' make/$$name.pc.in > "$$root/lib/pkgconfig/$$name.pc" || exit; \
 	done
 	rm -rf "$$root/share/tide"
-	install -D -m 644 $(BUILD)/types/ops.lua "$$root/share/tide/lua/types/ops.lua"
+	install -d "$$root/share/tide"
 	cp -R lua docs examples LICENSE "$$root/share/tide"
+	$(BUILD)/tide tools/op-reference.lua stubs > "$$root/share/tide/lua/types/ops.lua"
+	chmod -R a+rX "$$root/share/tide" "$$root/lib/pkgconfig"/tide*.pc
 
 uninstall:
 	rm -f "$$root/bin/tide" "$$root/lib/lua/5.4/tide.so" "$$root/lib/libtide.so" "$$root/lib"/libtide-*.so \
