@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "tide/interrupt.h"
+
 /* A queue that is cut at these sizes bounds the garbage that an unexpected flush has to store. */
 enum { LONG_QUEUE = 4096 /* jobs */, MUCH_MEMORY = 128 << 20 };
 
@@ -162,7 +164,9 @@ tide_status tide_compiler_flush(tide_compiler *compiler)
     compiler->held_bytes = 0;
 
     tide_modes outer = tide_set_modes((tide_modes){.no_grad = true});
+    tide_interrupt *watched = tide_interrupt_watch(NULL);
     tide_status status = run_queue(compiler);
+    tide_interrupt_watch(watched);
     tide_set_modes(outer);
     tide_trace_reset(&compiler->queue);
     return status;

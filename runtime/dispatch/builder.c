@@ -5,6 +5,7 @@
 
 #include "compile/compiler.h"
 #include "dispatch/apply.h"
+#include "tide/interrupt.h"
 
 /* It has no storage, so no op accepts it, and its first reference is never dropped. */
 static tide_tensor placeholder = {.references = 1, .dtype = TIDE_FLOAT32, .numel = 1};
@@ -60,7 +61,8 @@ static void take_over(tide_builder *b, tide_results *results)
 tide_results tide_build(tide_builder *b, const tide_op *op, const tide_value *args, int count)
 {
     tide_results results;
-    if (b->status == TIDE_OK && tide_builder_check(b, tide_dispatch(&results, op, args, count))) {
+    if (b->status == TIDE_OK && tide_builder_check(b, tide_interrupt_check()) &&
+        tide_builder_check(b, tide_dispatch(&results, op, args, count))) {
         take_over(b, &results);
         if (b->status == TIDE_OK)
             return results;

@@ -1,6 +1,7 @@
 /* The C API, used as a host would: through the public headers, and linked with libtide alone. */
 #include "support.h"
 #include "tide/autograd.h"
+#include "tide/interrupt.h"
 
 static const float one_to_six[] = {1, 2, 3, 4, 5, 6};
 
@@ -84,6 +85,26 @@ static void no_grad_records_nothing(void **state)
     tide_tensor_release(x);
 }
 
+static void an_interrupt_stops_one_backward_pass(void **state)
+{
+    (void)state;
+    tide_tensor *x = matrix(1, 1);
+    assert_ok(tide_tensor_set_requires_grad(x, true));
+    tide_interrupt interrupt = {0};
+    tide_interrupt_watch(&interrupt);
+    tide_interrupt_request(&interrupt);
+    tide_tensor *y = apply("neg", (tide_value[]){of_tensor(x)}, 1); /* one kernel, which finishes */
+
+    tide_backward_options options = {0};
+    assert_int_equal(tide_backward((tide_tensors){&y, 1}, &options), TIDE_INTERRUPTED);
+    assert_null(tide_tensor_grad(x));
+    assert_ok(tide_backward((tide_tensors){&y, 1}, &options));
+    assert_values(tide_tensor_grad(x), (float[]){-1}, 1);
+    assert_ptr_equal(tide_interrupt_watch(NULL), &interrupt);
+    tide_tensor_release(y);
+    tide_tensor_release(x);
+}
+
 static void a_failure_gives_a_status_and_a_message_and_no_result(void **state)
 {
     (void)state;
@@ -123,6 +144,7 @@ int main(void)
         cmocka_unit_test(ops_broadcast_and_write_in_place),
         cmocka_unit_test(backward_fills_the_gradient_once),
         cmocka_unit_test(no_grad_records_nothing),
+        cmocka_unit_test(an_interrupt_stops_one_backward_pass),
         cmocka_unit_test(a_failure_gives_a_status_and_a_message_and_no_result),
         cmocka_unit_test(releasing_returns_all_memory),
     };

@@ -16,6 +16,7 @@ typedef enum tide_status {
     TIDE_UNSUPPORTED,   /* a valid request that this build or machine cannot serve */
     TIDE_IO_ERROR,      /* the operating system refused */
     TIDE_BAD_FILE,      /* a file's content is damaged or of another format */
+    TIDE_INTERRUPTED,   /* see tide/interrupt.h */
 } tide_status;
 
 /* Describes the calling thread's latest failure. Valid until its next call into libtide. */
