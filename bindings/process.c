@@ -135,7 +135,7 @@ static int empty_cache(lua_State *L)
     return 0;
 }
 
-/* The width of the terminal that a Lua file writes to; nil if it is not a terminal. */
+/* The columns and rows of the terminal that a Lua file writes to; nil if it is not a terminal. */
 static int terminal_columns(lua_State *L)
 {
     const luaL_Stream *stream = luaL_checkudata(L, 1, LUA_FILEHANDLE);
@@ -143,7 +143,8 @@ static int terminal_columns(lua_State *L)
     if (!stream->closef || ioctl(fileno(stream->f), TIOCGWINSZ, &size) != 0)
         return 0;
     lua_pushinteger(L, size.ws_col ? size.ws_col : 80);
-    return 1;
+    lua_pushinteger(L, size.ws_row ? size.ws_row : 24);
+    return 2;
 }
 
 int tide_lua_open_process(lua_State *L)

@@ -299,6 +299,7 @@ function core.load_library(position) end
 
 ---@param stream file*
 ---@return integer? columns nil unless it is a terminal
+---@return integer? rows
 function core.terminal_columns(stream) end
 
 return core

@@ -1,4 +1,4 @@
----Image files, and contact sheets.
+---Image files, contact sheets, and pictures in the terminal.
 local autograd = require("tide.autograd")
 local core = require("tide.core")
 local errors = require("tide.errors")
@@ -43,6 +43,18 @@ local function check_pixels(owner, x)
   errors.check(x:numel() > 0, "%s: %s has no pixels", owner, errors.describe(x))
 end
 
+---@param owner string
+---@param x tide.Tensor of 2 or 3 dims
+---@return tide.Tensor # uint8 of shape (H, W, C) on the CPU
+local function as_bytes(owner, x)
+  x = x:detach():to("cpu")
+  x = x.ndim == 2 and x:unsqueeze(3) or has_channels_first(owner, x) and x:permute(2, 3, 1) or x
+  if x.dtype ~= "uint8" then
+    x = ops.where(x:gt(0), x:float() * 255 + 0.5, 0):clamp(0, 255):to("uint8") -- a NaN is black
+  end
+  return x
+end
+
 local FORMATS = { jpg = "jpeg", jpeg = "jpeg", png = "png", webp = "webp" }
 
 local save_args = layer.parser("image.save", {
@@ -62,12 +74,7 @@ function image.save(...)
   check_pixels("image.save", x)
   errors.check(x.ndim == 2 or x.ndim == 3, "image.save: an image has 2 or 3 dims, not %s%s", errors.describe(x),
     x.ndim == 4 and "\n  hint: tide.image.make_grid makes one image of a batch" or "")
-  x = x:detach():to("cpu")
-  x = x.ndim == 2 and x:unsqueeze(3) or has_channels_first("image.save", x) and x:permute(2, 3, 1) or x
-  if x.dtype ~= "uint8" then
-    x = ops.where(x:gt(0), x:float() * 255 + 0.5, 0):clamp(0, 255):to("uint8") -- a NaN is black
-  end
-  core.save_image("image.save", x, args.path, format, args.quality)
+  core.save_image("image.save", as_bytes("image.save", x), args.path, format, args.quality)
 end
 
 ---@param images tide.Tensor|tide.Tensor[]
@@ -129,6 +136,35 @@ function image.make_grid(...)
     grid[{ {}, { top + 1, top + height }, { left + 1, left + width } }] = batch[i + 1]
   end
   return is_channels_first and grid or grid:permute(2, 3, 1):contiguous()
+end
+
+local show_args = layer.parser("image.show", {
+  { "image", "tensor|list|string" }, "*",
+  { "width", "integer", optional = true, rule = layer.at_least(1) },
+  { "normalize", "boolean", optional = true },
+  { "stream", "any", optional = true },
+})
+
+---Draws an image, a batch of them or an image file in the terminal. Floats outside [0, 1] are stretched to that range,
+---unless `normalize` says otherwise.
+---@param ... any image, and width (in columns), normalize and stream by name
+function image.show(...)
+  local args = show_args(...)
+  local x = args.image
+  x = type(x) == "string" and image.load(x) or x
+  x = core.is_tensor(x) and x or as_batch(x)
+  x = (x:is_floating_point() or x.dtype == "uint8") and x:detach() or x:float()
+  check_pixels("image.show", x)
+  errors.check(x.ndim >= 2 and x.ndim <= 4, "image.show: expected an image or a batch of them, not %s",
+    errors.describe(x))
+  local is_channels_first = x.ndim == 2 or has_channels_first("image.show", x)
+  local batch = is_channels_first and as_batch(x) or as_batch(x):permute(1, 4, 2, 3)
+  if args.normalize or args.normalize == nil and x.dtype ~= "uint8" and (x:lt(0) | x:gt(1)):any():item() then
+    local finite = batch:float()[batch:isfinite()]
+    batch = stretched(batch, #finite > 0 and { finite:min():item(), finite:max():item() } or nil, false)
+  end
+  batch = batch.dtype == "uint8" and batch / 255 or batch
+  require("tide.image.draw")(as_bytes("image.show", image.make_grid(batch)), args.width, args.stream)
 end
 
 return image
