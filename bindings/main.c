@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "command/command.h"
 #include "tide/lua.h"
 
 static lua_State *interruptible;
@@ -40,6 +41,7 @@ static int run(lua_State *L)
     luaL_openlibs(L);
     lua_gc(L, LUA_GCGEN, 0, 0); /* as lua5.4 does */
     luaL_requiref(L, "tide.core", luaopen_tide_core, 0);
+    luaL_requiref(L, "tide.command", luaopen_tide_command, 0);
 
     lua_getglobal(L, "require");
     lua_pushliteral(L, "tide.cli");

@@ -5,6 +5,7 @@
 ---@return T
 return function(fields, makers)
   return setmetatable(fields, {
+    __lazy = makers, -- its keys are for the REPL to complete
     __index = function(_, name)
       if makers[name] then
         fields[name] = makers[name](name)

@@ -1,6 +1,7 @@
 ---Arguments for functions written in Lua, under the rules that ops follow: by position, or by name in
 ---one trailing table.
 local core = require("tide.core")
+local declarations = require("tide.declarations")
 local errors = require("tide.errors")
 
 ---A name and its types, joined by "|": `{ "kernel_size", "integer|list" }`. The types are any,
@@ -106,7 +107,7 @@ local function signature(owner, declared)
   end
   positional = positional or #params
 
-  return function(...)
+  local function parse(...)
     local given, count = { ... }, select("#", ...)
     while count > 0 and given[count] == nil do
       count = count - 1
@@ -133,6 +134,8 @@ local function signature(owner, declared)
     end
     return args
   end
+  declarations[parse] = { owner = owner, params = declared }
+  return parse
 end
 
 return signature

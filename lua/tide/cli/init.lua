@@ -12,8 +12,11 @@ usage: tide [options] [script [arguments]]
        tide info
        tide records pack|show|check ...
 
+With no arguments, tide starts the REPL.
+
 options:
   -e code        run code, in which `tide` is already loaded
+  -i             start the REPL afterwards, with the locals of the code and script
   -              run standard input as the script
   --             stop reading options
   -v, --version  print the version
@@ -33,6 +36,7 @@ commands:
 ---@field snippets string[] what each -e gave
 ---@field script? integer its place among the words
 ---@field from_input? boolean whether the script is standard input
+---@field interactive? boolean
 ---@field help? boolean
 ---@field version? boolean
 
@@ -47,6 +51,8 @@ local function parse(words)
       request.help = true
     elseif word == "-v" or word == "--version" then
       request.version = true
+    elseif word == "-i" then
+      request.interactive = true
     elseif word:find("^%-e.") then
       table.insert(request.snippets, word:sub(3))
     elseif word == "-e" and words[i + 1] then
@@ -68,12 +74,18 @@ end
 ---@return boolean succeeded
 local function run(request, words)
   _G.arg = table.move(words, 0, #words, -(request.script or 0), {})
+  local session = (request.interactive or #words == 0) and require("tide.repl")()
+  local runner, succeeded = session or script, true
   for _, code in ipairs(request.snippets) do
-    if not script.run_code(code) then
-      return false
-    end
+    succeeded = succeeded and runner.run_code(code)
   end
-  return not request.script or script.run_file(not request.from_input and words[request.script] or nil, _G.arg)
+  if succeeded and request.script then
+    succeeded = runner.run_file(not request.from_input and words[request.script] or nil, _G.arg)
+  end
+  if session then
+    return session.converse()
+  end
+  return succeeded
 end
 
 ---@param words table<integer, string> the command line, with the program at 0
@@ -83,8 +95,8 @@ return function(words)
     return require("tide.cli." .. words[1])({ table.unpack(words, 2) })
   end
   local request, problem = parse(words)
-  if not request or #words == 0 then
-    io.stderr:write(problem and "tide: " .. problem .. "\n" or "", USAGE)
+  if not request then
+    io.stderr:write("tide: ", tostring(problem), "\n", USAGE)
     return 1
   elseif request.help then
     io.write(USAGE)

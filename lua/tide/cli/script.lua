@@ -22,7 +22,7 @@ end
 ---The message handler.
 ---@param problem any
 ---@return string
-local function explain(problem)
+function script.explain(problem)
   local metatable = debug.getmetatable(problem)
   if metatable and metatable.__tostring then
     return tostring(problem)
@@ -57,7 +57,7 @@ end
 local function run(arguments, chunk, problem)
   local ok = false
   if chunk then
-    ok, problem = xpcall(chunk, explain, table.unpack(arguments))
+    ok, problem = xpcall(chunk, script.explain, table.unpack(arguments))
   end
   if not ok then
     io.stdout:flush()

@@ -13,6 +13,7 @@ local HOMES = {
 }
 
 return setmetatable(models, {
+  __lazy = HOMES,
   __index = function(_, name)
     local home = HOMES[name]
     if home then

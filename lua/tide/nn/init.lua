@@ -49,6 +49,7 @@ for _, name in ipairs({
 end
 
 return setmetatable(nn, {
+  __lazy = DEFERRED,
   __index = function(_, name)
     if DEFERRED[name] then
       nn[name] = DEFERRED[name](name)
