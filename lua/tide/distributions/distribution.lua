@@ -1,5 +1,5 @@
 ---The base class of distributions, and the checks that they share.
-local Class = require("tide.optim.class")
+local Class = require("tide.class")
 local autograd = require("tide.autograd")
 local core = require("tide.core")
 local errors = require("tide.errors")
@@ -12,7 +12,7 @@ local ops = core.functions
 
 ---A batch of distributions of one family. A subclass sets `batch_shape` and `support` through `configure`, and
 ---supplies `draw(shape, generator)` and `log_density(value)`.
----@class tide.distributions.Distribution: tide.optim.Class
+---@class tide.distributions.Distribution: tide.Class
 ---@field batch_shape integer[]
 ---@field event_shape integer[]
 ---@field validate_args boolean

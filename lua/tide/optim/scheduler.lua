@@ -1,12 +1,12 @@
 ---The base class of learning-rate schedulers.
-local Class = require("tide.optim.class")
+local Class = require("tide.class")
 local errors = require("tide.errors")
 local settings = require("tide.optim.settings")
 local signature = require("tide.signature")
 
 ---A subclass sets its fields, calls `LRScheduler.init(self, optimizer, last_epoch)`, and defines `next_lr` or
 ---`get_lr`. Its fields are its state, apart from functions and those that `unsaved` names.
----@class tide.optim.LRScheduler: tide.optim.Class
+---@class tide.optim.LRScheduler: tide.Class
 ---@field optimizer tide.optim.Optimizer
 ---@field base_lrs number[] each group's first rate
 ---@field last_lrs number[]

@@ -1,6 +1,6 @@
 ---The training loop. A step's random draws depend only on the seed and its number, and all else that changes is
 ---in `state_dict`, so a run that is resumed from any hook goes on bit for bit.
-local Class = require("tide.optim.class")
+local Class = require("tide.class")
 local batch = require("tide.train.batch")
 local errors = require("tide.errors")
 local evaluate = require("tide.train.evaluate")
@@ -26,7 +26,7 @@ local HOOKS = { on_start = true, on_step = true, on_epoch = true, on_finish = tr
 ---@field is_stopped boolean
 ---@field extra table for hooks
 
----@class tide.train.Trainer: tide.optim.Class
+---@class tide.train.Trainer: tide.Class
 ---@field model tide.nn.Module
 ---@field optimizer tide.optim.Optimizer
 ---@field scheduler tide.optim.LRScheduler?

@@ -1,7 +1,7 @@
 ---Plain-table classes, made and extended in the way that modules are.
 local errors = require("tide.errors")
 
----@class tide.optim.Class
+---@class tide.Class
 ---@field __name string
 ---@field init fun(self: any, ...: any)
 local Class = {}
