@@ -193,6 +193,33 @@ describe("an optimiser", function()
 end)
 
 describe("load_state_dict", function()
+  it("reads a checkpoint of PyTorch's without changing it", function()
+    local saved = tide.load("spec/io/samples/checkpoint.pt").optimizer
+    local sgd = optim.SGD({ parameter({ 1, 1 }), parameter({ 1, 1 }) })
+    sgd:load_state_dict(saved)
+    sgd.param_groups[1].lr = 1
+    assert.same({ 0.5, 0.25, { 0, 1 } },
+      { sgd.param_groups[1].momentum, saved.param_groups[1].lr, saved.param_groups[1].params })
+  end)
+
+  it("takes PyTorch's, which numbers from 0, leaves flags out and counts steps its own way", function()
+    local w = parameter({ 1, 1 })
+    local sgd = optim.SGD({ w })
+    sgd:load_state_dict({
+      state = { [0] = { momentum_buffer = tide.tensor({ 2.0, 4 }) } },
+      param_groups = { { params = { 0 }, lr = 0.25, momentum = 0.5, dampening = 0, weight_decay = 0 } },
+    })
+    w.grad = w:ones_like()
+    sgd:step()
+    assert.same({ 0.5, 0.25 }, w:tolist())
+
+    local adagrad = optim.Adagrad({ w })
+    local saved = adagrad:state_dict()
+    saved.state[1] = { step = tide.tensor(7.0), sum = tide.ones(2) }
+    adagrad:load_state_dict(saved)
+    assert.same({ "int64", 7 }, { adagrad.state[w].step.dtype, adagrad.state[w].step:item() })
+  end)
+
   local function trained(class, shape)
     local optimizer = class({ tide.ones(2), tide.ones(shape) }, { lr = 0.5 })
     train(optimizer)

@@ -170,26 +170,41 @@ local function update(algorithm, states, group, batch)
   end
 end
 
+---PyTorch counts steps in a float tensor, or formerly in a number, and its SGD keeps only the momentum.
+---@param algorithm tide.optim.Algorithm
+---@param step any
+---@return integer?
+local function steps_taken(algorithm, step)
+  if step == nil and algorithm.buffers[1].only_with then
+    return 1
+  end
+  local count = core.is_tensor(step) and step.ndim == 0 and step:item() or step
+  return math.type(count) and math.tointeger(count)
+end
+
 ---@param algorithm tide.optim.Algorithm
 ---@param state table<string, any>
 ---@param param tide.Tensor
 ---@param index integer
+---@return table<string, any>? state with `step` as the ops take it
 local function check_state(algorithm, state, param, index)
   local function check(key, fits, rule)
     errors.check(fits, "load_state_dict: %s of parameter %d is %s\n  it must be %s", key, index,
       errors.describe(state[key]), rule)
   end
   if next(state) == nil then
-    return
+    return nil
   end
-  local step = state.step
-  check("step", core.is_tensor(step) and step.dtype == "int64" and step.ndim == 0 and step:item() >= 0,
-    "an int64 scalar that is not negative")
+  local steps = steps_taken(algorithm, state.step)
+  check("step", steps and steps >= 0, "a whole number that is not negative")
   for _, buffer in ipairs(algorithm.buffers) do
     local value = state[buffer[1]]
     local fits = core.is_tensor(value) and value:is_floating_point() and value.shape == param.shape
     check(buffer[1], fits or (value == nil and buffer.only_with), "floats of shape " .. tostring(param.shape))
   end
+  state = settings.copy(state)
+  state.step = new_step(param):fill_(steps --[[@as integer]])
+  return state
 end
 
 ---@param name string
@@ -219,7 +234,7 @@ return function(name, algorithm)
   end
 
   function class.check_state(_, state, param, index)
-    check_state(algorithm, state, param, index)
+    return check_state(algorithm, state, param, index)
   end
 
   function class:update(group)

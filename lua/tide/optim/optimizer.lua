@@ -1,5 +1,5 @@
 ---The base class of optimisers: parameter groups, state, and saving both.
-local Class = require("tide.optim.class")
+local Class = require("tide.class")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local settings = require("tide.optim.settings")
@@ -9,7 +9,7 @@ local signature = require("tide.signature")
 ---@alias tide.optim.Group {params: tide.Tensor[], [string]: any}
 
 ---A subclass calls `Optimizer.init(self, params, defaults)` and defines `update`.
----@class tide.optim.Optimizer: tide.optim.Class
+---@class tide.optim.Optimizer: tide.Class
 ---@field defaults table<string, any>
 ---@field param_groups tide.optim.Group[]
 ---@field state table<tide.Tensor, table<string, any>> a parameter's table appears when it is first read
@@ -44,8 +44,8 @@ end
 ---@type fun(self: tide.optim.Optimizer, group: tide.optim.Group)
 Optimizer.check_group = function() end
 
----The same for the state that is about to be loaded for a parameter.
----@type fun(self: tide.optim.Optimizer, state: table<string, any>, param: tide.Tensor, index: integer)
+---The same for the state that is about to be loaded for a parameter. It may return another to load in its place.
+---@type fun(self: tide.optim.Optimizer, state: table<string, any>, param: tide.Tensor, index: integer): table?
 Optimizer.check_state = function() end
 
 ---The dtype of a parameter's state. In 16 bits, the square of a small gradient would be lost.
@@ -188,10 +188,12 @@ local function group_for(self, saved, number)
     "load_state_dict: group %d has no list of params", number)
   errors.check(#saved.params == #params,
     "load_state_dict: group %d was saved with %d parameters, but has %d", number, #saved.params, #params)
-  for name in pairs(self.defaults) do
-    errors.check(saved[name] ~= nil, "load_state_dict: group %d lacks %s, which %s needs", number, name, self.__name)
-  end
   local group = settings.copy(saved)
+  for name in pairs(self.defaults) do
+    errors.check(saved[name] ~= nil or type(self.defaults[name]) == "boolean",
+      "load_state_dict: group %d lacks %s, which %s needs", number, name, self.__name)
+    group[name] = group[name] or false -- PyTorch saves some flags as None, and its older versions lack others
+  end
   group.params = params
   self:check_group(group)
   return group
@@ -227,7 +229,7 @@ function Optimizer:load_state_dict(...)
       index = index + 1
       errors.check(type(state) == "table",
         "load_state_dict: the state of parameter %d must be a table, not %s", index, errors.describe(state))
-      self:check_state(state, param, index)
+      state = self:check_state(state, param, index) or state
       states[param] = next(state) and state_for(state, param)
     end
   end

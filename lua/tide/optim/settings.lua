@@ -1,5 +1,6 @@
 ---Hyper-parameters: declaring them with their ranges, and copying them.
 local errors = require("tide.errors")
+local is_plain = require("tide.is_plain")
 local signature = require("tide.signature")
 
 local settings = {}
@@ -69,7 +70,7 @@ end
 ---@param convert? fun(leaf: any): any
 ---@return any
 function settings.copy(value, convert)
-  if type(value) ~= "table" or getmetatable(value) then
+  if not is_plain(value) then
     return convert and convert(value) or value
   end
   local copy = {}

@@ -3,6 +3,8 @@ local autograd = require("tide.autograd")
 local class = require("tide.nn.module.class")
 local core = require("tide.core")
 local errors = require("tide.errors")
+local is_plain = require("tide.is_plain")
+local ordered = require("tide.nn.module.ordered")
 local params_group = require("tide.nn.module.params_group")
 local signature = require("tide.signature")
 
@@ -176,8 +178,8 @@ local function start_copy(value)
     return core.is_parameter(value) and core.new_parameter(data, value.requires_grad) or data
   elseif native.is_module(value) then
     return class.allocate(getmetatable(value))
-  elseif type(value) == "table" and getmetatable(value) == nil then
-    return {}
+  elseif is_plain(value) then
+    return getmetatable(value) and ordered() or {}
   end
 end
 
@@ -205,7 +207,7 @@ function Module:clone()
       to.training = from.training
       from, to = native.fields(from), native.fields(to)
     end
-    for key, value in next, from do
+    for key, value in pairs(from) do
       to[copy_of(key)] = copy_of(value)
     end
   end

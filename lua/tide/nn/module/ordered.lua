@@ -28,6 +28,7 @@ end
 local function ordered()
   local rank, count = {}, 0
   return setmetatable({}, {
+    is_plain = true,
     __newindex = function(entries, key, value)
       rawset(entries, key, value)
       count = count + 1
