@@ -109,6 +109,20 @@ static tide_status propagate(pass *p, tide_node *node, tide_tensor **grads)
     return tide_blame(tide_builder_finish(&b, TIDE_OK), node->name, "'s gradient");
 }
 
+/* Adds the gradient of a slice where it belongs in the sum so far, if that may be changed. Otherwise each
+ * slice would cost as much as the whole, and taking a tensor apart would be quadratic. */
+static tide_status propagate_slice(pass *p, tide_node *node, tide_tensor **grads)
+{
+    tide_tensor *sum = *sum_for(p, node->inputs[0].tensor);
+    if (!sum || !is_ours_alone(sum) || p->options->create_graph || node->origin)
+        return propagate(p, node, grads);
+
+    const tide_value *args = node->args;
+    tide_builder b = {0};
+    TIDE_UPDATE(&b, add, TIDE_CALL(&b, slice, sum, args[1], args[2], args[3], args[4]), grads[0]);
+    return tide_blame(tide_builder_finish(&b, TIDE_OK), node->name, "'s gradient");
+}
+
 static tide_status run_step(pass *p, const tide_step *step)
 {
     tide_node *node = step->node;
@@ -124,7 +138,7 @@ static tide_status run_step(pass *p, const tide_step *step)
     if (p->fills_keepers)
         TIDE_TRY(fill_keepers(node, grads));
     if (step->leads_to_target)
-        TIDE_TRY(propagate(p, node, grads));
+        TIDE_TRY((node->op == TIDE_OP_REF(slice) ? propagate_slice : propagate)(p, node, grads));
     bool is_passed = step->leads_to_target || (p->fills_keepers && node->kind != TIDE_NODE_LEAF);
     if (is_passed && !p->options->retain_graph)
         tide_node_spend(node);

@@ -112,6 +112,8 @@ void tide_tape_finish_rewrite(tide_rewrite *rewrite, bool written)
     if (written && rewrite->base_node) {
         tide_set_history(target->history.base, rewrite->base_node, 0);
         target->history.base->history.revision++;
+        /* Left behind, the view catches up through its base, which so gets the gradient that it retains. */
+        target->history.revision -= rewrite->base_node->results[0].keeper != NULL;
     }
     tide_node_release(rewrite->node);
     tide_node_release(rewrite->base_node);

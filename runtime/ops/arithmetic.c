@@ -214,19 +214,18 @@ TIDE_BINARY(minimum, ANY_DTYPE, s_min(x, y),
     .doc = "The smaller of each pair of elements; NaN wins.",
     .vjp = minimum_vjp, TIDE_ON_BOTH);
 
-/* Unlike maximum and minimum, a clamp gives the whole gradient to an input that is on a bound. */
+/* A tensor that bounds shares a tie, as in maximum and minimum. A number takes all of it. */
 static void pass_on_bound(tide_builder *b, tide_vjp *v, const tide_op *within, const tide_op *beyond)
 {
-    const tide_op *tests[] = {within, beyond};
-    for (int i = 0; i < 2; i++)
-        if (v->wanted[i])
-            v->grad_in[i] =
-                TIDE_CALL(b, where, tide_build(b, tests[i], v->args, 2).tensors[0], v->grad_out[0], 0);
+    if (v->args[1].kind == TIDE_VALUE_TENSOR)
+        pass_on_extreme(b, v, beyond);
+    else
+        v->grad_in[0] = TIDE_CALL(b, where, tide_build(b, within, v->args, 2).tensors[0], v->grad_out[0], 0);
 }
 
 static void clamp_min_vjp(tide_builder *b, tide_vjp *v)
 {
-    pass_on_bound(b, v, TIDE_OP_REF(ge), TIDE_OP_REF(lt));
+    pass_on_bound(b, v, TIDE_OP_REF(gt), TIDE_OP_REF(lt));
 }
 
 TIDE_POINTWISE(clamp_min, ANY_DTYPE, (x, low), s_max(x, low),
@@ -236,7 +235,7 @@ TIDE_POINTWISE(clamp_min, ANY_DTYPE, (x, low), s_max(x, low),
 
 static void clamp_max_vjp(tide_builder *b, tide_vjp *v)
 {
-    pass_on_bound(b, v, TIDE_OP_REF(le), TIDE_OP_REF(gt));
+    pass_on_bound(b, v, TIDE_OP_REF(lt), TIDE_OP_REF(gt));
 }
 
 TIDE_POINTWISE(clamp_max, ANY_DTYPE, (x, high), s_min(x, high),

@@ -66,8 +66,9 @@ static tide_status take_range(tide_builder *b, selection *s, const tide_subscrip
     TIDE_REQUIRE(last >= first - 1,
                  "the range {" TIDE_I64 ", " TIDE_I64 "} runs backwards along dim %d of %s", range->first,
                  range->last, dim + 1, TIDE_SHOW(x));
-    s->view =
-        TIDE_CALL(b, slice, s->view, at, first, tide_ceil_div(last - first + 1, range->step), range->step);
+    int64_t length = tide_ceil_div(last - first + 1, range->step);
+    if (length < size)
+        s->view = TIDE_CALL(b, slice, s->view, at, first, length, range->step);
     return TIDE_OK;
 }
 

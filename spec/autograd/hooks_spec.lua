@@ -102,6 +102,14 @@ describe("a tensor's hook", function()
 end)
 
 describe("a module's backward hook", function()
+  it("leaves the gradient that the input of an in-place layer retains", function()
+    local relu, y = nn.ReLU(true), leaf({ 1, -1 }) * 2
+    relu:register_full_backward_hook(function() end)
+    y:retain_grad()
+    relu(y):mul(3):sum():backward()
+    assert.same({ 3, 3 }, y.grad:tolist())
+  end)
+
   local function doubler()
     local linear = nn.Linear(1, 1):double()
     nn.init.constant_(linear.weight, 2)
