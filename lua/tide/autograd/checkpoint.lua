@@ -2,6 +2,7 @@
 local callback = require("tide.autograd.callback")
 local core = require("tide.core")
 local errors = require("tide.errors")
+local is_plain = require("tide.is_plain")
 local nested = require("tide.nested")
 local replay = require("tide.autograd.replay")
 local tide = require("tide")
@@ -23,6 +24,24 @@ local function run_again(f, args, rng_state)
   return gather(table.pack(f(table.unpack(args, 1, args.n))), callback.requires_grad)
 end
 
+---Takes PyTorch's two choices of method, which change nothing here, out of a trailing table of keywords.
+---@param ... any
+---@return tide.Packed
+local function without_options(...)
+  local args = table.pack(...)
+  local last = args[args.n]
+  if is_plain(last) and (last.use_reentrant ~= nil or last.preserve_rng_state ~= nil) then
+    local keywords = {}
+    for key, value in pairs(last) do
+      keywords[key] = value
+    end
+    keywords.use_reentrant, keywords.preserve_rng_state = nil, nil
+    args[args.n] = next(keywords) and keywords
+    args.n = next(keywords) and args.n or args.n - 1
+  end
+  return args
+end
+
 ---Returns `f(...)` but keeps none of its intermediate values: the backward pass calls it again, with the same random
 ---numbers. Gradients reach whatever `f` uses, arguments or not.
 ---@param f any a function or a module
@@ -30,15 +49,21 @@ end
 ---@return any ...
 function checkpoint.checkpoint(f, ...)
   errors.check(f, "checkpoint: expected something to call, but got %s", errors.describe(f))
+<<<<<<< HEAD
   if not core.is_grad_enabled() or core.traced_graph() then
     return f(...)
+=======
+  local args = without_options(...)
+  if not core.is_grad_enabled() then
+    return f(table.unpack(args, 1, args.n))
+>>>>>>> f0f8119 (Keep PyTorch's checkpoint keywords from the function)
   end
-  local args, rng_state, mark = table.pack(...), tide.get_rng_state(), core.tape_mark()
+  local rng_state, mark = tide.get_rng_state(), core.tape_mark()
   local arguments, versions = gather(args), {}
   for i, x in ipairs(arguments) do
     versions[i] = x._version
   end
-  local results = table.pack(f(...))
+  local results = table.pack(f(table.unpack(args, 1, args.n)))
   local outputs = gather(results, callback.requires_grad)
   if #outputs == 0 then
     return table.unpack(results, 1, results.n)
