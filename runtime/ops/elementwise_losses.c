@@ -88,10 +88,6 @@ TIDE_OP(smooth_l1_loss, "smooth_l1_loss(" PAIR TIDE_LEGACY_REDUCTION ", float be
 
 /* Binary targets ---------------------------------------------------------------------------- */
 
-TIDE_OP(check_range, "_check_range(Tensor input, float low, float high, string name)",
-    .doc = "Fails, calling input by name, unless every element is in [low, high].",
-    .traits = TIDE_CONSTANT, .dtypes = TIDE_FLOATS, .samples = "p[N,k], 0, 4, 'sample'");
-
 /* `weight` may be NULL. */
 static tide_tensor *weighted(tide_builder *b, tide_tensor *losses, tide_tensor *weight, const char *name)
 {
@@ -129,8 +125,8 @@ static tide_status binary_cross_entropy(tide_builder *b, tide_call *call)
     const tide_value *args = call->args;
     TIDE_TRY(tide_check_same_shape(args[0].tensor, args[1].tensor, "target"));
     tide_tensor *x = tide_widened(b, args[0].tensor), *target = TIDE_CALL(b, to_dtype, args[1], x->dtype);
-    TIDE_CALL_ALL(b, check_range, x, 0, 1, "input");
-    TIDE_CALL_ALL(b, check_range, target, 0, 1, "target");
+    TIDE_CALL_ALL(b, require_within, x, 0, 1, "the input must be in [0, 1]");
+    TIDE_CALL_ALL(b, require_within, target, 0, 1, "the target must be in [0, 1]");
     tide_tensor *losses = weighted(b, TIDE_CALL(b, bernoulli_loss, x, target), args[2].tensor, "weight");
     return tide_return_loss(b, call, losses, tide_legacy_reduction(&args[3]));
 }
@@ -278,7 +274,7 @@ static tide_status gaussian_nll_loss(tide_builder *b, tide_call *call)
     tide_tensor *error = difference(b, args), *var = tide_operand_for(b, args[VAR], error);
     if (args[VAR].kind == TIDE_VALUE_TENSOR)
         var = fit_variances(b, args[INPUT].tensor, var);
-    TIDE_CALL_ALL(b, check_range, var, 0, HUGE_VAL, "var");
+    TIDE_CALL_ALL(b, require_within, var, 0, HUGE_VAL, "var must not be negative");
     var = TIDE_CALL(b, soft_floor, var, args[EPS]);
     tide_tensor *misfit = TIDE_CALL(b, div, TIDE_CALL(b, square, error), var);
     tide_tensor *twice = TIDE_CALL(b, add, misfit, TIDE_CALL(b, log, var));

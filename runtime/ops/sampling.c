@@ -6,7 +6,7 @@
 
 TIDE_OP(require_within, "_require_within(Tensor input, float low, float high, string rule)",
     .doc = "Fails, quoting the rule, unless every element is in [low, high].",
-    .traits = TIDE_CONSTANT, .samples = "f[n,K], -2, 2, 'it must be small'");
+    .traits = TIDE_CONSTANT, .dtypes = TIDE_FLOATS, .samples = "f[n,K], -2, 2, 'it must be small'");
 
 /* float64 draws for float64 tensors, and float32 for all others. */
 static tide_dtype draw_dtype(const tide_tensor *x)
@@ -159,7 +159,7 @@ TIDE_OP(poisson, "poisson(Tensor input, Generator? generator=nil) -> Tensor",
 static tide_tensor *draw_distinct(tide_builder *b, tide_tensor *weights, int64_t count, tide_value generator)
 {
     tide_tensor *possible = TIDE_CALL(b, count_nonzero, weights, TIDE_INTS(-1));
-    TIDE_CALL_ALL(b, require_within, possible, count, INFINITY,
+    TIDE_CALL_ALL(b, require_within, TIDE_CALL(b, to_dtype, possible, TIDE_FLOAT64), count, INFINITY,
                   "without replacement, each row's count of positive weights must reach num_samples");
     tide_tensor *waits = TIDE_UPDATE(b, div, TIDE_CALL(b, exponential, weights, 1, generator), weights);
     return TIDE_CALL_ALL(b, topk, waits, count, -1, false).tensors[1];

@@ -1,29 +1,9 @@
-/* Kernels for random ops that look at their parameters' values. */
+/* Poisson draws, whose work depends on their rates. */
 #include <float.h>
 
 #include "backends/cpu/cpu.h"
 #include "core/philox.h"
 #include "core/special_math.h"
-
-static tide_status check_range(const tide_tensor *doubles, double low, double high, const char *rule)
-{
-    const double *items = tide_tensor_data(doubles);
-    for (int64_t i = 0; i < doubles->numel; i++)
-        TIDE_REQUIRE(items[i] >= low && items[i] <= high, "%s, but number " TIDE_I64 " is %g", rule, i + 1,
-                     items[i]);
-    return TIDE_OK;
-}
-
-static tide_status require_within(tide_call *call, tide_pool *pool)
-{
-    tide_tensor *x = call->args[0].tensor;
-    TIDE_TRY(tide_cpu_require(&x, pool, TIDE_FLOAT64, TIDE_ROW_MAJOR));
-    return check_range(x, call->args[1].real, call->args[2].real, call->args[3].string);
-}
-
-TIDE_CPU_KERNEL(require_within, require_within);
-
-/* Poisson ------------------------------------------------------------------------------------ */
 
 typedef struct counter {
     double *out;
@@ -79,9 +59,12 @@ static tide_status poisson(tide_call *call, tide_pool *pool)
     tide_tensor *rates = call->args[0].tensor, *result = call->results.tensors[0], *counts = result;
     TIDE_TRY(tide_cpu_require(&rates, pool, TIDE_FLOAT64, TIDE_ROW_MAJOR));
     TIDE_TRY(tide_cpu_stage(&counts, pool, TIDE_FLOAT64, TIDE_ROW_MAJOR));
-    TIDE_TRY(check_range(rates, 0, DBL_MAX, "rates must be finite and not negative"));
     counter c = {tide_tensor_data(counts), tide_tensor_data(rates),
                  tide_generator_take_stream(call->args[1].generator)};
+    for (int64_t i = 0; i < rates->numel; i++)
+        TIDE_REQUIRE(c.rates[i] >= 0 && isfinite(c.rates[i]),
+                     "rates must be finite and not negative, but element " TIDE_I64 " is %g", i + 1,
+                     c.rates[i]);
     tide_parallel_for(rates->numel, TIDE_GRAIN / 16, count_share, &c);
     tide_cpu_copy(result, counts);
     return TIDE_OK;
