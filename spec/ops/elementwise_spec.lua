@@ -131,3 +131,13 @@ describe("whole numbers", function()
     assert.same({ { 6, 5, 0, 1 }, { 36, 0, 0, 7 } }, { x:gcd(y):tolist(), x:lcm(y):tolist() })
   end)
 end)
+
+describe("a cast from floats to narrow integers", function()
+  it("truncates, and gives what x86 does beyond int32", function()
+    for _, dtype in ipairs({ "float32", "float64" }) do
+      local x = tide.tensor({ -2.9, 300.5, 3e9, NAN }, { dtype = dtype }):tile(5)
+      assert.same({ -2, 300, -(1 << 31), -(1 << 31) }, x:int()[{ { -4, -1 } }]:tolist())
+      assert.same({ 254, 44, 0, 0 }, x:byte()[{ { 1, 4 } }]:tolist())
+    end
+  end)
+end)

@@ -8,8 +8,26 @@ TIDE_INLINE int64_t truncate_real(double x)
     return fabs(x) < 0x1p63 ? (int64_t)x : INT64_MIN;
 }
 
-#define AS_INTEGER(x) \
+#define AS_INT64(x) \
     _Generic((x), float : truncate_real((double)(x)), double : truncate_real((double)(x)), default : (x))
+
+/* Likewise for narrower integers. These vectorise, which a conversion through int64 does not. */
+TIDE_INLINE int32_t truncate_float_to_int32(float x)
+{
+    return (int32_t)(fabsf(x) < 0x1p31f ? x : -0x1p31f);
+}
+
+TIDE_INLINE int32_t truncate_double_to_int32(double x)
+{
+    return (int32_t)(fabs(x) < 0x1p31 ? x : -0x1p31);
+}
+
+/* clang-format off */
+#define AS_INT32(x) _Generic((x), \
+    float: truncate_float_to_int32((float)(x)), \
+    double: truncate_double_to_int32((double)(x)), \
+    default: (x))
+/* clang-format on */
 
 #define SAME(x) (x)
 #define AS_TRUTH(x) ((x) != 0)
@@ -19,11 +37,11 @@ TIDE_INLINE int64_t truncate_real(double x)
 /* M(dtype, its C type, how to make an element from a number, ...) */
 #define EACH_DTYPE(M, ...) \
     M(TIDE_BOOL, uint8_t, AS_TRUTH, __VA_ARGS__) \
-    M(TIDE_UINT8, uint8_t, AS_INTEGER, __VA_ARGS__) \
-    M(TIDE_INT8, int8_t, AS_INTEGER, __VA_ARGS__) \
-    M(TIDE_INT16, int16_t, AS_INTEGER, __VA_ARGS__) \
-    M(TIDE_INT32, int32_t, AS_INTEGER, __VA_ARGS__) \
-    M(TIDE_INT64, int64_t, AS_INTEGER, __VA_ARGS__) \
+    M(TIDE_UINT8, uint8_t, AS_INT32, __VA_ARGS__) \
+    M(TIDE_INT8, int8_t, AS_INT32, __VA_ARGS__) \
+    M(TIDE_INT16, int16_t, AS_INT32, __VA_ARGS__) \
+    M(TIDE_INT32, int32_t, AS_INT32, __VA_ARGS__) \
+    M(TIDE_INT64, int64_t, AS_INT64, __VA_ARGS__) \
     M(TIDE_FLOAT16, uint16_t, AS_FLOAT16, __VA_ARGS__) \
     M(TIDE_BFLOAT16, uint16_t, AS_BFLOAT16, __VA_ARGS__) \
     M(TIDE_FLOAT32, float, SAME, __VA_ARGS__) \
