@@ -6,7 +6,7 @@
 #include "ops/copies.h"
 
 /* The arguments of _row_norm. Its backward op has the gradient in place of the bias. */
-enum { INPUT, WEIGHT, BIAS, GRAD = BIAS, EPS, CENTRES };
+enum { INPUT, WEIGHT, BIAS, GRAD = BIAS, EPS, CENTRES, HAS_PARAMETERS };
 
 /* Checks that arguments [first, end), where they are given, are parameters of `shape` for the input. */
 static tide_status check_parameters(const tide_call *call, int first, int end, const tide_shape *shape)
@@ -81,7 +81,7 @@ static void forward_vjp(tide_builder *b, tide_vjp *v)
 {
     const tide_value *args = v->args;
     tide_results grads = TIDE_CALL_ALL(b, row_norm_backward, args[INPUT], args[WEIGHT], v->grad_out[0],
-                                       args[EPS], args[CENTRES]);
+                                       args[EPS], args[CENTRES], args[WEIGHT].tensor || args[BIAS].tensor);
     for (int i = INPUT; i <= BIAS; i++)
         v->grad_in[i] = grads.tensors[i];
 }
@@ -99,6 +99,8 @@ static tide_status infer_backward(tide_call *call)
     const tide_tensor *x = call->args[INPUT].tensor, *grad = call->args[GRAD].tensor;
     TIDE_REQUIRE(tide_shape_equal(&grad->shape, &x->shape) && grad->dtype == x->dtype,
                  "the gradient %s does not match the input %s", TIDE_SHOW(grad), TIDE_SHOW(x));
+    TIDE_REQUIRE(call->args[HAS_PARAMETERS].integer || !call->args[WEIGHT].tensor,
+                 "has_parameters is false, but there is a weight");
     TIDE_TRY(infer_rows(call, WEIGHT + 1));
     for (int i = WEIGHT; i <= BIAS; i++)
         TIDE_TRY(tide_infer(call, i, tide_dtype_for_math(x->dtype), TIDE_SHAPE(row_size(x)), NULL));
@@ -116,8 +118,9 @@ static tide_status compose_backward(tide_builder *b, tide_call *call)
     const tide_value *args = call->args;
     tide_tensor *x = args[INPUT].tensor, *grad = tide_widened(b, args[GRAD].tensor);
     standardised s = standardise(b, args);
-    tide_return_at(call, WEIGHT, column_sums(b, TIDE_CALL(b, mul, grad, s.values), &x->shape));
-    tide_return_at(call, BIAS, column_sums(b, grad, &x->shape));
+    tide_tensor *counted = args[HAS_PARAMETERS].integer ? grad : TIDE_CALL(b, zeros_like, grad);
+    tide_return_at(call, WEIGHT, column_sums(b, TIDE_CALL(b, mul, counted, s.values), &x->shape));
+    tide_return_at(call, BIAS, column_sums(b, counted, &x->shape));
 
     grad = scale_and_shift(b, grad, args[WEIGHT].tensor, NULL);
     tide_tensor *slopes = row_means(b, TIDE_CALL(b, mul, grad, s.values));
@@ -127,11 +130,12 @@ static tide_status compose_backward(tide_builder *b, tide_call *call)
 }
 
 TIDE_OP(row_norm_backward,
-    "_row_norm_backward(Tensor input, Tensor? weight, Tensor grad, float eps, bool centres) "
-    "-> Tensor, Tensor, Tensor",
-    .doc = "The gradients of _row_norm's input, weight and bias.",
+    "_row_norm_backward(Tensor input, Tensor? weight, Tensor grad, float eps, bool centres, "
+    "bool has_parameters=true) -> Tensor, Tensor, Tensor",
+    .doc = "The gradients of _row_norm's input, weight and bias. Without parameters, the last two are zeros.",
     .dtypes = TIDE_FLOATS, .infer = infer_backward, .compose = compose_backward,
-    .samples = "f[n,K], f[K], f[n,K], 0.01, true; f[n,m,K], nil, f[n,m,K], 0.01, false");
+    .samples = "f[n,K], f[K], f[n,K], 0.01, true; f[n,m,K], nil, f[n,m,K], 0.01, false; "
+               "f[n,K], nil, f[n,K], 0.01, true, false");
 
 /* Over the last dims ------------------------------------------------------------------------ */
 

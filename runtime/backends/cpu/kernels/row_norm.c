@@ -60,6 +60,22 @@ static void backward_row(const norm_job *job, int64_t row, real *restrict scratc
         out[i] = (out[i] - mean - scratch[i] * slope) * scale;
 }
 
+/* Without parameters, as in group_norm, whose long rows would make their sums the larger part of the work. */
+static void backward_bare_rows(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const norm_job *job = context;
+    const int64_t size = job->size;
+    for (int64_t row = begin; row < end; row++) {
+        const real *restrict grad = job->grad + row * size;
+        real *out = job->out + row * size, scale = centre(out, job->x + row * size, job);
+        real mean = job->centres ? row_sum(grad, size) / (real)size : 0;
+        real slope = row_dot(grad, out, size) / (real)size * scale * scale;
+        for (int64_t i = 0; i < size; i++)
+            out[i] = (grad[i] - mean - out[i] * slope) * scale;
+    }
+}
+
 static void backward_rows(void *context, int64_t begin, int64_t end, int worker)
 {
     const norm_job *job = context;
@@ -108,6 +124,12 @@ static tide_status backward(tide_call *call, tide_pool *pool)
     TIDE_TRY(describe(&job, &job.grad, call, pool));
     int64_t rows = call->results.tensors[0]->numel / job.size;
     int workers = tide_workers_for(rows, tide_ceil_div(TIDE_GRAIN, job.size));
+    if (!call->args[5].integer) {
+        tide_run_workers(workers, rows, backward_bare_rows, &job);
+        for (int i = 1; i <= 2; i++)
+            memset(tide_tensor_data(call->results.tensors[i]), 0, (size_t)job.size * sizeof(real));
+        return TIDE_OK;
+    }
     job.runs = tide_pool_scratch(pool, job.size, 3 * sizeof(real) * (size_t)workers);
     job.totals = tide_pool_scratch(pool, job.size, 2 * sizeof(double) * (size_t)workers);
     if (!job.runs || !job.totals)
