@@ -32,6 +32,14 @@ tide_status tide_check_same_shape(const tide_tensor *x, const tide_tensor *other
     return TIDE_OK;
 }
 
+tide_status tide_longest_of(int64_t *out, tide_builder *b, tide_tensor *lengths)
+{
+    *out = 0;
+    tide_tensor *longest = lengths->numel > 0 ? TIDE_CALL(b, amax, lengths) : NULL;
+    TIDE_TRY(b->status);
+    return longest ? tide_tensor_to_host(out, longest, TIDE_INT64) : TIDE_OK;
+}
+
 tide_status tide_return_loss(tide_builder *b, tide_call *call, tide_tensor *losses, int64_t reduction)
 {
     tide_dtype dtype = tide_dtype_promote(call->args[0].tensor->dtype, call->args[1].tensor->dtype);

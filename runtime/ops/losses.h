@@ -24,6 +24,9 @@ tide_status tide_check_same_shape(const tide_tensor *x, const tide_tensor *other
 /* Reduces `losses`, and returns that in the common dtype of the call's first two arguments. */
 tide_status tide_return_loss(tide_builder *b, tide_call *call, tide_tensor *losses, int64_t reduction);
 
+/* The largest of some lengths, or 0 if there are none, for a shape that depends on it. */
+tide_status tide_longest_of(int64_t *out, tide_builder *b, tide_tensor *lengths);
+
 /* The arguments of _label_loss. Its backward op has the same, and then the gradient. */
 enum {
     TIDE_LABEL_LOSS_INPUT,

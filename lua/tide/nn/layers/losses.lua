@@ -26,10 +26,8 @@ end
 
 local WEIGHT, REDUCTION = buffer("weight"), reduction()
 local POSITIVE = { text = "above 0", test = function(value) return value > 0 end }
-local IGNORE_INDEX = {
-  "ignore_index", "integer", default = -100, show = "never",
-  rule = { text = "a label: labels count from 1", test = layer.DIM.test },
-}
+local LABEL = { text = "a label: labels count from 1", test = layer.DIM.test }
+local IGNORE_INDEX = { "ignore_index", "integer", default = -100, rule = LABEL, show = "never" }
 
 ---@param name string the function's
 ---@param declaration tide.nn.Declaration only settings. "*" stands where PyTorch has its older flags
@@ -69,6 +67,9 @@ return layer.define_all({
   BCELoss = loss("binary_cross_entropy", { WEIGHT, "*", REDUCTION }),
   BCEWithLogitsLoss = loss("binary_cross_entropy_with_logits", { WEIGHT, "*", REDUCTION, buffer("pos_weight") }),
   MultiLabelSoftMarginLoss = loss("multilabel_soft_margin_loss", { WEIGHT, "*", REDUCTION }),
+  CTCLoss = loss("ctc_loss", {
+    { "blank", "integer", default = 1, rule = LABEL, show = "never" }, REDUCTION, setting("zero_infinity", false),
+  }),
 
   MSELoss = loss("mse_loss", { "*", REDUCTION }),
   L1Loss = loss("l1_loss", { "*", REDUCTION }),
@@ -82,6 +83,10 @@ return layer.define_all({
   GaussianNLLLoss = loss("gaussian_nll_loss", { "*", setting("full", false), setting("eps", 1e-6), REDUCTION }),
 
   SoftMarginLoss = loss("soft_margin_loss", { "*", REDUCTION }),
+  MultiMarginLoss = loss("multi_margin_loss", {
+    { "p", "integer", default = 1, show = "never" }, setting("margin", 1.0), WEIGHT, "*", REDUCTION,
+  }),
+  MultiLabelMarginLoss = loss("multilabel_margin_loss", { "*", REDUCTION }),
   HingeEmbeddingLoss = loss("hinge_embedding_loss", { setting("margin", 1.0), "*", REDUCTION }),
   MarginRankingLoss = loss("margin_ranking_loss", { setting("margin", 0.0), "*", REDUCTION }),
   CosineEmbeddingLoss = loss("cosine_embedding_loss", { setting("margin", 0.0), "*", REDUCTION }),
