@@ -107,3 +107,23 @@ describe("Transformer", function()
     checks.fails(function() nn.TransformerDecoderLayer(4, 2, { activation = "swish" }) end, "activation", "swish")
   end)
 end)
+
+describe("multi_head_attention_forward", function()
+  local forward = nn.functional.multi_head_attention_forward
+
+  it("is the module, with its weights as arguments", function()
+    local m = waves.fill(nn.MultiheadAttention(4, 2, { kdim = 3, vdim = 5, add_bias_kv = true }))
+    local q, k, v = wave({ 2, 3, 4 }, 0), wave({ 6, 3, 3 }, 1), wave({ 6, 3, 5 }, 2)
+    checks.near(m(q, k, v), (forward(q, k, v, 4, 2, nil, m.in_proj_bias, m.bias_k, m.bias_v, false, 0,
+      m.out_proj.weight, m.out_proj.bias, { use_separate_proj_weight = true, q_proj_weight = m.q_proj_weight,
+        k_proj_weight = m.k_proj_weight, v_proj_weight = m.v_proj_weight })))
+  end)
+
+  it("takes keys that are projected already", function()
+    local function ripple(...) return (tide.arange(1, tide.empty(...):numel() + 1) * 0.7):sin():view(...) end
+    local output, weights = forward(ripple(2, 1, 4), ripple(3, 1, 4), ripple(3, 1, 4), 4, 2, ripple(12, 4), ripple(12),
+      nil, nil, true, 0, ripple(4, 4), nil, { static_k = ripple(2, 3, 2) })
+    checks.near({ 0.683986, -1.092104, 1.374023, -1.497166 }, output[1][1], 1e-4)
+    checks.near({ 0.430114, 0.276063, 0.136423, 0.157399 }, weights[1][2], 1e-4)
+  end)
+end)

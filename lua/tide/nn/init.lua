@@ -9,6 +9,13 @@ local nn = {
   utils = require("tide.nn.utils"),
 }
 
+---@param ... any as in PyTorch
+---@return tide.Tensor output
+---@return tide.Tensor? weights
+function nn.functional.multi_head_attention_forward(...)
+  return require("tide.nn.attention").multi_head_attention_forward(...)
+end
+
 local GROUPS = {
   "containers",
   "layers.batch_norm",
