@@ -242,3 +242,20 @@ describe("Subset and random_split", function()
     checks.fails(function() data.random_split(ids(11), { 5, 5 }) end, "add up to 11", "sum is 10")
   end)
 end)
+
+describe("ConcatDataset", function()
+  local function numbers(first, last) return data.TensorDataset(tide.arange(first, last + 1)) end
+
+  it("gives each data set's samples in turn, in the loader's order", function()
+    local middle = data.Subset(numbers(1, 9), { 4, 5 })
+    local whole = data.ConcatDataset({ numbers(1, 3), {}, middle, { { tide.tensor(6) } } })
+    assert.same({ 6, 4, 6 }, { #whole, whole[4][1]:item(), whole[-1][1]:item() })
+    local loader = data.DataLoader(whole, { batch_size = 4, sampler = { 5, 1, 6, 4, 3, 2 } })
+    assert.same({ { 5, 1, 6, 4 }, { 3, 2 } }, epoch(loader))
+  end)
+
+  it("refuses what is not a list of data sets", function()
+    checks.fails(function() data.ConcatDataset({}) end, "empty")
+    checks.fails(function() data.ConcatDataset({ 3 }) end, "ConcatDataset", "but is 3")
+  end)
+end)

@@ -13,6 +13,7 @@ local data = {
   TensorDataset = require("tide.data.tensors"),
   ImageFolder = require("tide.data.image_folder"),
   RecordDataset = require("tide.data.record_dataset"),
+  ConcatDataset = require("tide.data.concat"),
   Subset = subset.Subset,
   random_split = subset.random_split,
 
