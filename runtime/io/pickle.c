@@ -252,14 +252,12 @@ static tide_status fetch(tide_pickle *p)
     return append(&p->stack, result);
 }
 
-/* A dictionary's attributes, such as a state dict's _metadata, have no place in a table. */
-static tide_status drop_attributes(tide_pickle *p)
+static tide_status build(tide_pickle *p)
 {
-    tide_object *attributes, *owner;
-    TIDE_TRY(pop(&attributes, p));
+    tide_object *state, *owner;
+    TIDE_TRY(pop(&state, p));
     TIDE_TRY(peek(&owner, p));
-    TIDE_EXPECT(owner->kind == TIDE_OBJECT_DICT, "a state is given to something other than a dictionary");
-    return TIDE_OK;
+    return p->dialect->build(owner, state);
 }
 
 /* Running --------------------------------------------------------------------------------------- */
@@ -324,7 +322,7 @@ static tide_status step(tide_pickle *p, int instruction)
     case STACK_GLOBAL:     return find_global(p);
     case REDUCE:           return call(p);
     case BINPERSID:        return fetch(p);
-    case BUILD:            return drop_attributes(p);
+    case BUILD:            return build(p);
     default:               return TIDE_FAIL(TIDE_BAD_FILE, "the instruction 0x%02x is not one for plain data",
                                             instruction);
     }

@@ -16,7 +16,8 @@ typedef enum tide_object_kind {
     TIDE_OBJECT_LIST,   /* or a tuple or a set */
     TIDE_OBJECT_DICT,   /* its items are keys and values in turn */
     TIDE_OBJECT_TENSOR,
-    TIDE_OBJECT_GLOBAL, /* a class or a function: `bytes` is its name, and is what it unfolds to */
+    TIDE_OBJECT_NUMPY_DTYPE, /* `bytes` is its code, and is what it unfolds to */
+    TIDE_OBJECT_GLOBAL,      /* a class or a function: `bytes` is its name, and is what it unfolds to */
 } tide_object_kind;
 
 typedef struct tide_objects {
@@ -49,6 +50,8 @@ typedef struct tide_dialect {
     tide_status (*find)(tide_object *out, const char *name);
     tide_status (*call)(tide_object **out, tide_pickle *pickle, const tide_object *global,
                         const tide_objects *args);
+    /* Gives an object the state that was saved with it, or refuses to. */
+    tide_status (*build)(tide_object *owner, const tide_object *state);
     /* Fetches something that is kept outside the pickle. */
     tide_status (*fetch)(tide_object **out, tide_pickle *pickle, const tide_object *id, void *context);
     void *context;
@@ -66,3 +69,6 @@ bool tide_object_is(const tide_object *object, const char *text);
 
 /* Unfolds objects into a tree, once that is known to be within the limits (pickle_tree.c). */
 tide_status tide_object_to_datum(tide_datum *datum, const tide_object *object);
+
+/* Turns a copy of a LATIN1's text, with a zero after it, into its bytes. Returns how many they are. */
+size_t tide_decode_latin1(char *text, size_t length);

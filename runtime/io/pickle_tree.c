@@ -16,7 +16,8 @@ static bool is_container(const tide_object *object)
 static bool is_text(const tide_object *object)
 {
     return object->kind == TIDE_OBJECT_STRING || object->kind == TIDE_OBJECT_LATIN1 ||
-           object->kind == TIDE_OBJECT_DEVICE || object->kind == TIDE_OBJECT_GLOBAL;
+           object->kind == TIDE_OBJECT_DEVICE || object->kind == TIDE_OBJECT_GLOBAL ||
+           object->kind == TIDE_OBJECT_NUMPY_DTYPE;
 }
 
 static tide_status check(const tide_object *object, budget *left, int depth)
@@ -40,15 +41,15 @@ static tide_status check(const tide_object *object, budget *left, int depth)
     return TIDE_OK;
 }
 
-static void decode_latin1(tide_datum *string)
+size_t tide_decode_latin1(char *text, size_t length)
 {
     size_t count = 0;
-    for (size_t i = 0; i < string->count; i++) {
-        uint8_t byte = (uint8_t)string->string[i];
-        string->string[count++] = (char)(byte < 0x80 ? byte : byte << 6 | (string->string[++i] & 0x3f));
+    for (size_t i = 0; i < length; i++) {
+        uint8_t byte = (uint8_t)text[i];
+        text[count++] = (char)(byte < 0x80 ? byte : byte << 6 | (text[++i] & 0x3f));
     }
-    string->string[count] = '\0';
-    string->count = count;
+    text[count] = '\0';
+    return count;
 }
 
 static tide_status convert_device(tide_datum *out, const tide_object *device)
@@ -97,7 +98,7 @@ static tide_status convert(tide_datum *out, const tide_object *object)
         TIDE_TRY(tide_datum_string(out, object->bytes, object->length));
 
     if (object->kind == TIDE_OBJECT_LATIN1)
-        decode_latin1(out);
+        out->count = tide_decode_latin1(out->string, out->count);
     else if (object->kind == TIDE_OBJECT_BOOL)
         *out = (tide_datum){TIDE_DATUM_BOOL, .integer = object->integer};
     else if (object->kind == TIDE_OBJECT_INT)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/half.h"
 #include "core/tensor.h"
 #include "io/pickle.h"
 #include "tide/autograd.h"
@@ -19,7 +20,7 @@ static const char kind_letters[] = {
     [TIDE_OBJECT_NONE] = 'n',   [TIDE_OBJECT_BOOL] = 'b',   [TIDE_OBJECT_INT] = 'i',
     [TIDE_OBJECT_FLOAT] = 'f',  [TIDE_OBJECT_STRING] = 's', [TIDE_OBJECT_LATIN1] = 'y',
     [TIDE_OBJECT_LIST] = 'l',   [TIDE_OBJECT_DICT] = 'd',   [TIDE_OBJECT_TENSOR] = 't',
-    [TIDE_OBJECT_GLOBAL] = 'g', [TIDE_OBJECT_DEVICE] = 'v',
+    [TIDE_OBJECT_GLOBAL] = 'g', [TIDE_OBJECT_DEVICE] = 'v', [TIDE_OBJECT_NUMPY_DTYPE] = 'e',
 };
 
 static bool matches(const tide_objects *args, const char *parameters)
@@ -117,6 +118,49 @@ static tide_status unwrap(tide_object **out, tide_pickle *pickle, tide_object *c
     return TIDE_OK;
 }
 
+/* (code, align, copy). A dtype is its code, such as "f4". */
+static tide_status numpy_dtype(tide_object **out, tide_pickle *pickle, tide_object *const *args)
+{
+    static const char *const codes[] = {"b1", "u1", "u2", "u4", "i1", "i2", "i4", "i8", "f2", "f4", "f8"};
+    for (size_t i = 0; i < TIDE_COUNT_OF(codes); i++)
+        if (tide_object_is(args[0], codes[i]))
+            return tide_pickle_add(out, pickle,
+                                   (tide_object){TIDE_OBJECT_NUMPY_DTYPE, .bytes = codes[i], .length = 2});
+    return TIDE_FAIL(TIDE_UNSUPPORTED, "it holds a NumPy value of the type \"%.*s\"\n  only numbers are read",
+                     (int)tide_min((int64_t)args[0]->length, 40), args[0]->bytes);
+}
+
+static tide_object number_from(const char *bytes, char kind, size_t size)
+{
+    union {
+        uint64_t bits;
+        uint16_t half;
+        float single;
+        double real;
+    } value = {0};
+    memcpy(&value, bytes, size);
+    if (kind == 'b')
+        return (tide_object){TIDE_OBJECT_BOOL, .integer = value.bits != 0};
+    if (kind == 'f') {
+        float narrow = size == 2 ? tide_float16_to_float(value.half) : value.single;
+        return (tide_object){TIDE_OBJECT_FLOAT, .real = size == 8 ? value.real : (double)narrow};
+    }
+    uint64_t sign = (uint64_t)(kind == 'i') << (8 * size - 1);
+    return (tide_object){TIDE_OBJECT_INT, .integer = (int64_t)((value.bits ^ sign) - sign)};
+}
+
+/* (dtype, bytes) */
+static tide_status numpy_scalar(tide_object **out, tide_pickle *pickle, tide_object *const *args)
+{
+    char bytes[2 * sizeof(double) + 1] = "", kind = args[0]->bytes[0];
+    size_t size = (size_t)(args[0]->bytes[1] - '0'), length = args[1]->length;
+    TIDE_EXPECT(length < sizeof bytes, "a NumPy number has too many bytes");
+    memcpy(bytes, args[1]->bytes, length);
+    length = args[1]->kind == TIDE_OBJECT_LATIN1 ? tide_decode_latin1(bytes, length) : length;
+    TIDE_EXPECT(length == size, "a NumPy number of %zu bytes is given %zu", size, length);
+    return tide_pickle_add(out, pickle, number_from(bytes, kind, size));
+}
+
 /* Protocol 2 has Python 2's name for builtins. A name without a function can be mentioned but not called. */
 static const global globals[] = {
     {"torch._utils._rebuild_tensor_v2", "tillb?", rebuild_tensor},
@@ -138,6 +182,11 @@ static const global globals[] = {
     {"builtins.bytearray", "", new_bytes},
     {"builtins.bytearray", "s", unwrap},
     {"builtins.set", "l", unwrap},
+    {"numpy.dtype", "sbb", numpy_dtype},
+    {"numpy._core.multiarray.scalar", "ey", numpy_scalar},
+    {"numpy._core.multiarray.scalar", "es", numpy_scalar},
+    {"numpy.core.multiarray.scalar", "ey", numpy_scalar}, /* before NumPy 2 */
+    {"numpy.core.multiarray.scalar", "es", numpy_scalar},
     {"torch._utils._rebuild_tensor_v3", NULL, NULL}, /* so that the refusal names the dtype that follows */
     {"torch.storage.UntypedStorage", NULL, NULL},
 };
@@ -182,6 +231,20 @@ static tide_status call(tide_object **out, tide_pickle *pickle, const tide_objec
         if (g->call && strcmp(callee->bytes, g->name) == 0 && matches(args, g->parameters))
             return g->call(out, pickle, args->items);
     return TIDE_FAIL(TIDE_BAD_FILE, "%s is called in a way that tide does not know", callee->bytes);
+}
+
+/* A dictionary's attributes, such as a state dict's _metadata, have no place in a table. A NumPy dtype's
+ * state is a version, its byte order, and what only compound types use. */
+static tide_status build(tide_object *owner, const tide_object *state)
+{
+    if (owner->kind == TIDE_OBJECT_DICT)
+        return TIDE_OK;
+    TIDE_EXPECT(owner->kind == TIDE_OBJECT_NUMPY_DTYPE,
+                "a state is given to something other than a dictionary");
+    TIDE_EXPECT(state->kind == TIDE_OBJECT_LIST && state->list.count > 1, "a NumPy dtype has no byte order");
+    if (tide_object_is(state->list.items[1], ">"))
+        return TIDE_FAIL(TIDE_UNSUPPORTED, "it holds a big-endian NumPy value");
+    return TIDE_OK;
 }
 
 /* The archive ----------------------------------------------------------------------------------- */
@@ -294,7 +357,8 @@ tide_status tide_pytorch_read(tide_datum *datum, const tide_archive *archive, ti
     tide_status status =
         tide_archive_read(archive, find_member(archive, "data.pkl", "", 0), read_program, &pickle);
     if (status == TIDE_OK)
-        status = tide_pickle_read(datum, pickle.bytes, pickle.length, &(tide_dialect){find, call, fetch, &r});
+        status = tide_pickle_read(datum, pickle.bytes, pickle.length,
+                                  &(tide_dialect){find, call, build, fetch, &r});
     free(pickle.bytes);
     free(r.storages);
     return status == TIDE_INVALID ? TIDE_BAD_FILE : status; /* the arguments were the file's */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "dispatch/builder.h"
 #include "io/ties.h"
 
 static const char version_key[] = "tide.version", version[] = "1";
@@ -22,13 +23,17 @@ static bool is_text(const tide_datum *datum)
     return is_valid;
 }
 
+static bool is_dense(const tide_datum *datum)
+{
+    return datum->kind == TIDE_DATUM_TENSOR && !tide_tensor_is_sparse(datum->tensor);
+}
+
 static bool is_flat(const tide_datum *datum)
 {
     if (datum->kind != TIDE_DATUM_TABLE)
         return false;
     for (const tide_entry *e = datum->entries; e < datum->entries + datum->count; e++)
-        if (e->value.kind != TIDE_DATUM_TENSOR || !is_text(&e->key) ||
-            strcmp(e->key.string, TIDE_METADATA_KEY) == 0)
+        if (!is_dense(&e->value) || !is_text(&e->key) || strcmp(e->key.string, TIDE_METADATA_KEY) == 0)
             return false;
     return true;
 }
@@ -98,6 +103,29 @@ static json_t *encode_tensor(tide_safetensors *content, tide_tensor *tensor, con
     return json;
 }
 
+static json_t *encode_part(tide_safetensors *content, tide_tensor *part, char *name, const trail *at)
+{
+    return encode_tensor(content, part,
+                         &(trail){at, &(tide_datum){TIDE_DATUM_STRING, strlen(name), .string = name}});
+}
+
+static json_t *encode_sparse(tide_safetensors *content, tide_tensor *tensor, const trail *at)
+{
+    json_t *size = json_array();
+    for (int dim = 0; dim < tensor->shape.rank; dim++)
+        json_array_append_new(size, json_integer(tensor->shape.dims[dim]));
+    tide_builder b = {0};
+    tide_tensor *whole = TIDE_CALL(&b, detach, tensor);
+    json_t *indices = encode_part(content, TIDE_CALL(&b, sparse_indices, whole), "indices", at);
+    json_t *values = encode_part(content, TIDE_CALL(&b, sparse_values, whole), "values", at);
+    bool is_whole = json_array_size(size) == (size_t)tensor->shape.rank;
+    json_t *json = json_pack("{s:[ooob]}", "sparse", indices, values, size, tensor->sparsity.is_coalesced);
+    if (tide_builder_finish(&b, TIDE_OK) == TIDE_OK && is_whole)
+        return json;
+    json_decref(json);
+    return NULL;
+}
+
 static json_t *encode(tide_safetensors *content, const tide_datum *datum, const trail *at);
 
 static json_t *encode_table(tide_safetensors *content, const tide_datum *table, const trail *at)
@@ -129,7 +157,7 @@ static json_t *encode(tide_safetensors *content, const tide_datum *datum, const 
     case TIDE_DATUM_STRING:
         return encode_string(datum);
     case TIDE_DATUM_TENSOR:
-        return encode_tensor(content, datum->tensor, at);
+        return (is_dense(datum) ? encode_tensor : encode_sparse)(content, datum->tensor, at);
     default:
         return encode_table(content, datum, at);
     }
@@ -143,6 +171,8 @@ static bool is_key(const tide_datum *datum)
 static tide_status check_savable(const tide_datum *datum, int depth)
 {
     TIDE_REQUIRE(datum->kind != TIDE_DATUM_NONE, "a value is missing");
+    TIDE_REQUIRE(datum->kind != TIDE_DATUM_TENSOR || is_dense(datum) || depth + 1 < TIDE_MAX_NESTING,
+                 "a sparse tensor counts as two levels of tables, and the limit is %d", TIDE_MAX_NESTING);
     if (datum->kind != TIDE_DATUM_TABLE)
         return TIDE_OK;
     TIDE_REQUIRE(depth < TIDE_MAX_NESTING, "tables nest more than %d deep, which is the limit",
@@ -247,6 +277,41 @@ static tide_status decode_table(tide_datum *out, tide_safetensors *content, cons
     return TIDE_OK;
 }
 
+/* A file's word that the positions are in order is not trusted: they are sorted again. */
+static tide_status assemble_sparse(tide_datum *out, const tide_datum *list)
+{
+    enum { INDICES, VALUES, SIZE, IS_COALESCED, COUNT };
+    const tide_entry *parts = list->entries;
+    TIDE_EXPECT(list->count == COUNT && is_dense(&parts[INDICES].value) && is_dense(&parts[VALUES].value) &&
+                    parts[SIZE].value.kind == TIDE_DATUM_TABLE && parts[SIZE].value.count <= TIDE_MAX_DIMS &&
+                    parts[IS_COALESCED].value.kind == TIDE_DATUM_BOOL,
+                "a sparse tensor is not its indices, values, size and a flag");
+    tide_shape shape = {.rank = (int)parts[SIZE].value.count};
+    for (int dim = 0; dim < shape.rank; dim++) {
+        const tide_datum *size = &parts[SIZE].value.entries[dim].value;
+        TIDE_EXPECT(size->kind == TIDE_DATUM_INT, "a sparse tensor's size is not made of integers");
+        shape.dims[dim] = size->integer;
+    }
+    tide_builder b = {0};
+    tide_tensor *x =
+        TIDE_CALL(&b, make_sparse, parts[INDICES].value.tensor, parts[VALUES].value.tensor, &shape, false);
+    x = parts[IS_COALESCED].value.integer ? TIDE_CALL(&b, coalesce, x) : x;
+    if (b.status == TIDE_OK)
+        *out = (tide_datum){TIDE_DATUM_TENSOR, .tensor = tide_tensor_retain(x)};
+    tide_status status = tide_builder_finish(&b, TIDE_OK);
+    return status == TIDE_INVALID ? TIDE_BAD_FILE : status;
+}
+
+static tide_status decode_sparse(tide_datum *out, tide_safetensors *content, const json_t *parts, int depth)
+{
+    tide_datum list = {0};
+    tide_status status = decode_table(&list, content, parts, false, depth);
+    if (status == TIDE_OK)
+        status = assemble_sparse(out, &list);
+    tide_datum_release(&list);
+    return status;
+}
+
 /* What JSON has no spelling for is an object with one key, which says what it is. */
 static tide_status decode_tagged(tide_datum *out, tide_safetensors *content, json_t *json, int depth)
 {
@@ -256,6 +321,8 @@ static tide_status decode_tagged(tide_datum *out, tide_safetensors *content, jso
     const char *text = json_string_value(body);
     if (strcmp(tag, "table") == 0 && json_is_array(body))
         return decode_table(out, content, body, true, depth);
+    if (strcmp(tag, "sparse") == 0 && json_is_array(body))
+        return decode_sparse(out, content, body, depth);
     if (strcmp(tag, "tensor") == 0 && text)
         return take_tensor(out, content, text);
     if (strcmp(tag, "float") == 0 && text)

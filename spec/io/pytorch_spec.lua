@@ -126,4 +126,8 @@ describe("a PyTorch file", function()
   it("gives a value or names the file, whichever bytes are changed", function()
     refusals.survives_damage(path, files.read("spec/io/samples/checkpoint.pt"))
   end)
+
+  it("gives NumPy's scalars as numbers", function()
+    assert.same({ 0.75, -1.5, 2, -3, 200, true }, tide.load("spec/io/samples/numpy_scalars.pt"))
+  end)
 end)

@@ -35,3 +35,6 @@ grid = np.arange(6).reshape(2, 3)
 np.save("array.npy", np.asfortranarray(grid.astype(">f4")))
 zipfile.ZIP64_LIMIT = 0  # so that a small archive has the records of one beyond 4 GB
 np.savez_compressed("arrays.npz", ramp=np.arange(1000, dtype="i2") % 10, mask=grid > 2, half=np.float16(1.5))
+
+scalars = [np.float64(0.75), np.float32(-1.5), np.float16(2), np.int64(-3), np.uint8(200), np.bool_(True)]
+torch.save(scalars, "numpy_scalars.pt")
