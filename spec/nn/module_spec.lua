@@ -307,3 +307,28 @@ describe("converting and cloning", function()
     checks.fails(function() copy.a.unset = 1 end, "already a parameter")
   end)
 end)
+
+describe("an error of the user's own in a nested module", function()
+  local function failing(problem)
+    local leaf = nn.Module:extend("Leaf")()
+    function leaf.forward() error(problem, 0) end
+    return nn.Sequential({ nn.Identity(), nn.Sequential({ leaf }) }), leaf
+  end
+
+  it("reaches pcall with the path, also in a coroutine", function()
+    local model, leaf = failing("boom")
+    assert.same({ false, "boom" }, { pcall(leaf) })
+    assert.same({ false, "boom\n  in 1.0 (Leaf)" }, { pcall(model, 1) })
+    assert.same({ false, "boom\n  in 1.0 (Leaf)" }, { coroutine.wrap(pcall)(model, 1) })
+  end)
+
+  it("is left alone if it is an object, or a handler has seen it", function()
+    local object, calls = {}, 0
+    assert.equal(object, select(2, pcall(failing(object), 1)))
+    local _, message = xpcall(failing("boom"), function(text)
+      calls = calls + 1
+      return text
+    end, 1)
+    assert.same({ "boom", 1 }, { message, calls })
+  end)
+end)

@@ -3,6 +3,7 @@ local class = require("tide.nn.module.class")
 local errors = require("tide.errors")
 local hooks = require("tide.nn.module.hooks")
 local native = require("tide.core").module
+local path_guards = require("tide.nn.module.path_guard")
 local signature = require("tide.signature")
 
 ---@class tide.nn.Module
@@ -39,18 +40,15 @@ function Module:forward(...) -- luacheck: no unused args
   errors.raise("%s has no forward method", self.__name)
 end
 
-local function pass(...)
-  return ...
-end
-
----`pass` keeps this from being a tail call: an error finds the path to its module in these frames.
+---The guard also keeps this from being a tail call: tide's errors find the path to their module in these frames.
 ---@param ... any
 ---@return any ...
 function Module:__call(...)
+  local _ <close> = path_guards[self]
   if self._hooks then
-    return pass(hooks.call(self, ...))
+    return hooks.call(self, ...)
   end
-  return pass(self:forward(...))
+  return self:forward(...)
 end
 
 ---`hook(module, args)` may return new arguments.
