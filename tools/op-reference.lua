@@ -2,6 +2,7 @@
 --   build/tide tools/op-reference.lua page     docs/ops.md
 --   build/tide tools/op-reference.lua stubs    declarations for lua-language-server
 local core = require("tide.core")
+local synonyms = require("tide.synonyms")
 
 local function put(format, ...)
   io.write(format:format(...), "\n")
@@ -19,6 +20,16 @@ local function public_functions()
     end
   end
   return functions
+end
+
+-- An op's own name, and then any synonyms.
+local function names_of(op)
+  local names = {}
+  for synonym, name in pairs(synonyms) do
+    names[#names + 1] = name == op.name and op.scope ~= "functional" and synonym or nil
+  end
+  table.sort(names)
+  return { op.name:match("[^.]+$"), table.unpack(names) }
 end
 
 local function is_function(op)
@@ -71,7 +82,8 @@ local function put_table(title, description, is_included)
       if is_included(op) then
         local twin = op.only_in_place and "only" or op.has_in_place and ("`%s_`"):format(op.name) or ""
         local call = op.signature:gsub(" %-> Tensor$", ""):gsub("|", "\\|")
-        put("| `%s` | %s | %s |", call, op.doc:gsub("[|*]", "\\%0"), twin)
+        local others = table.concat(names_of(op), "`, `", 2):gsub(".+", " Also `%0`.")
+        put("| `%s` | %s%s | %s |", call, op.doc:gsub("[|*]", "\\%0"), others, twin)
       end
     end
   end
@@ -143,8 +155,8 @@ local function put_class(name, is_included)
   for _, overloads in ipairs(public_functions()) do
     for _, op in ipairs(overloads) do
       for suffix, exists in ipairs({ not op.only_in_place, op.has_in_place }) do
-        if exists and is_included(op) then
-          put("---%s\n---@field %s%s %s", op.doc, op.name:match("[^.]+$"), suffix == 2 and "_" or "", function_type(op))
+        for _, field in ipairs(exists and is_included(op) and names_of(op) or {}) do
+          put("---%s\n---@field %s%s %s", op.doc, field, suffix == 2 and "_" or "", function_type(op))
         end
       end
     end

@@ -135,15 +135,7 @@ function Tensor:cuda(...)
   return ops.to(self, device, nil, args.non_blocking, { memory_format = args.memory_format })
 end
 
----PyTorch's second names for ops.
-local SYNONYMS = {
-  absolute = "abs", clip = "clamp", divide = "div", fix = "trunc", multiply = "mul", negative = "neg", sgn = "sign",
-  subtract = "sub", true_divide = "div", greater = "gt", greater_equal = "ge", less = "lt", less_equal = "le",
-  not_equal = "ne", arccos = "acos", arccosh = "acosh", arcsin = "asin", arcsinh = "asinh", arctan = "atan",
-  arctan2 = "atan2", arctanh = "atanh",
-}
-
-for synonym, name in pairs(SYNONYMS) do
+for synonym, name in pairs(require("tide.synonyms")) do
   for _, suffix in ipairs({ "", "_" }) do
     ops[synonym .. suffix], Tensor[synonym .. suffix] = ops[name .. suffix], Tensor[name .. suffix]
   end
