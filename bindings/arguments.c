@@ -85,8 +85,12 @@ static tide_status wrong_type(const reader *r, int index)
         [TIDE_PARAM_GENERATOR] = "a tide.Generator",
     };
     const char *choices = r->param->choices ? r->param->choices : "";
-    return TIDE_FAIL(TIDE_INVALID, "%s must be %s%.*s, not %s", r->param->name, expected[r->param->type],
-                     (int)strcspn(choices, "}"), choices, tide_lua_describe(r->L, index).text);
+    const tide_tensor *tensor = tide_lua_to_tensor(r->L, index);
+    bool is_one_number = tensor && tide_tensor_shape(tensor)->rank == 0 &&
+                         r->param->type >= TIDE_PARAM_SCALAR && r->param->type <= TIDE_PARAM_POSITION;
+    return TIDE_FAIL(TIDE_INVALID, "%s must be %s%.*s, not %s%s", r->param->name, expected[r->param->type],
+                     (int)strcspn(choices, "}"), choices, tide_lua_describe(r->L, index).text,
+                     is_one_number ? "\n  hint: item() gives its value" : "");
 }
 
 /* For `count` numbers or pointers. */

@@ -73,6 +73,10 @@ describe("an op's arguments", function()
 end)
 
 describe("sizes", function()
+  it("are numbers, which a tensor gives with item", function()
+    checks.fails(function() tide.zeros(tide.tensor(2)) end, "not i64[]", "hint: item()")
+  end)
+
   it("that are negative, overflow or exceed memory are errors", function()
     checks.fails(function() tide.zeros(2, -3) end, "[2, -3]", "negative")
     checks.fails(function() tide.zeros(1 << 40, 1 << 40) end, "overflows")
