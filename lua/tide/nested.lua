@@ -1,5 +1,6 @@
 ---Tensors inside plain tables. Tables that have a metatable are not entered.
 local core = require("tide.core")
+local is_plain = require("tide.is_plain")
 
 local nested = {
   ---How many tables deep tensors are looked for.
@@ -37,7 +38,7 @@ end
 function nested.map(value, visit, depth)
   if core.is_tensor(value) then
     return visit(value)
-  elseif type(value) ~= "table" or getmetatable(value) or depth == 0 then
+  elseif not is_plain(value) or depth == 0 then
     return value
   end
   local copy, has_changed = {}, false
