@@ -22,7 +22,7 @@ typedef struct tide_lua {
     struct trace_scope *traces;      /* likewise */
     uint32_t trace_count;            /* ever begun */
     char dropped_scope_at[128];      /* where one was made that nobody closed, or empty */
-    bool detects_anomalies;
+    bool detects_anomalies, is_profiled;
     tide_text origin; /* what tide_modes.origin points to */
     struct callback_table *callbacks;
     lua_CFunction ipairs_step;
@@ -67,6 +67,7 @@ int tide_lua_open_modes(lua_State *L);
 int tide_lua_open_module(lua_State *L);
 int tide_lua_open_ops(lua_State *L);
 int tide_lua_open_process(lua_State *L);
+int tide_lua_open_profiler(lua_State *L);
 int tide_lua_open_record_writer(lua_State *L);
 int tide_lua_open_records(lua_State *L);
 int tide_lua_open_registry(lua_State *L);
@@ -186,8 +187,8 @@ const void *tide_lua_grad_scope(lua_State *L, bool *no_grad);
 /* If not, calls may go straight to the runtime. */
 static inline bool tide_lua_has_modes(const tide_lua *context)
 {
-    return context->scopes || context->traces || context->compilations || context->dropped_scope_at[0] ||
-           context->detects_anomalies;
+    return context->scopes || context->traces || context->is_profiled || context->compilations ||
+           context->dropped_scope_at[0] || context->detects_anomalies;
 }
 
 /* Evaluates `call`, which must not raise, under those modes, and gives its status. */

@@ -6,6 +6,7 @@
 
 #include "binding.h"
 #include "tide/compile.h"
+#include "tide/profiler.h"
 
 static const char scope_class[] = "tide.mode";
 
@@ -106,6 +107,8 @@ tide_modes tide_lua_modes(lua_State *L)
     modes.no_grad |= modes.journal != NULL;
     const tide_lua_compiler *compiler = context->compilations ? tide_lua_active_compiler(L) : NULL;
     modes.compiler = compiler ? compiler->compiler : NULL;
+    if (context->is_profiled)
+        tide_profile_set_scope(tide_lua_module_scope(L).text);
     if (context->detects_anomalies)
         context->origin = tide_lua_caller(L);
     modes.origin = context->detects_anomalies ? context->origin.text : NULL;

@@ -75,7 +75,7 @@ end
 ---Loaded on first use, so that a host that wants only tensors pays for nothing else.
 local PACKAGES = {
   cuda = true, nn = true, optim = true, data = true, image = true, progress = true, models = true, summary = true,
-  distributions = true, env = true, compile = true, train = true, jit = true, plot = true,
+  distributions = true, env = true, compile = true, train = true, jit = true, plot = true, profiler = true,
 }
 
 return setmetatable(tide, {

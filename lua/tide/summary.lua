@@ -1,4 +1,5 @@
 ---A table of a model's layers, with the shapes that they give and the parameters that they hold.
+local columns = require("tide.columns")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local random = require("tide.random")
@@ -43,23 +44,11 @@ end
 
 ---@return string
 function Summary:__tostring()
-  local rows, widths = { { "Layer", "Type", "Output", "Parameters" } }, { 0, 0, 0, 0 }
+  local rows = { { "Layer", "Type", "Output", "Parameters" } }
   for i, layer in ipairs(self.layers) do
     rows[i + 1] = cells_of(layer)
   end
-  for _, row in ipairs(rows) do
-    for column, cell in ipairs(row) do
-      widths[column] = math.max(widths[column], #cell)
-    end
-  end
-  local lines = {}
-  for i, row in ipairs(rows) do
-    for column, cell in ipairs(row) do
-      local gap = (" "):rep(widths[column] - #cell)
-      row[column] = column == #row and gap .. cell or cell .. gap
-    end
-    lines[i] = table.concat(row, "  "):gsub(" +$", "")
-  end
+  local lines = columns(rows, 3)
   lines[#lines + 1] = ("%s parameters, %s trainable; %.1f MB with the buffers"):format(with_commas(self.parameters),
     with_commas(self.trainable), self.bytes / 1e6)
   return table.concat(lines, "\n")

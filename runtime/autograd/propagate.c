@@ -1,6 +1,7 @@
 #include "autograd/propagate.h"
 
 #include "autograd/tape.h"
+#include "dispatch/profiler.h"
 
 /* A recorded pass differentiates through saved results too, so those get their history back. */
 static tide_status restore_result(tide_tensor **out, tide_builder *b, tide_node *node, size_t i)
@@ -85,8 +86,10 @@ tide_status tide_node_propagate(tide_tensor **grad_in, tide_builder *b, tide_nod
                                 tide_tensor **grad_out, const bool *wanted)
 {
     TIDE_TRY(tide_node_check_saved(node));
-    TIDE_TRY(node->kind == TIDE_NODE_OP ? call_vjp(grad_in, b, node, grad_out, wanted)
-                                        : call_function(grad_in, b, node, grad_out));
+    TIDE_TRY(TIDE_PROFILED_AS(tide_gradient_account(node->sequence),
+                              node->kind == TIDE_NODE_OP ? call_vjp(grad_in, b, node, grad_out, wanted)
+                                                         : call_function(grad_in, b, node, grad_out),
+                              node->name, ""));
     for (size_t i = 0; node->origin && i < node->input_count; i++)
         if (wanted[i] && grad_in[i])
             TIDE_TRY(check_for_nan(b, grad_in[i], node, i));

@@ -1,4 +1,7 @@
 /* Running a queue by a plan. */
+#include <stdio.h>
+#include <string.h>
+
 #include "compile/plan.h"
 
 typedef struct runner {
@@ -83,15 +86,36 @@ static tide_status run_kernels(const runner *r, const tide_stage *stage)
     return is_alone ? backend->run(first) : backend->run_fused(&fusion);
 }
 
+static tide_status run_jobs(const runner *r, const tide_stage *stage, const int *jobs, int count)
+{
+    for (int i = 0; i < count; i++)
+        TIDE_TRY(prepare_job(r, jobs[i]));
+    return run_kernels(r, stage);
+}
+
+static tide_status profile_jobs(const runner *r, const tide_stage *stage, const int *jobs, int count)
+{
+    tide_span span;
+    char name[sizeof span.event.name] = "";
+    for (int i = 0; i < count; i++) {
+        size_t length = strlen(name);
+        snprintf(name + length, sizeof name - length, "%s%s", i ? "+" : "",
+                 call_of(r, jobs[i])->op->schema.name);
+    }
+    tide_span_begin(&span, r->queue->jobs[jobs[0]].account);
+    span.event.is_compiled = true;
+    tide_status status = run_jobs(r, stage, jobs, count);
+    tide_span_end(&span, name, "");
+    return status;
+}
+
 static tide_status run_stage(const runner *r, int at)
 {
     const tide_stage *stage = &r->plan->stages[at];
     int jobs[TIDE_MAX_CHAIN + 2] = {0}, count = tide_stage_jobs(jobs, stage);
     if (r->plan->constants && r->plan->jobs[jobs[0]].is_constant)
         return TIDE_OK;
-    for (int i = 0; i < count; i++)
-        TIDE_TRY(prepare_job(r, jobs[i]));
-    TIDE_TRY(run_kernels(r, stage));
+    TIDE_TRY((tide_may_be_profiled() ? profile_jobs : run_jobs)(r, stage, jobs, count));
     for (int i = 0; i < count; i++)
         release_inputs(r, jobs[i], at);
     return TIDE_OK;

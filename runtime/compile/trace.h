@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dispatch/op.h"
+#include "dispatch/profiler.h"
 
 /* One tensor of a call. It is the trace's own copy, which later changes to the original cannot reach. */
 typedef struct tide_access {
@@ -14,6 +15,7 @@ typedef struct tide_access {
 typedef struct tide_job {
     tide_call *call;
     int first_access, first_result, end_access;
+    tide_profile_account account;
 } tide_job;
 
 /* One storage. */

@@ -7,6 +7,7 @@
 #include "compile/compiler.h"
 #include "dispatch/bind.h"
 #include "dispatch/builder.h"
+#include "dispatch/profiler.h"
 #include "dispatch/sparse.h"
 #include "tide/autograd.h"
 
@@ -178,15 +179,20 @@ tide_status tide_dispatch(tide_results *out, const tide_op *op, const tide_value
     return TIDE_OK;
 }
 
-tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *args, int count)
+static tide_status settle_and_dispatch(tide_results *out, const tide_op *op, const tide_value *args,
+                                       int count)
 {
     tide_status status = TIDE_OK;
     tide_tensors viewed = op->traits & TIDE_VIEW && count > 0 ? tide_value_tensors(args) : (tide_tensors){0};
     for (size_t i = 0; i < viewed.count && status == TIDE_OK; i++)
         status = viewed.items[i] ? tide_settle_layout(viewed.items[i]) : TIDE_OK;
-    if (status == TIDE_OK)
-        status = tide_dispatch(out, op, args, count);
-    return tide_blame(status, op->schema.name, "");
+    return status == TIDE_OK ? tide_dispatch(out, op, args, count) : status;
+}
+
+tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *args, int count)
+{
+    const char *name = op->schema.name;
+    return tide_blame(TIDE_PROFILED(settle_and_dispatch(out, op, args, count), name, ""), name, "");
 }
 
 tide_status tide_copy_elements(tide_tensor *target, tide_tensor *source)

@@ -4,6 +4,7 @@
 #include "dispatch/apply.h"
 #include "dispatch/bind.h"
 #include "dispatch/builder.h"
+#include "dispatch/profiler.h"
 #include "dispatch/sparse.h"
 
 static tide_status check_fits(const tide_tensor *result, const tide_tensor *self)
@@ -144,5 +145,6 @@ tide_status tide_dispatch_in_place(const tide_op *op, const tide_value *args, in
 
 tide_status tide_apply_in_place(const tide_op *op, const tide_value *args, int count)
 {
-    return tide_blame(tide_dispatch_in_place(op, args, count), op->schema.name, "_");
+    const char *name = op->schema.name;
+    return tide_blame(TIDE_PROFILED(tide_dispatch_in_place(op, args, count), name, "_"), name, "_");
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/tensor.h"
+#include "dispatch/profiler.h"
 #include "graph/program.h"
 #include "graph/values.h"
 #include "tide/compile.h"
@@ -281,6 +282,8 @@ static tide_status run_step_in_its_mode(frame *f, const tide_step *step)
 static tide_status run_steps(frame *f, const tide_routine *routine)
 {
     for (const tide_step *step = routine->steps; step < routine->steps + routine->count; step++) {
+        if (tide_may_be_profiled())
+            tide_profile_set_scope(step->node->scope);
         tide_status status = step->sets_mode ? run_step_in_its_mode(f, step) : run_step(f, step);
         if (status != TIDE_OK) {
             if (!f->is_blamed)

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "dispatch/apply.h"
+#include "dispatch/profiler.h"
 #include "ops/copies.h"
 
 typedef struct selection {
@@ -181,7 +182,8 @@ tide_status tide_subscript_get(tide_tensor **out, tide_tensor *tensor, const tid
 {
     tide_builder b = {0};
     tide_tensor *part = NULL;
-    if (tide_builder_check(&b, tide_build_subscript_get(&part, &b, tensor, subscripts, count)))
+    if (tide_builder_check(
+            &b, TIDE_PROFILED(tide_build_subscript_get(&part, &b, tensor, subscripts, count), "index", "")))
         *out = tide_tensor_retain(part);
     return tide_blame(tide_builder_finish(&b, TIDE_OK), "index", "");
 }
@@ -245,7 +247,8 @@ tide_status tide_subscript_set(tide_tensor *tensor, const tide_subscript *subscr
                                tide_value value)
 {
     tide_builder b = {0};
-    tide_builder_check(&b, tide_build_subscript_set(&b, tensor, subscripts, count, value));
+    tide_builder_check(
+        &b, TIDE_PROFILED(tide_build_subscript_set(&b, tensor, subscripts, count, value), "assignment", ""));
     return tide_blame(tide_builder_finish(&b, TIDE_OK), "assignment", "");
 }
 

@@ -149,7 +149,8 @@ describe("a trace", function()
 
   it("refuses a generator of the caller's own", function()
     local generator = tide.Generator()
-    checks.fails(function() trace(function() return tide.rand(1, { generator = generator }) end) end, "default generator")
+    checks.fails(function() trace(function() return tide.rand(1, { generator = generator }) end) end,
+      "default generator")
   end)
 end)
 
@@ -216,7 +217,8 @@ describe("a Lua op", function()
     assert.equal(3, scale(floats(1), 3):item())
     local graph = trace(function(x) return scale(x + 1, 3) end, floats(1))
     local node, x = graph:find_node("prim::LuaOp"), floats(4):requires_grad_()
-    assert.same({ "Scale", "dc", { 3 }, true }, { node:name(), node:cconv(), node:scalar_args(), node:ignore_on_export() })
+    assert.same({ "Scale", "dc", { 3 }, true },
+      { node:name(), node:cconv(), node:scalar_args(), node:ignore_on_export() })
     graph(x):sum():backward()
     assert.same({ { 1, 2, 5 }, { 3 } }, { seen, x.grad:tolist() })
   end)

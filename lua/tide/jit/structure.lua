@@ -116,7 +116,8 @@ function structure.fill(words, tensors)
     values.n = values.n + 1
     values[values.n] = read(1)
   end
-  errors.check(taken == #tensors, "the graph gives %d tensors, but its prim::Signature has room for %d", #tensors, taken)
+  errors.check(taken == #tensors, "the graph gives %d tensors, but its prim::Signature has room for %d", #tensors,
+    taken)
   return table.unpack(values, 1, values.n)
 end
 
