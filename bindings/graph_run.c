@@ -84,6 +84,7 @@ static tide_values *read_inputs(lua_State *L, size_t count)
     tide_lua_check(L, tide_values_new(inputs, count));
     for (size_t i = 0; i < count; i++) {
         int index = FIRST_INPUT + (int)i;
+        tide_lua_check_lua_op_may_use(L, index);
         const tide_ir_type *type = wanted_type(tide_lua_check_graph(L, GRAPH), i);
         tide_status status = lua_istable(L, index) ? read_list(&inputs->items[i], L, index, type, items, room)
                                                    : read_item(&item, L, index, type->kind);

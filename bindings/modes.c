@@ -188,7 +188,10 @@ static int open_compilation(lua_State *L)
 
 static int is_grad_enabled(lua_State *L)
 {
-    lua_pushboolean(L, !tide_lua_modes(L).no_grad);
+    bool no_grad = tide_lua_modes(L).no_grad;
+    if (tide_lua_is_recording(L)) /* a rehearsed block must decide as it would if it were entered */
+        tide_lua_grad_scope(L, &no_grad);
+    lua_pushboolean(L, !no_grad);
     return 1;
 }
 

@@ -41,7 +41,7 @@ describe("cond", function()
     local graph = trace(function(x)
       return tide.cond(x:gt(0), tide.neg, function(y)
         counts[2] = counts[2] + 1
-        counts:mul_(2)
+        counts:mul_(tide.is_grad_enabled() and 2 or 3)
         return y + tide.rand({}) * 0
       end, x)
     end, number(1))

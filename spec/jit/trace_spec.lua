@@ -241,9 +241,11 @@ describe("a Lua op", function()
   end)
 
   it("must be given the traced tensors that it uses", function()
-    checks.fails(function()
-      trace(function(x) return tide.jit.op(function() return x * 2 end)() end, floats(1))
-    end, "pass it as an argument")
+    for _, use in ipairs({ tide.neg, function(x) return x:item() end, trace(tide.neg, floats(1)), table.pack }) do
+      checks.fails(function()
+        trace(function(x) return tide.jit.op(function() return use(x) end)() end, floats(1))
+      end, "pass it as an argument")
+    end
   end)
 
   it("raises its own errors unchanged", function()
