@@ -49,14 +49,9 @@ end
 ---@return any ...
 function checkpoint.checkpoint(f, ...)
   errors.check(f, "checkpoint: expected something to call, but got %s", errors.describe(f))
-<<<<<<< HEAD
-  if not core.is_grad_enabled() or core.traced_graph() then
-    return f(...)
-=======
   local args = without_options(...)
-  if not core.is_grad_enabled() then
+  if not core.is_grad_enabled() or core.traced_graph() then
     return f(table.unpack(args, 1, args.n))
->>>>>>> f0f8119 (Keep PyTorch's checkpoint keywords from the function)
   end
   local rng_state, mark = tide.get_rng_state(), core.tape_mark()
   local arguments, versions = gather(args), {}
