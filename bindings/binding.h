@@ -71,7 +71,6 @@ int tide_lua_open_profiler(lua_State *L);
 int tide_lua_open_record_writer(lua_State *L);
 int tide_lua_open_records(lua_State *L);
 int tide_lua_open_registry(lua_State *L);
-int tide_lua_open_signals(lua_State *L);
 int tide_lua_open_storage(lua_State *L);
 int tide_lua_open_tensor(lua_State *L);
 int tide_lua_open_tensor_buffer(lua_State *L);

@@ -21,9 +21,8 @@ static const lua_CFunction parts[] = {
     tide_lua_open_global,        tide_lua_open_graph_handles,
     tide_lua_open_graph_run,     tide_lua_open_graph_attributes,
     tide_lua_open_graph_nodes,   tide_lua_open_graph_types,
-    tide_lua_open_graphs,        tide_lua_open_signals,
-    tide_lua_open_trace_scopes,  tide_lua_open_trace_values,
-    tide_lua_open_profiler,
+    tide_lua_open_graphs,        tide_lua_open_trace_scopes,
+    tide_lua_open_trace_values,  tide_lua_open_profiler,
 };
 
 void tide_lua_push_function(lua_State *L, lua_CFunction function, int extra)

@@ -40,5 +40,6 @@ int luaopen_tide_command(lua_State *L)
     luaL_setfuncs(L, (luaL_Reg[]){{"sources", sources}, {"peek_input", peek_input}, {0}}, 0);
     luaL_setfuncs(L, tide_editor_functions, 0);
     luaL_setfuncs(L, tide_interrupt_functions, 0);
+    luaL_setfuncs(L, tide_stop_request_functions, 0);
     return 1;
 }

@@ -24,6 +24,17 @@ function command.follow_coroutines() end
 ---Makes Ctrl-C do nothing outside `call_interruptibly`.
 function command.ignore_interrupts() end
 
+---From now on, Ctrl-C and SIGTERM only make `stop_request` true.
+function command.catch_stop_requests() end
+
+---@return integer? status the one to exit with; nil if there has been no request
+function command.stop_request() end
+
+---Runs this program in a process of its own, and passes requests to stop on to it.
+---@param ... string its arguments
+---@return integer status
+function command.run_again(...) end
+
 ---@class tide.command.Editor
 local Editor = {}
 

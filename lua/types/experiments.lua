@@ -1,17 +1,8 @@
 ---@meta
----What bindings/signals.c and bindings/files.c add to tide.core for experiments.
+---What bindings/files.c adds to tide.core for experiments.
 
 ---@class tide.core
 local core = {}
-
-function core.catch_stop_requests() end
-
----@return integer? status to exit with
-function core.stop_request() end
-
----@param ... string
----@return integer status
-function core.run_again(...) end
 
 ---@param bytes string
 ---@param path string

@@ -1,7 +1,7 @@
 ---`tide sweep`. Each run is a process, so that nothing it does can end the others.
+local command = require("tide.command")
 local comparison = require("tide.experiment.comparison")
 local configs = require("tide.experiment.config")
-local core = require("tide.core")
 local disk = require("tide.experiment.disk")
 local env = require("tide.env")
 local errors = require("tide.errors")
@@ -73,16 +73,16 @@ local function sweep(args)
   check_any_can_run(args.config, grid)
   local root, failed = choose_folder(args), {}
   disk.make_folder(root)
-  core.catch_stop_requests()
+  command.catch_stop_requests()
   for number, trial in ipairs(grid) do
     print(("run %d of %d:%s"):format(number, #grid, trial.label))
     io.stdout:flush()
     local name = ("%d%s"):format(number, trial.label):gsub(" ", "-"):gsub("[^%w._=+-]", "_"):sub(1, LONGEST_NAME)
-    local status = core.run_again("train", "--resume", ("--out=%s/%s"):format(root, name), "--", args.config,
+    local status = command.run_again("train", "--resume", ("--out=%s/%s"):format(root, name), "--", args.config,
       table.unpack(trial.words))
-    if core.stop_request() then
+    if command.stop_request() then
       io.stderr:write(("the sweep was interrupted; to go on, add --out %s --resume\n"):format(root))
-      return core.stop_request()
+      return command.stop_request()
     end
     failed[#failed + 1] = status ~= 0 and name or nil
     print()

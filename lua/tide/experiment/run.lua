@@ -1,4 +1,5 @@
 ---`tide train`: one run of a config, new or resumed.
+local command = require("tide.command")
 local configs = require("tide.experiment.config")
 local core = require("tide.core")
 local disk = require("tide.experiment.disk")
@@ -135,10 +136,10 @@ return function(request)
     summary.started = earlier.started
   end
 
-  local trainer, facts = parts.trainer(config, core.stop_request)
+  local trainer, facts = parts.trainer(config, command.stop_request)
   trainer:measure(1) -- a mistake in the loss or a metric shows now, and not after the first epoch
   summary.data, summary.monitor, summary.mode = configs.describe(facts), trainer.options.monitor, trainer.options.mode
-  core.catch_stop_requests()
+  command.catch_stop_requests()
   if ranks.own > 0 then
     restore(earlier and path, trainer)
     trainer:fit()
@@ -155,5 +156,5 @@ return function(request)
   folder.write_layers(path, layers)
   print(saved and ("resuming %s at step %d"):format(path, trainer.state.step) or "training in " .. path)
   io.stdout:flush()
-  return fit_and_record(path, summary, trainer, recorder) == "interrupted" and (core.stop_request() or 1) or 0
+  return fit_and_record(path, summary, trainer, recorder) == "interrupted" and (command.stop_request() or 1) or 0
 end

@@ -1,14 +1,14 @@
-/* Ctrl-C and SIGTERM as a request to stop, for the commands that save their work first. Only the tide
- * command calls these: a host keeps its signals. */
+/* Ctrl-C and SIGTERM as a request to stop, for the commands that save their work first. */
 #include <errno.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "data.h"
+#include "command.h"
 
 enum { STATUS_OF_SIGNALS = 128 }; /* as shells count */
 
@@ -49,7 +49,6 @@ static int catch_stop_requests(lua_State *L)
     return 0;
 }
 
-/* The exit status that a request calls for, or nil if there has been none. */
 static int stop_request(lua_State *L)
 {
     if (requested_by)
@@ -59,21 +58,19 @@ static int stop_request(lua_State *L)
     return 1;
 }
 
-/* run_again(word, ...) runs this program in a process of its own, passes requests on to it, and gives its
- * exit status. */
 static int run_again(lua_State *L)
 {
     int count = lua_gettop(L);
     const char **words = lua_newuserdatauv(L, ((size_t)count + 2) * sizeof *words, 0);
     words[0] = program_invocation_name;
     for (int i = 1; i <= count; i++)
-        words[i] = tide_lua_check_text(L, i, "an argument");
+        words[i] = luaL_checkstring(L, i);
     words[count + 1] = NULL;
 
     pid_t started;
     int problem = posix_spawn(&started, "/proc/self/exe", NULL, NULL, (char *const *)words, environ);
     if (problem)
-        tide_lua_raise(L, "cannot start a process: %s", strerror(problem));
+        return luaL_error(L, "cannot start a process: %s", strerror(problem));
     child = started;
     if (requested_by)
         kill(started, requested_by);
@@ -85,15 +82,9 @@ static int run_again(lua_State *L)
     return 1;
 }
 
-int tide_lua_open_signals(lua_State *L)
-{
-    static const luaL_Reg functions[] = {
-        {"catch_stop_requests", catch_stop_requests},
-        {"run_again", run_again},
-        {"stop_request", stop_request},
-        {0},
-    };
-    lua_settop(L, 1);
-    tide_lua_set_functions(L, functions);
-    return 0;
-}
+const luaL_Reg tide_stop_request_functions[] = {
+    {"catch_stop_requests", catch_stop_requests},
+    {"run_again", run_again},
+    {"stop_request", stop_request},
+    {0},
+};
