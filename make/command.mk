@@ -16,6 +16,6 @@ $(BUILD)/generated/lua_stubs.c: tools/embed-lua $(sort $(wildcard lua/types/*.lu
 $(BUILD)/generated/lua_stubs.o: $(BUILD)/generated/lua_stubs.c
 	$(COMPILE) -Ibindings -Dtide_lua_sources=tide_lua_stubs
 
-$(BUILD)/tide: $(COMMAND_OBJECTS)
+$(BUILD)/tide $(BUILD)/tide-installed $(BUILD)/tide-rock: $(COMMAND_OBJECTS)
 
 -include $(COMMAND_OBJECTS:.o=.d)
