@@ -80,6 +80,37 @@ static int push_first_argument(lua_State *L, int count, const overloads *set)
     return 1;
 }
 
+/* Whether a factory was given the options of a global tensor, which are not in its schema. */
+static bool has_placement(lua_State *L, int count, const overloads *set)
+{
+    if (count == 0 || !lua_istable(L, count) || !strstr(set->schemas[0]->signature, "bool requires_grad"))
+        return false;
+    lua_pushliteral(L, "placement");
+    lua_pushliteral(L, "sbp");
+    bool found = lua_rawget(L, count) != LUA_TNIL;
+    lua_pop(L, 1);
+    found |= lua_rawget(L, count) != LUA_TNIL;
+    lua_pop(L, 1);
+    return found;
+}
+
+static int call_op(lua_State *L);
+
+/* Hands the call to core.make_global(name, factory, ...). */
+static int make_global(lua_State *L, int count, const overloads *set)
+{
+    lua_settop(L, count);
+    lua_getfield(L, LUA_REGISTRYINDEX, "tide.core");
+    lua_getfield(L, -1, "make_global");
+    lua_remove(L, -2);
+    lua_pushstring(L, set->schemas[0]->name);
+    lua_pushvalue(L, lua_upvalueindex(UPVALUE_OVERLOADS));
+    tide_lua_push_function(L, call_op, 1);
+    lua_rotate(L, 1, 3);
+    lua_call(L, count + 2, 1);
+    return 1;
+}
+
 static int run_op(lua_State *L, const overloads *set, int count)
 {
     tide_results local = {0}, *results = &local;
@@ -91,11 +122,13 @@ static int run_op(lua_State *L, const overloads *set, int count)
 
     bool wrote = false, collected = false;
     tide_status status;
-    do
+    do {
         status = tide_lua_has_modes(set->context)
                      ? TIDE_IN_LUA_MODES(L, apply(results, &wrote, set, L, count))
                      : apply(results, &wrote, set, L, count);
-    while (status != TIDE_OK && tide_lua_retry(L, status, &collected));
+        if (status == TIDE_INVALID && has_placement(L, count, set))
+            return make_global(L, count, set);
+    } while (status != TIDE_OK && tide_lua_retry(L, status, &collected));
     if (only_result)
         *only_result = results->tensors[0];
     if (set->context->compilations)

@@ -145,7 +145,8 @@ end
 local function suffix(x)
   local fields = { "dtype=" .. x.dtype }
   fields[#fields + 1] = x.ndim > 0 and "shape=" .. tostring(x.shape) or nil
-  fields[#fields + 1] = x.device ~= "cpu" and "device=" .. x.device or nil
+  fields[#fields + 1] = x.is_global and ("%s, sbp=%s"):format(x.placement, x.sbp)
+    or x.device ~= "cpu" and "device=" .. x.device or nil
   fields[#fields + 1] = x.requires_grad and "requires_grad=true" or nil
   return table.concat(fields, ", ") .. ")"
 end

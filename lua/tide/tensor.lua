@@ -13,15 +13,21 @@ local DEVICE = { "device", "string", optional = true }
 local REQUIRES_GRAD = { "requires_grad", "boolean", default = false }
 local FROM_DATA = {
   { "data", "number|boolean|table|tensor" }, "*", { "dtype", "string", optional = true }, DEVICE, REQUIRES_GRAD,
+  { "placement", "table", optional = true }, { "sbp", "table", optional = true },
 }
 
 local tensor_args = signature("tensor", FROM_DATA)
 
 ---A new tensor holding `data`: a number, a boolean, nested lists of them, or another tensor's values.
----@param ... any data, and dtype, device and requires_grad by name
+---@param ... any data, and dtype, device, requires_grad, placement and sbp by name
 ---@return tide.Tensor
 function tensor.tensor(...)
   local args = tensor_args(...)
+  if args.placement or args.sbp then
+    local data = args.data
+    args.data = nil
+    return core.make_global("tensor", tensor.tensor, data, args)
+  end
   local is_tensor = core.is_tensor(args.data)
   local source, dtype
   if is_tensor then
@@ -41,8 +47,10 @@ local new_tensor_args = signature("new_tensor", FROM_DATA)
 ---@return tide.Tensor
 function Tensor:new_tensor(...)
   local args = new_tensor_args(...)
-  return tensor.tensor(args.data,
-    { dtype = args.dtype or self.dtype, device = args.device or self.device, requires_grad = args.requires_grad })
+  args.dtype, args.device = args.dtype or self.dtype, args.device or not args.placement and self.device or nil
+  local data = args.data
+  args.data = nil
+  return tensor.tensor(data, args)
 end
 
 local frombuffer_args = signature("frombuffer", { { "buffer", "string" }, "*", { "dtype", "string" }, REQUIRES_GRAD })

@@ -36,15 +36,16 @@ local by_name, fields_of = {}, {}
 
 ---@param backend string
 ---@param dtype string
+---@param is_distributed boolean
 ---@return tide.TensorType
-local function type_for(backend, dtype)
+local function type_for(backend, dtype, is_distributed)
   local traits = BACKENDS[backend]
-  local name = ("tide.%s%sTensor"):format(traits.prefix, CLASS_NAMES[dtype])
+  local name = ("tide.%s%s%sTensor"):format(is_distributed and "global." or "", traits.prefix, CLASS_NAMES[dtype])
   if not by_name[name] then
     by_name[name] = setmetatable({}, metatable)
     fields_of[by_name[name]] = {
       name = name, backend = backend, dtype = dtype,
-      is_cuda = traits.is_cuda, is_sparse = traits.is_sparse, is_hip = false, is_distributed = false,
+      is_cuda = traits.is_cuda, is_sparse = traits.is_sparse, is_hip = false, is_distributed = is_distributed,
     }
   end
   return by_name[name]
@@ -88,7 +89,7 @@ function Type:to_backend(...)
   local name = to_backend_args(self, ...).name
   local backend = SPELLINGS[name:lower():gsub("_", "")]
   errors.check(backend, 'to_backend: there is no back end "%s"\n  they are CPU, CUDA, SparseCPU and SparseCUDA', name)
-  return type_for(backend, self.dtype)
+  return type_for(backend, self.dtype, self.is_distributed)
 end
 
 local to_scalar_type_args = method_signature("to_scalar_type", { { "dtype", "string" } })
@@ -99,7 +100,7 @@ local to_scalar_type_args = method_signature("to_scalar_type", { { "dtype", "str
 function Type:to_scalar_type(...)
   local dtype = to_scalar_type_args(self, ...).dtype
   errors.check(CLASS_NAMES[dtype], 'to_scalar_type: unknown dtype "%s"%s', dtype, errors.suggest(dtype, CLASS_NAMES))
-  return type_for(self.backend, dtype)
+  return type_for(self.backend, dtype, self.is_distributed)
 end
 
 ---@param x tide.Tensor
@@ -109,7 +110,7 @@ end
 ---@return tide.Tensor
 local function convert(x, target, args, must_copy)
   local device = args.to_device or x.is_cuda == target.is_cuda and x.device or target.is_cuda and "cuda" or "cpu"
-  errors.check((device ~= "cpu") == target.is_cuda, "copy: a %s cannot be on %s", target, device)
+  errors.check((device:find("^cpu") == nil) == target.is_cuda, "copy: a %s cannot be on %s", target, device)
   if x.is_sparse == target.is_sparse then
     return ops.to(x, device, target.dtype, args.non_blocking, must_copy)
   end
@@ -138,7 +139,8 @@ local type_args = signature("type", { { "dtype", "string|table", optional = true
 function Tensor:type(...)
   local args = type_args(...)
   if args.dtype == nil then
-    return type_for((self.is_sparse and "Sparse" or "") .. (self.is_cuda and "CUDA" or "CPU"), self.dtype)
+    local backend = (self.is_sparse and "Sparse" or "") .. (self.is_cuda and "CUDA" or "CPU")
+    return type_for(backend, self.dtype, self.is_global)
   elseif fields_of[args.dtype] then
     return convert(self, args.dtype, args, false)
   end
@@ -146,7 +148,7 @@ function Tensor:type(...)
 end
 
 function getters.is_cpu(x)
-  return x.device == "cpu"
+  return x.device:find("^cpu") ~= nil
 end
 
 function getters.is_cuda(x)
@@ -155,8 +157,4 @@ end
 
 function getters.is_hip(x)
   return x:type().is_hip
-end
-
-function getters.is_distributed(x)
-  return x:type().is_distributed
 end

@@ -1,11 +1,21 @@
----@meta
----What bindings/global.c adds to tide.core.
+---@meta _
+-- What bindings/global.c adds to tide.core. A placement is its device's name; an sbp has a split dim for each axis,
+-- or 0 for broadcast and -1 for partial sums.
 
 ---@class tide.core
-local core = {}
+---@field world fun(): integer, integer, integer, integer the rank and size, then both on this machine
+---@field new_placement fun(type: string, mesh: integer[], ranks: integer[]): string
+---@field describe_placement fun(device: string): integer[], integer[] its mesh and its ranks
+---@field is_global fun(x: tide.Tensor): boolean
+---@field sbp_of fun(x: tide.Tensor): integer[]
+---@field to_global fun(x: tide.Tensor, device: string, sbp: integer[], grad_sbp: integer[], copy: boolean): tide.Tensor
+---@field to_local fun(x: tide.Tensor): tide.Tensor
+---@field send fun(x: tide.Tensor, rank: integer)
+---@field receive fun(rank: integer): tide.Tensor
+---@field barrier fun()
 
----@return integer rank
----@return integer size
----@return integer local_rank
----@return integer local_size
-function core.world() end
+---@class tide.Tensor
+---@field is_global boolean
+---@field is_local boolean
+---@field placement tide.Placement?
+---@field sbp tide.Sbp[]?

@@ -5,11 +5,13 @@
 #include "autograd/schedule.h"
 #include "autograd/tape.h"
 #include "dispatch/apply.h"
+#include "global/global.h"
 
 typedef struct pass {
     tide_schedule schedule;
     const tide_backward_options *options;
     bool fills_keepers; /* tide_backward, not tide_grad */
+    tide_buckets *buckets;
 } pass;
 
 /* Where the gradient of a tensor with that history is summed; NULL if it is not behind the roots. */
@@ -50,10 +52,12 @@ static void deliver(pass *p, tide_builder *b, const tide_tensor *input, tide_ten
     }
 }
 
-static tide_status add_to_keeper(tide_builder *b, tide_tensor *keeper, tide_tensor *grad, bool is_leaf)
+static tide_status add_to_keeper(pass *p, tide_builder *b, tide_tensor *keeper, tide_tensor *grad, bool is_leaf)
 {
     TIDE_REQUIRE(tide_shape_equal(&grad->shape, &keeper->shape),
                  "the data of a leaf became %s after it was used as %s", TIDE_SHOW(keeper), TIDE_SHOW(grad));
+    if (tide_is_global(keeper->device) || tide_is_global(grad->device))
+        return tide_buckets_add(&p->buckets, keeper, grad);
     tide_tensor *sum = keeper->history.grad;
     if (sum && tide_get_modes().no_grad && !sum->sparsity.is_sparse) {
         TIDE_UPDATE(b, add, sum, grad);
@@ -75,13 +79,13 @@ static tide_status add_to_keeper(tide_builder *b, tide_tensor *keeper, tide_tens
     return tide_tensor_set_grad(keeper, sum);
 }
 
-static tide_status fill_keepers(const tide_node *node, tide_tensor **grads)
+static tide_status fill_keepers(pass *p, const tide_node *node, tide_tensor **grads)
 {
     tide_builder b = {0};
     tide_status status = TIDE_OK;
     for (size_t i = 0; i < node->result_count && status == TIDE_OK; i++)
         if (node->results[i].keeper && grads[i])
-            status = add_to_keeper(&b, node->results[i].keeper, grads[i], node->kind == TIDE_NODE_LEAF);
+            status = add_to_keeper(p, &b, node->results[i].keeper, grads[i], node->kind == TIDE_NODE_LEAF);
     return tide_builder_finish(&b, status);
 }
 
@@ -136,7 +140,7 @@ static tide_status run_step(pass *p, const tide_step *step)
     if (!(step->is_target && p->options->stop_at_inputs))
         TIDE_TRY(tide_node_run_hooks(grads, node));
     if (p->fills_keepers)
-        TIDE_TRY(fill_keepers(node, grads));
+        TIDE_TRY(fill_keepers(p, node, grads));
     if (step->leads_to_target)
         TIDE_TRY((node->op == TIDE_OP_REF(slice) ? propagate_slice : propagate)(p, node, grads));
     bool is_passed = step->leads_to_target || (p->fills_keepers && node->kind != TIDE_NODE_LEAF);
@@ -262,8 +266,10 @@ static tide_status run_in_its_modes(tide_tensor **out, tide_tensors roots, tide_
     tide_builder b = {0};
     tide_modes outer = tide_get_modes(), inner = outer;
     inner.no_grad = !options->create_graph;
+    inner.in_backward = true;
     tide_set_modes(inner);
     tide_status status = run_pass(out, &p, &b, roots, inputs);
+    status = tide_buckets_finish(p.buckets, status);
     tide_schedule_release(&p.schedule);
     tide_set_modes(outer);
     return tide_builder_finish(&b, status);

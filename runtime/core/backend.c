@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "core/base.h"
+#include "core/placement.h"
 
-static const tide_backend *backends[TIDE_DEVICE_CUDA + 1];
+static const tide_backend *backends[TIDE_DEVICE_GLOBAL + 1];
 
 void tide_backend_register(tide_device_type type, const tide_backend *backend)
 {
@@ -29,6 +29,10 @@ tide_status tide_device_parse(tide_device *out, const char *name)
         *out = TIDE_CPU;
         return TIDE_OK;
     }
+    if (tide_placement_named(name)) {
+        *out = tide_placement_named(name)->device;
+        return TIDE_OK;
+    }
     const char *number = "";
     if (strcmp(name, "cuda") == 0)
         number = "0";
@@ -43,6 +47,8 @@ tide_status tide_device_parse(tide_device *out, const char *name)
 
 tide_text tide_device_name(tide_device device)
 {
+    if (tide_placement_of(device))
+        return tide_placement_of(device)->name;
     tide_text name = {"cpu"};
     if (device.type == TIDE_DEVICE_CUDA)
         snprintf(name.text, sizeof name.text, "cuda:%d", device.index);

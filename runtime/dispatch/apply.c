@@ -9,6 +9,7 @@
 #include "dispatch/builder.h"
 #include "dispatch/profiler.h"
 #include "dispatch/sparse.h"
+#include "global/global.h"
 #include "tide/autograd.h"
 
 static _Thread_local tide_modes modes;
@@ -90,6 +91,8 @@ tide_status tide_call_run(tide_call *call)
     const tide_op *op = call->op;
     if (op->traits & TIDE_VIEW)
         return TIDE_OK;
+    if (tide_is_global(call->device))
+        return tide_global_run(call);
     if (modes.compiler || call->has_queued_args) {
         bool is_queued;
         TIDE_TRY(tide_defer(&is_queued, modes.compiler, call));
@@ -197,6 +200,8 @@ tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *a
 
 tide_status tide_copy_elements(tide_tensor *target, tide_tensor *source)
 {
+    if (tide_is_global(target->device) || tide_is_global(source->device))
+        return tide_global_copy(target, source);
     tide_call call = {
         .op = TIDE_OP_REF(copy),
         .device = target->device,

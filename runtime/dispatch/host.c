@@ -4,6 +4,7 @@
 #include "compile/compiler.h"
 #include "dispatch/apply.h"
 #include "dispatch/sparse.h"
+#include "global/global.h"
 
 static _Thread_local uint64_t value_reads;
 
@@ -34,6 +35,7 @@ tide_status tide_tensor_strides(tide_layout *out, tide_tensor *tensor)
 tide_status tide_tensor_layout(tide_layout *out, tide_tensor *tensor)
 {
     tide_layout layout;
+    TIDE_TRY(tide_require_local(tensor));
     TIDE_TRY(tide_tensor_strides(&layout, tensor));
     TIDE_TRY(tide_storage_await(tensor->storage));
     layout.data = tide_tensor_data(tensor);

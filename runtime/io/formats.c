@@ -2,9 +2,17 @@
 #include <string.h>
 
 #include "core/backend.h"
+#include "global/global.h"
+#include "global/peers.h"
 #include "io/numpy.h"
 #include "io/pytorch.h"
 #include "io/structure.h"
+
+static tide_status commit(tide_output *output)
+{
+    TIDE_TRY(tide_output_flush(output));
+    return tide_output_commit(output);
+}
 
 static tide_status write_file(const tide_safetensors *content, const char *path)
 {
@@ -12,9 +20,30 @@ static tide_status write_file(const tide_safetensors *content, const char *path)
     TIDE_TRY(tide_output_open(&output, path));
     tide_status status = tide_safetensors_write(&output, content);
     if (status == TIDE_OK)
-        status = tide_output_flush(&output);
+        status = commit(&output);
+    tide_output_close(&output);
+    return status;
+}
+
+/* Whether some tensor is spread over ranks, so that all must take part in saving it. */
+static bool needs_every_rank(const tide_safetensors *content)
+{
+    for (size_t i = 0; i < content->count; i++)
+        if (tide_is_spread(content->tensors[i]))
+            return true;
+    return false;
+}
+
+/* Rank 0 writes, and the others only gather the tensors with it, one at a time. They all wait for the file. */
+static tide_status write_file_together(const tide_safetensors *content, const char *path)
+{
+    bool is_writer = tide_get_world().rank == 0;
+    tide_output output = {0};
+    tide_status status = tide_share_outcome(is_writer ? tide_output_open(&output, path) : TIDE_OK, "opening a file");
     if (status == TIDE_OK)
-        status = tide_output_commit(&output);
+        status = tide_safetensors_write(is_writer ? &output : NULL, content);
+    if (status == TIDE_OK)
+        status = tide_share_outcome(is_writer ? commit(&output) : TIDE_OK, "finishing a file");
     tide_output_close(&output);
     return status;
 }
@@ -24,7 +53,7 @@ tide_status tide_save(const tide_datum *datum, const char *path)
     tide_safetensors content = {0};
     tide_status status = tide_structure_encode(&content, datum);
     if (status == TIDE_OK)
-        status = write_file(&content, path);
+        status = (needs_every_rank(&content) ? write_file_together : write_file)(&content, path);
     tide_safetensors_release(&content);
     return status;
 }

@@ -301,7 +301,7 @@ static tide_status write_tensor(tide_output *output, tide_tensor *tensor)
 {
     TIDE_TRY(tide_storage_await(tensor->storage));
     if (tide_device_equal(tensor->device, TIDE_CPU) && tide_tensor_is_contiguous(tensor, TIDE_ROW_MAJOR))
-        return tide_output_write(output, tide_tensor_data(tensor), (size_t)bytes_of(tensor));
+        return output ? tide_output_write(output, tide_tensor_data(tensor), (size_t)bytes_of(tensor)) : TIDE_OK;
 
     tide_tensor *copy;
     TIDE_TRY(tide_tensor_empty(&copy, &tensor->shape, tensor->dtype, TIDE_CPU));
@@ -314,7 +314,8 @@ static tide_status write_tensor(tide_output *output, tide_tensor *tensor)
 
 tide_status tide_safetensors_write(tide_output *output, const tide_safetensors *content)
 {
-    TIDE_TRY(write_header(output, content));
+    if (output)
+        TIDE_TRY(write_header(output, content));
     for (size_t size = WIDEST_ELEMENT; size > 0; size /= 2)
         for (size_t i = 0; i < content->count; i++)
             if (tide_dtype_size(content->tensors[i]->dtype) == size)

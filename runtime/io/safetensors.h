@@ -24,6 +24,7 @@ void tide_safetensors_release(tide_safetensors *content);
 
 /* Adds to the empty `content`, which is to be released whatever this returns. */
 tide_status tide_safetensors_read(tide_safetensors *content, const tide_input *input, tide_device device);
+/* With no `output`, it only reads the tensors, for a rank that helps another to write them. */
 tide_status tide_safetensors_write(tide_output *output, const tide_safetensors *content);
 
 /* For jansson's calls that fail only for lack of memory. */

@@ -20,7 +20,7 @@ static void add_vjp(tide_builder *b, tide_vjp *v)
 TIDE_POINTWISE(add, ANY_DTYPE, (x, y, alpha), x + alpha * y,
     "add(Operand input, Operand other, *, Scalar alpha=1) -> Tensor",
     .doc = "input + alpha * other.",
-    .traits = TIDE_IN_PLACE, .vjp = add_vjp);
+    .traits = TIDE_IN_PLACE, .vjp = add_vjp, .sharding = {.sums = "PP"});
 
 static void sub_vjp(tide_builder *b, tide_vjp *v)
 {
@@ -30,7 +30,7 @@ static void sub_vjp(tide_builder *b, tide_vjp *v)
 TIDE_POINTWISE(sub, NUMBERS, (x, y, alpha), x - alpha * y,
     "sub(Operand input, Operand other, *, Scalar alpha=1) -> Tensor",
     .doc = "input - alpha * other.",
-    .traits = TIDE_IN_PLACE, .vjp = sub_vjp);
+    .traits = TIDE_IN_PLACE, .vjp = sub_vjp, .sharding = {.sums = "PP"});
 
 static void mul_vjp(tide_builder *b, tide_vjp *v)
 {
@@ -41,7 +41,7 @@ static void mul_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_BINARY(mul, ANY_DTYPE, x * y,
     .doc = "The product of each pair of elements.",
-    .traits = TIDE_IN_PLACE, .vjp = mul_vjp, ON_THE_OTHER);
+    .traits = TIDE_IN_PLACE, .vjp = mul_vjp, ON_THE_OTHER, .sharding = {.sums = "PB BP"});
 
 /* Division ---------------------------------------------------------------------------------- */
 
@@ -59,7 +59,7 @@ static void div_vjp(tide_builder *b, tide_vjp *v)
 TIDE_BINARY(div, FLOATS, x / y,
     .doc = "The quotient of each pair of elements; integers give floats.",
     .traits = TIDE_IN_PLACE | TIDE_TO_FLOAT, .vjp = div_vjp,
-    .reads = {TIDE_ARG(1), TIDE_ARG(0) | TIDE_ARG(1)}, DIVISORS);
+    .reads = {TIDE_ARG(1), TIDE_ARG(0) | TIDE_ARG(1)}, DIVISORS, .sharding = {.sums = "PB"});
 
 static void rounded_quotient_vjp(tide_builder *b, tide_vjp *v)
 {

@@ -112,6 +112,126 @@ static standardised standardise(tide_builder *b, tide_tensor *x, tide_tensor *me
     return s;
 }
 
+/* Across ranks --------------------------------------------------------------------------------
+ *
+ * Each fused op makes two passes, and the ranks must add up their sums in between. So here the passes are ops
+ * of their own. */
+
+static tide_status infer_moments(tide_call *call)
+{
+    const tide_tensor *x = call->args[0].tensor;
+    TIDE_TRY(tide_check_channels(call, 1, 2));
+    return tide_infer(call, 0, tide_dtype_for_math(x->dtype), TIDE_SHAPE(2, x->shape.dims[1]), NULL);
+}
+
+static tide_status compose_moments(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    tide_tensor *d = TIDE_CALL(b, sub, widened(b, x), along_channels(b, call->args[1].tensor, x));
+    tide_tensor *sums = channel_sums(b, d), *squares = channel_sums(b, TIDE_CALL(b, square, d));
+    return tide_return(call, TIDE_CALL(b, stack, TIDE_TENSORS(sums, squares)));
+}
+
+TIDE_OP(batch_moments, "_batch_moments(Tensor input, Tensor centre) -> Tensor",
+    .doc = "For each channel, the sum of the elements' distances from its centre, and that of their squares.",
+    .dtypes = TIDE_FLOATS, .infer = infer_moments, .compose = compose_moments, .sharding = {"nc*,c->_c"},
+    .samples = "f[n,C], f[C]; f[n,c,L], f[c]");
+
+static tide_status check_gradient(const tide_call *call)
+{
+    const tide_tensor *x = call->args[0].tensor, *grad = call->args[4].tensor;
+    TIDE_TRY(tide_check_channels(call, 1, 4));
+    TIDE_REQUIRE(tide_shape_equal(&grad->shape, &x->shape) && grad->dtype == x->dtype,
+                 "the gradient %s does not match the input %s", TIDE_SHOW(grad), TIDE_SHOW(x));
+    return TIDE_OK;
+}
+
+static tide_status infer_input_gradient(tide_call *call)
+{
+    const tide_tensor *x = call->args[0].tensor, *means = call->args[6].tensor;
+    TIDE_TRY(check_gradient(call));
+    TIDE_TRY(tide_check_norm_dtype(call, 6));
+    TIDE_REQUIRE(tide_shape_equal(&means->shape, TIDE_SHAPE(2, x->shape.dims[1])),
+                 "means %s must have two values for each channel of %s", TIDE_SHOW(means), TIDE_SHOW(x));
+    return tide_infer_like_input(call);
+}
+
+/* `grad` less what reaches the input through the batch's statistics, given the means that broadcast over it. */
+static tide_tensor *less_shared(tide_builder *b, tide_tensor *grad, standardised s, tide_tensor *for_weight,
+                                tide_tensor *for_bias)
+{
+    grad = TIDE_CALL(b, sub, grad, for_bias);
+    return TIDE_CALL(b, sub, grad, TIDE_CALL(b, mul, s.values, for_weight));
+}
+
+static tide_tensor *scaled_back(tide_builder *b, tide_tensor *grad, standardised s, const tide_value *args)
+{
+    tide_tensor *x = args[0].tensor, *weight = args[3].tensor;
+    tide_tensor *scale = weight ? TIDE_CALL(b, mul, s.scale, along_channels(b, weight, x)) : s.scale;
+    return TIDE_CALL(b, to_dtype, TIDE_CALL(b, mul, grad, scale), x->dtype);
+}
+
+static tide_status compose_input_gradient(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_tensor *x = args[0].tensor;
+    standardised s = standardise(b, x, args[1].tensor, args[2].tensor, args[5]);
+    tide_tensor *for_weight = along_channels(b, TIDE_CALL(b, select, args[6], 0, 0), x);
+    tide_tensor *for_bias = along_channels(b, TIDE_CALL(b, select, args[6], 0, 1), x);
+    return tide_return(call, scaled_back(b, less_shared(b, widened(b, args[4].tensor), s, for_weight, for_bias), s, args));
+}
+
+TIDE_OP(batch_norm_input_gradient,
+    "_batch_norm_input_gradient(Tensor input, Tensor mean, Tensor variance, Tensor? weight, Tensor grad, "
+    "float eps, Tensor means) -> Tensor",
+    .doc = "The gradient of _batch_norm's input, given those of its weight and bias per element of the batch.",
+    .dtypes = TIDE_FLOATS, .infer = infer_input_gradient, .compose = compose_input_gradient,
+    .sharding = {"nc*,c,c,c,nc*,_c->nc*"},
+    .samples = "f[n,C], f[C], p[C], f[C], f[n,C], 0.01, f[2,C]; f[n,c,L], f[c], p[c], nil, f[n,c,L], 0.01, f[2,c]");
+
+/* Adding a number needs the whole of a partial sum, so the ranks add theirs up here, and only once. */
+static tide_tensor *mean_of_terms(tide_builder *b, tide_tensor *sums, const tide_tensor *x)
+{
+    return TIDE_CALL(b, div, TIDE_CALL(b, add, sums, 0), tide_max(values_per_channel(x), 1));
+}
+
+/* The mean of an eighth of the elements is within three deviations of the mean of all, whatever they are. So
+ * it will do as a centre, about which one pass gives the variance. */
+static tide_status forward_across_ranks(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_tensor *x = args[0].tensor, *part = x;
+    if (x->shape.rank > 2)
+        part = TIDE_CALL(b, slice, x, 2, 0, tide_ceil_div(x->shape.dims[2], 8), 8);
+    tide_tensor *centre = mean_of_terms(b, channel_sums(b, widened(b, part)), part);
+    tide_tensor *moments = mean_of_terms(b, TIDE_CALL(b, batch_moments, x, centre), x);
+    tide_tensor *shift = TIDE_CALL(b, select, moments, 0, 0), *square = TIDE_CALL(b, select, moments, 0, 1);
+    tide_tensor *variance = TIDE_CALL(b, clamp_min, TIDE_CALL(b, sub, square, TIDE_CALL(b, square, shift)), 0);
+    tide_tensor *mean = TIDE_CALL(b, add, centre, shift);
+    return tide_return_all(call, TIDE_CALL_ALL(b, batch_norm_forward, x, mean, variance, args[3], args[4], args[5]));
+}
+
+static const char *forward_splits(const tide_call *call)
+{
+    return tide_is_none(call->args[1]) ? NULL : "nc*,c,c,c,c->nc*,=c,=c";
+}
+
+static tide_status backward_across_ranks(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_results grads =
+        TIDE_CALL_ALL(b, batch_norm_backward, args[0], args[1], args[2], args[3], args[4], args[5], false, false);
+    tide_tensor *means = mean_of_terms(b, TIDE_CALL(b, stack, ((tide_tensors){grads.tensors, 2})), args[0].tensor);
+    grads.tensors[2] =
+        TIDE_CALL(b, batch_norm_input_gradient, args[0], args[1], args[2], args[3], args[4], args[5], means);
+    return tide_return_all(call, grads);
+}
+
+static const char *backward_splits(const tide_call *call)
+{
+    return call->args[6].integer && call->args[7].integer ? NULL : "nc*,c,c,c,nc*->c,c,nc*";
+}
+
 /* Forward ----------------------------------------------------------------------------------- */
 
 static tide_status infer_forward(tide_call *call)
@@ -157,16 +277,15 @@ TIDE_OP(batch_norm_forward,
            "or else the batch's.",
     .dtypes = TIDE_FLOATS, .infer = infer_forward, .compose = compose_forward, .vjp = forward_vjp,
     .reads = {[0] = SAVED, [3] = SAVED, [4] = SAVED}, .auxiliary = TIDE_RESULT(1) | TIDE_RESULT(2),
+    .sharding = {.splits_for = forward_splits, .across = forward_across_ranks},
     .samples = "f[n+3,C], nil, nil, f[C], f[C], 0.01; f[n+1,c,L+1], nil, nil, nil, f[c], 0.01");
 
 /* Backward ---------------------------------------------------------------------------------- */
 
 static tide_status infer_backward(tide_call *call)
 {
-    const tide_tensor *x = call->args[0].tensor, *grad = call->args[4].tensor;
-    TIDE_TRY(tide_check_channels(call, 1, 4));
-    TIDE_REQUIRE(tide_shape_equal(&grad->shape, &x->shape) && grad->dtype == x->dtype,
-                 "the gradient %s does not match the input %s", TIDE_SHOW(grad), TIDE_SHOW(x));
+    const tide_tensor *x = call->args[0].tensor;
+    TIDE_TRY(check_gradient(call));
     TIDE_TRY(infer_channel_pair(call, 0));
     return call->args[7].integer ? tide_infer_like(call, 2, x->dtype, &x->shape, x) : TIDE_OK;
 }
@@ -175,19 +294,16 @@ static tide_status infer_backward(tide_call *call)
 static tide_status compose_backward(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
-    tide_tensor *x = args[0].tensor, *weight = args[3].tensor, *grad = widened(b, args[4].tensor);
+    tide_tensor *x = args[0].tensor, *grad = widened(b, args[4].tensor);
     bool from_batch = args[6].integer;
     standardised s =
         standardise(b, x, from_batch ? NULL : args[1].tensor, from_batch ? NULL : args[2].tensor, args[5]);
     tide_tensor *grad_weight = channel_sums(b, TIDE_CALL(b, mul, grad, s.values));
     tide_tensor *grad_bias = channel_sums(b, grad);
     if (args[7].integer) {
-        if (from_batch) {
-            grad = TIDE_CALL(b, sub, grad, as_means(b, grad_bias, x));
-            grad = TIDE_CALL(b, sub, grad, TIDE_CALL(b, mul, s.values, as_means(b, grad_weight, x)));
-        }
-        tide_tensor *scale = weight ? TIDE_CALL(b, mul, s.scale, along_channels(b, weight, x)) : s.scale;
-        tide_return_at(call, 2, TIDE_CALL(b, to_dtype, TIDE_CALL(b, mul, grad, scale), x->dtype));
+        if (from_batch)
+            grad = less_shared(b, grad, s, as_means(b, grad_weight, x), as_means(b, grad_bias, x));
+        tide_return_at(call, 2, scaled_back(b, grad, s, args));
     }
     tide_return_at(call, 1, grad_bias);
     return tide_return(call, grad_weight);
@@ -199,6 +315,7 @@ TIDE_OP(batch_norm_backward,
     .doc = "The gradients of _batch_norm's weight, its bias and, if for_input, its input. from_batch "
            "promises that mean and variance are the input's own.",
     .dtypes = TIDE_FLOATS, .infer = infer_backward, .compose = compose_backward,
+    .sharding = {.splits_for = backward_splits, .across = backward_across_ranks},
     .samples = "f[n,C], f[C], p[C], f[C], f[n,C], 0.01, false, true; "
                "f[n,c,L], f[c], p[c], nil, f[n,c,L], 0.01, false, false");
 

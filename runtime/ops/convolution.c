@@ -179,12 +179,35 @@ static void weight_vjp(tide_builder *b, tide_vjp *v)
     derive(b, v, 1, TIDE_OP_REF(convolution), input, grad);
 }
 
+/* Sharding: by sample and, without groups, by either kind of channel ------------------------ */
+
+static bool has_groups(const tide_call *call)
+{
+    return call->args[TIDE_CONV_GROUPS].integer > 1;
+}
+
+static const char *convolution_splits(const tide_call *call)
+{
+    return has_groups(call) ? "n~->n~" : "ni~,oi~,+o->no~";
+}
+
+static const char *transposed_splits(const tide_call *call)
+{
+    return has_groups(call) ? "n~->n~" : "no~,oi~,+i->ni~";
+}
+
+static const char *weight_splits(const tide_call *call)
+{
+    return has_groups(call) ? "n~,n~->~" : "ni~,no~->oi~";
+}
+
 #define SETTINGS "Size size, int[] stride=1, int[] padding=0, int[] dilation=1, int groups=1) -> Tensor"
 #define BILINEAR .dtypes = TIDE_FLOATS, .reads = {TIDE_ARG(1), TIDE_ARG(0)}
 
 TIDE_OP(convolution, "_convolution(Tensor input, Tensor weight, Tensor? bias, " SETTINGS,
     .doc = "The output of a convolution, with a given spatial size.",
     BILINEAR, .traits = TIDE_PACKS_WEIGHT, .infer = infer_convolution, .vjp = convolution_vjp,
+    .sharding = {.splits_for = convolution_splits},
     .samples = "f[n,c,h,w], f[O,c,3,2], f[O], {3,4}, {1}, {1}; f[2,C,w], f[m,C,k], f[m], {j}, {2}, {3}, {2}; "
                "f[1,C,3,w], f[C,1,2,3], f[C], {3,2}, {1,2}, {1}, {1}, C; "
                "f[1,2*c,2,3,w], f[2*m,c,2,1,3], f[2*m], {2,2,3}, {1,2,1}, {1,0,1}, {1}, 2");
@@ -192,6 +215,7 @@ TIDE_OP(convolution, "_convolution(Tensor input, Tensor weight, Tensor? bias, " 
 TIDE_OP(convolution_transposed, "_convolution_transposed(Tensor output, Tensor weight, Tensor? bias, " SETTINGS,
     .doc = "The gradient of a convolution's input, given that of its output.",
     BILINEAR, .infer = infer_transposed, .vjp = transposed_vjp,
+    .sharding = {.splits_for = transposed_splits},
     .samples = "f[n,m,h,w], f[m,C,3,2], f[C], {3,4}, {1}, {1}; f[2,O,w], f[O,c,k], f[c], {j+6}, {4}, {1}, {2}; "
                "f[1,C,3,w], f[C,1,2,3], f[C], {3,5}, {1,2}, {1}, {1}, C; "
                "f[1,2*m,2,2,w], f[2*m,c,2,1,3], f[2*c], {2,4,3}, {1,3,1}, {1,0,1}, {1}, 2");
@@ -199,6 +223,7 @@ TIDE_OP(convolution_transposed, "_convolution_transposed(Tensor output, Tensor w
 TIDE_OP(convolution_weight, "_convolution_weight(Tensor input, Tensor output, bool channels_last, " SETTINGS,
     .doc = "The gradient of a convolution's weight, given that of its output.",
     BILINEAR, .infer = infer_weight, .vjp = weight_vjp,
+    .sharding = {.splits_for = weight_splits},
     .samples = "f[2,c,h,w], f[2,O,3,2], false, {3,2}, {1}, {1}; f[n,C,w], f[n,m,j], true, {k}, {2}, {3}, {2}; "
                "f[1,C,3,w], f[1,C,3,2], false, {2,3}, {1,2}, {1}, {1}, C; "
                "f[1,2*c,2,3,w], f[1,2*m,2,2,3], true, {2,1,3}, {1,2,1}, {1,0,1}, {1}, 2");

@@ -1,6 +1,7 @@
 /* Copying, converting and filling. */
 #include "ops/copies.h"
 
+#include "core/placement.h"
 #include "ops/pointwise.h"
 
 tide_status tide_check_scalar_fits(tide_value scalar, tide_dtype dtype)
@@ -45,6 +46,7 @@ static void copy_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(copy, "copy_(Tensor input, Operand src, bool non_blocking=false) -> Tensor",
     .doc = "Overwrites input with src, broadcast and converted.",
     .traits = TIDE_OVERWRITES, .infer = infer_copy, .vjp = copy_vjp,
+    .sharding = {"?*,*->*", .sums = "PP"},
     .samples = "f[n,K], f[n,K]; f[n,k], f[k]; f[n], 1.5");
 
 tide_status tide_require_one_value(tide_value value)
@@ -63,11 +65,13 @@ static tide_status infer_fill(tide_call *call)
 TIDE_OP(fill, "fill_(Tensor input, Operand value) -> Tensor",
     .doc = "Sets every element to value.",
     .traits = TIDE_OVERWRITES, .infer = infer_fill, .vjp = copy_vjp,
+    .sharding = {"?*,*->*"},
     .samples = "f[n,k], 1.5; f[n], f[]");
 
 TIDE_OP(zero, "zero_(Tensor input) -> Tensor",
     .doc = "Sets every element to 0.",
-    .traits = TIDE_OVERWRITES | TIDE_CONSTANT, .infer = tide_infer_like_input, .samples = "f[n,k]");
+    .traits = TIDE_OVERWRITES | TIDE_CONSTANT, .infer = tide_infer_like_input, .samples = "f[n,k]",
+    .sharding = {"?*->*"});
 
 static tide_status masked_fill(tide_builder *b, tide_call *call)
 {
@@ -116,6 +120,7 @@ TIDE_GRADIENT(cast, grad)
 TIDE_OP(cast, "_cast(Tensor input, DType dtype, " FORMAT "=preserve_format) -> Tensor",
     .doc = "A copy with a dtype and a layout.",
     .infer = infer_cast, .vjp = cast_vjp,
+    .sharding = {"*->*", .sums = "P"},
     .samples = "f[n,k], 'float64'; f[n,C,k,M], 'float64', 'channels_last'; f[n], 'int32'");
 
 static tide_status clone_compose(tide_builder *b, tide_call *call)
@@ -150,11 +155,25 @@ TIDE_OP(contiguous, "contiguous(Tensor input, *, " FORMAT "=contiguous_format) -
     .doc = "input if it is gapless in that order, or else a copy that is.",
     .compose = contiguous, .samples = "f[N,K]; f[n,C,k,m], memory_format='channels_last'");
 
+/* A local tensor becomes broadcast, and a global one keeps its layout if the mesh allows. */
+static tide_status place(tide_builder *b, tide_call *call, const tide_placement *placement)
+{
+    tide_tensor **x = &call->args[0].tensor;
+    tide_global_options options = {placement->device, tide_tensor_sbp(*x), .copy = true};
+    if (options.sbp.count != placement->mesh.rank)
+        options.sbp = tide_sbp_broadcast(placement);
+    TIDE_TRY(tide_to_global(x, *x, &options));
+    return tide_pool_add(&b->owned, *x);
+}
+
 /* `options` are the arguments that TO_OPTIONS declares. */
 static tide_status move(tide_builder *b, tide_call *call, tide_device device, tide_dtype dtype,
                         const tide_value *options)
 {
-    if (!tide_device_equal(device, call->device)) {
+    const tide_placement *from = tide_placement_of(call->device), *to = tide_placement_of(device);
+    if (to && to != from) {
+        TIDE_TRY(place(b, call, to));
+    } else if (!to && !tide_device_equal(device, from ? from->local_device : call->device)) {
         const tide_backend *backend;
         TIDE_TRY(tide_backend_of(&backend, device));
         return TIDE_FAIL(TIDE_UNSUPPORTED, "cannot move a tensor to %s", tide_device_name(device).text);

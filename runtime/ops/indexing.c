@@ -53,9 +53,22 @@ static void take_vjp(tide_builder *b, tide_vjp *v)
     v->grad_in[0] = TIDE_UPDATE(b, put, zeros, v->args[1], v->grad_out[0], true, v->args[2]);
 }
 
+/* How many dims of the first argument come along whole. */
+static size_t whole_dims(const tide_call *call)
+{
+    return (size_t)call->args[0].tensor->shape.rank - call->args[1].tensors.count;
+}
+
+static const char *take_splits(const tide_call *call)
+{
+    static const char *const splits[] = {"~,*->*", "~d,*->*d", "~de,*->*de"};
+    return whole_dims(call) < TIDE_COUNT_OF(splits) ? splits[whole_dims(call)] : NULL;
+}
+
 TIDE_OP(take_at, "_take(Tensor input, Tensor[] indices, bool from_end) -> Tensor",
     .doc = "The addressed elements. Positions may be negative if from_end.",
     .traits = TIDE_CHECKS_VALUES, .infer = infer_take, .vjp = take_vjp, .reads = {TIDE_ARG(1)},
+    .sharding = {.splits_for = take_splits},
     .samples = "f[n,K], {i(n)[m]}, false; f[n,k,2], {i(n)[m,1], i(k)[j]}, true");
 
 tide_status tide_infer_put(tide_call *call)
@@ -88,11 +101,19 @@ static void put_vjp(tide_builder *b, tide_vjp *v)
         v->grad_in[2] = TIDE_CALL(b, take_at, grad, indices, from_end);
 }
 
+/* Each rank can add at its own positions, but which of several writes wins needs them all. */
+static const char *put_splits(const tide_call *call)
+{
+    static const char *const splits[] = {"+~,*,*->~", "+~d,*,*d->~d", "+~de,*,*de->~de"};
+    return call->args[3].integer && whole_dims(call) < TIDE_COUNT_OF(splits) ? splits[whole_dims(call)] : NULL;
+}
+
 TIDE_OP(put,
     "_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate, bool from_end) -> Tensor",
     .doc = "input, with the addressed elements replaced or added to. The last of duplicates wins.",
     .traits = TIDE_CHECKS_VALUES | TIDE_IN_PLACE | TIDE_OVERWRITES, .infer = tide_infer_put, .vjp = put_vjp,
     .reads = {TIDE_ARG(1), 0, TIDE_ARG(1)},
+    .sharding = {.splits_for = put_splits},
     .samples = "f[n,K], {i(n)[m]}, f[m,K], true, false; f[n,k], {i(n)[1], i(k)[1]}, f[], false, true");
 
 static tide_status nonzero_columns(tide_builder *b, tide_call *call)

@@ -108,6 +108,25 @@ static void label_loss_vjp(tide_builder *b, tide_vjp *v)
         TIDE_CALL(b, label_loss_backward, args[0], args[1], args[2], args[3], args[4], v->grad_out[0]);
 }
 
+/* A mean divides by the number of labels on all ranks, so it runs as a sum. */
+static const char *label_loss_splits(const tide_call *call)
+{
+    int64_t reduction = call->args[TIDE_LABEL_LOSS_REDUCTION].integer;
+    return reduction == TIDE_LOSS_NONE ? "n_,n->n" : reduction == TIDE_LOSS_SUM ? "n_,n->" : NULL;
+}
+
+static tide_tensor *count_kept(tide_builder *b, const tide_value *args)
+{
+    return TIDE_CALL(b, sum, TIDE_CALL(b, ne, args[TIDE_LABEL_LOSS_TARGET], args[TIDE_LABEL_LOSS_IGNORE_INDEX]));
+}
+
+static tide_status mean_across_ranks(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_tensor *total = TIDE_CALL(b, label_loss, tide_widened(b, args[0].tensor), args[1], args[2], TIDE_LOSS_SUM, args[4]);
+    return tide_return(call, TIDE_CALL(b, div, total, count_kept(b, args)));
+}
+
 #define LABEL_LOSS_PARAMS \
     "Tensor input, Tensor target, int ignore_index, " TIDE_LOSS_REDUCTION ", bool from_logits"
 
@@ -115,6 +134,7 @@ TIDE_OP(label_loss, "_label_loss(" LABEL_LOSS_PARAMS ") -> Tensor",
     .doc = "Minus each row's element at its label, after log_softmax if from_logits.",
     .dtypes = TIDE_FLOATS, .traits = TIDE_CHECKS_VALUES, .infer = infer_label_loss, .compose = label_loss,
     .vjp = label_loss_vjp, .reads = {TIDE_ARG(0) | TIDE_ARG(1)},
+    .sharding = {.splits_for = label_loss_splits, .across = mean_across_ranks},
     .samples = "f[n,C], i(C)[n], -100, 'mean', true; f[N,c], i(c)[N], 2, 'none', true; "
                "f[n,c], i(c)[n], 2, 'sum', false");
 
@@ -148,9 +168,22 @@ static tide_status label_loss_backward(tide_builder *b, tide_call *call)
     return tide_return(call, TIDE_CALL(b, to_dtype, result, input->dtype));
 }
 
+static const char *label_gradient_splits(const tide_call *call)
+{
+    return call->args[TIDE_LABEL_LOSS_REDUCTION].integer == TIDE_LOSS_MEAN ? NULL : "*_,*,*->*_";
+}
+
+static tide_status mean_gradient_across_ranks(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    tide_tensor *grad = TIDE_CALL(b, div, args[TIDE_LABEL_LOSS_GRAD], TIDE_CALL(b, clamp_min, count_kept(b, args), 1));
+    return tide_return(call, TIDE_CALL(b, label_loss_backward, args[0], args[1], args[2], TIDE_LOSS_SUM, args[4], grad));
+}
+
 TIDE_OP(label_loss_backward, "_label_loss_backward(" LABEL_LOSS_PARAMS ", Tensor grad) -> Tensor",
     .doc = "The gradient of _label_loss.",
     .dtypes = TIDE_FLOATS, .infer = infer_label_loss_backward, .compose = label_loss_backward,
+    .sharding = {.splits_for = label_gradient_splits, .across = mean_gradient_across_ranks},
     .samples = "f[n,C], i(C)[n], -100, 'mean', true, f[]; f[N,c], i(c)[N], 2, 'none', true, f[N]; "
                "f[n,c], i(c)[n], 2, 'sum', false, f[]");
 

@@ -101,7 +101,7 @@ static tide_status update_all(const tide_call *call, update_rule *rule)
     TIDE_OP(name##_step, \
         "_" #name "_step(Tensor![] params, Tensor[] grads, Tensor![] steps, " state ", " \
         COMMON_SETTINGS ", " settings ")", \
-        .traits = TIDE_CONSTANT, .dtypes = TIDE_FLOATS, \
+        .traits = TIDE_CONSTANT, .dtypes = TIDE_FLOATS, .sharding = {.zips = true}, \
         .infer = name##_infer, .compose = name##_compose, __VA_ARGS__)
 
 /* For samples: the lists for two parameters. */
@@ -265,4 +265,5 @@ static tide_status sum_of_squares(tide_builder *b, tide_call *call)
 
 TIDE_OP(sum_of_squares, "_sum_of_squares(Tensor[] tensors) -> Tensor",
     .doc = "The sum of the squares of all their elements: float64 if the first tensor is, else float32.",
-    .infer = infer_sum_of_squares, .compose = sum_of_squares, .samples = "{f[n,K], f[M], f[]}");
+    .infer = infer_sum_of_squares, .compose = sum_of_squares, .samples = "{f[n,K], f[M], f[]}",
+    .sharding = {.across = sum_of_squares});

@@ -42,6 +42,15 @@ static tide_status infer_gradient(tide_call *call)
     return TIDE_OK;
 }
 
+/* Any dim before those of the windows can be split. The ops have up to three patterns, and two results. */
+static const char *pool_splits(const tide_call *call)
+{
+    static const char *const splits[] = {NULL, "*_,*_,*_->*_,*_", "*__,*__,*__->*__,*__",
+                                         "*___,*___,*___->*___,*___"};
+    size_t window_dims = call->args[1].ints.count;
+    return window_dims < TIDE_COUNT_OF(splits) ? splits[window_dims] : NULL;
+}
+
 /* Maxima ------------------------------------------------------------------------------------ */
 
 static tide_status infer_max(tide_call *call)
@@ -60,6 +69,7 @@ static void max_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(max_pool, "_max_pool(Tensor input, " TIDE_WINDOW_PARAMS ") -> Tensor, Tensor",
     .doc = "The last NaN, or else the first maximum, of each window, and its int32 position in the channel.",
     .dtypes = TIDE_FLOATS, .infer = infer_max, .vjp = max_vjp, .reads = {TIDE_RESULT(1)},
+    .sharding = {.splits_for = pool_splits},
     .samples = "f[2,C,k+2,3], {3,2}, {2,1}, {1,0}, {1,2}, 'ceil'; f[c,L], {m}, {1}, {0}, {1}, 'adaptive'");
 
 static tide_status infer_max_gradient(tide_call *call)
@@ -86,6 +96,7 @@ TIDE_OP(max_pool_backward,
     "_max_pool_backward(Tensor grad, " TIDE_WINDOW_PARAMS ", " INPUT_PARAMS ", Tensor positions) -> Tensor",
     .doc = "The gradient of _max_pool's input. Each position must be inside its own window.",
     .dtypes = TIDE_FLOATS, .infer = infer_max_gradient, .compose = compose_max_gradient,
+    .sharding = {.splits_for = pool_splits},
     .samples = "f[n,C,2], {3}, {1}, {1}, {1}, 'floor', {n,C,2}, 'channels_last', i(2)[n,C,2]; "
                "f[C,1,1], {k,3}, {1}, {0}, {1}, 'floor', {C,k,3}, 'row_major', i(k)[C,1,1]");
 
@@ -124,6 +135,7 @@ static void mean_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(avg_pool, "_avg_pool(Tensor input, " TIDE_WINDOW_PARAMS ", " DIVISOR_PARAMS ") -> Tensor",
     .doc = "The mean of each window.",
     .dtypes = TIDE_FLOATS, .infer = infer_mean, .vjp = mean_vjp,
+    .sharding = {.splits_for = pool_splits},
     .samples = "f[2,C,k+2,3], {3,2}, {2,1}, {1,0}, {1}, 'ceil', false, nil; "
                "f[c,L], {m}, {1}, {0}, {1}, 'adaptive', true, 3");
 
@@ -143,6 +155,7 @@ TIDE_OP(avg_pool_backward,
     "_avg_pool_backward(Tensor grad, " TIDE_WINDOW_PARAMS ", " INPUT_PARAMS ", " DIVISOR_PARAMS ") -> Tensor",
     .doc = "The gradient of _avg_pool's input.",
     .dtypes = TIDE_FLOATS, .infer = infer_mean_gradient, .vjp = mean_gradient_vjp,
+    .sharding = {.splits_for = pool_splits},
     .samples = "f[n,C,k], {3}, {1}, {1}, {1}, 'floor', {n,C,k}, 'channels_last', false, nil; "
                "f[C,m,2], {m,2}, {1}, {0}, {1}, 'adaptive', {C,k,3}, 'row_major', true, nil");
 

@@ -12,9 +12,29 @@ static tide_status infer_uniform(tide_call *call)
     return tide_infer_like_input(call);
 }
 
+static tide_status draw_by_pieces(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    return tide_return(call, TIDE_CALL(b, uniform_after, args[0], args[1], args[2], args[3], 0));
+}
+
 TIDE_OP(uniform, "uniform_(Tensor input, float from=0, float to=1, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with uniform draws from [from, to).",
-    SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_uniform, .samples = "f[N,k], -1, 3");
+    SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_uniform, .samples = "f[N,k], -1, 3",
+    .sharding = {.across = draw_by_pieces});
+
+static tide_status infer_uniform_after(tide_call *call)
+{
+    int64_t skipped = call->args[4].integer;
+    TIDE_REQUIRE(skipped >= 0 && skipped <= INT64_MAX / 8, "cannot skip " TIDE_I64 " draws", skipped);
+    return infer_uniform(call);
+}
+
+TIDE_OP(uniform_after,
+    "_uniform_after(Tensor input, float from, float to, Generator? generator, int skipped) -> Tensor",
+    .doc = "The draws that uniform_ would give after skipping some, so that a rank makes only its own.",
+    .traits = TIDE_CONSTANT, .dtypes = TIDE_FLOATS, .infer = infer_uniform_after,
+    .sharding = {"?n~->n~", .position_param = 4}, .samples = "f[N,k], -1, 3, nil, 9*M");
 
 static tide_status infer_normal(tide_call *call)
 {
@@ -24,7 +44,8 @@ static tide_status infer_normal(tide_call *call)
 
 TIDE_OP(normal, "normal_(Tensor input, float mean=0, float std=1, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with normal draws.",
-    SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_normal, .samples = "f[N,k], 1, 2");
+    SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_normal, .samples = "f[N,k], 1, 2",
+    .sharding = {"?~->~"});
 
 static tide_status infer_random(tide_call *call)
 {
@@ -39,7 +60,7 @@ static tide_status infer_random(tide_call *call)
 
 TIDE_OP(random, "random_(Tensor input, int from, int to, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with whole numbers drawn from [from, to).",
-    SAMPLER, .infer = infer_random, .samples = "f[N,k], -3, 9");
+    SAMPLER, .infer = infer_random, .samples = "f[N,k], -3, 9", .sharding = {"?~->~"});
 
 /* Without an end, the draws reach as far as the dtype holds every whole number. */
 static tide_status random_below(tide_builder *b, tide_call *call)

@@ -4,7 +4,7 @@
 TIDE_GRADIENT(neg, TIDE_CALL(b, neg, grad))
 TIDE_UNARY(neg, NUMBERS, -x,
     .doc = "Negates each element.",
-    .traits = TIDE_IN_PLACE, .vjp = neg_vjp);
+    .traits = TIDE_IN_PLACE, .vjp = neg_vjp, .sharding = {.sums = "P"});
 
 TIDE_GRADIENT(abs, TIDE_CALL(b, mul, grad, TIDE_CALL(b, sign, x)))
 TIDE_UNARY(abs, NUMBERS, s_abs(x),

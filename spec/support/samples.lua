@@ -164,7 +164,7 @@ end
 local function fill(value, tensors)
   if getmetatable(value) == Slot then
     return value.kind == "s" and symmetrised(tensors[value.index]) or tensors[value.index]
-  elseif type(value) ~= "table" then
+  elseif type(value) ~= "table" or getmetatable(value) then
     return value
   end
   local filled = {}

@@ -93,7 +93,7 @@ local function mismatch(expected, actual)
   end
 end
 
-local function first_mismatch(expected, actual)
+function trials.first_mismatch(expected, actual)
   if #expected ~= #actual then
     return ("got %d tensors, not %d"):format(#actual, #expected)
   end
@@ -110,7 +110,7 @@ end
 function trials.agree(case, what, both)
   local problem
   for _ = 1, 3 do
-    problem = first_mismatch(both(case:draw()))
+    problem = trials.first_mismatch(both(case:draw()))
     if not problem then
       return
     end

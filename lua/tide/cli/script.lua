@@ -61,7 +61,9 @@ local function run(arguments, chunk, problem)
   end
   if not ok then
     io.stdout:flush()
-    io.stderr:write("tide: ", tostring(problem), "\n")
+    local rank, world_size = require("tide.core").world()
+    -- In one piece, so that the messages of ranks do not mingle.
+    io.stderr:write(("tide: %s%s\n"):format(world_size > 1 and ("rank %d: "):format(rank) or "", problem))
   end
   return ok
 end

@@ -6,6 +6,7 @@ local dataset = require("tide.data.dataset")
 local errors = require("tide.errors")
 local options = require("tide.data.options")
 local samplers = require("tide.data.samplers")
+local share = require("tide.global.share")
 local signature = require("tide.signature")
 
 local STATE_VERSION = 1
@@ -17,6 +18,7 @@ local MOST_BATCH, MOST_WORKERS, MOST_PREFETCH = 1 << 24, 256, 1024
 ---@field epoch integer the one that is under way or comes next, from 1
 ---@field skipped integer the damaged samples that have been left out so far
 ---@field package options table<string, any>
+---@field package share tide.data.Share? with a placement
 ---@field package seed integer? drawn when it is first needed
 ---@field package taken integer batches of this epoch
 ---@field package owner table? marks the pass that moves the position; nil between passes
@@ -52,7 +54,10 @@ end
 ---@param loader tide.data.DataLoader
 ---@return integer
 local function seed_of(loader)
-  loader.seed = loader.seed or dataset.draw_seed(loader.options.generator)
+  if not loader.seed then
+    local seed = dataset.draw_seed(loader.options.generator)
+    loader.seed = loader.share and core.functions.full({}, seed):to(loader.share.placement.device):item() or seed
+  end
   return loader.seed
 end
 
@@ -115,11 +120,25 @@ function Pass:size_of_batch(before)
   return math.min(size, self.samples - before * size)
 end
 
+---The samples of a batch that this rank loads. If a placement gives it none, it loads one to learn their shapes.
+---@param before integer the number of batches before it
+---@return integer skipped
+---@return integer count
+---@return boolean is_empty
+function Pass:part_of_batch(before)
+  local skipped, count = 0, self:size_of_batch(before)
+  if self.loader.share then
+    skipped, count = self.loader.share:of(count)
+  end
+  return count > 0 and skipped or 0, math.max(count, 1), count == 0
+end
+
 function Pass:request_next()
   local args = self.loader.options
-  local before, step = self.requested * args.batch_size, args.world_size
+  local skipped, count = self:part_of_batch(self.requested)
+  local before, step = self.requested * args.batch_size + skipped, args.world_size
   local first = before * step + args.rank + 1
-  local last = first + (self:size_of_batch(self.requested) - 1) * step
+  local last = first + (count - 1) * step
   local indices = self.order and self.order[{ { first, last, step } }] or core.functions.arange(first, last + 1, step)
   self.feed.request(indices:tolist(), self.seed, before)
   self.requested = self.requested + 1
@@ -151,6 +170,27 @@ local function collated(batch, collate_fn)
   return results
 end
 
+---Makes the tensors among `results`, at any depth, global. Their keys are sorted, since ranks go in one order.
+---@param results table
+---@param own tide.data.Share
+---@param is_empty boolean
+local function join(results, own, is_empty)
+  local keys = {}
+  for key, value in pairs(results) do
+    keys[#keys + 1] = (core.is_tensor(value) or type(value) == "table") and key or nil
+    errors.check(type(value) ~= "string", "DataLoader: with a placement, a batch can hold only tensors, not strings")
+  end
+  table.sort(keys, function(a, b) return tostring(a) < tostring(b) end)
+  for _, key in ipairs(keys) do
+    local value = results[key]
+    if core.is_tensor(value) then
+      results[key] = own:join(is_empty and value:narrow(1, 1, 0) or value)
+    else
+      join(value, own, is_empty)
+    end
+  end
+end
+
 ---After an error the same batch comes again.
 ---@return table? results nil if every sample was skipped
 function Pass:take()
@@ -163,12 +203,17 @@ function Pass:take()
   while self.requested < math.min(self.taken + 1 + args.prefetch, self.batches) do
     self:request_next()
   end
-  local _ <close> = reseed(derive(self.seed, self.taken + 1))
+  local skipped, count, is_empty = self:part_of_batch(self.taken)
+  local _ <close> = reseed(derive(self.seed, self.taken + 1) + skipped)
   local batch = self.feed.take()
   local results = batch.count > 0 and collated(batch, args.collate_fn) or nil
+  if loader.share then
+    errors.check(batch.count == count, "DataLoader: a sample is damaged, and with a placement none can be skipped")
+    join(results --[[@as table]], loader.share, is_empty)
+  end
   self.is_interrupted = false
 
-  loader.skipped = loader.skipped + self:size_of_batch(self.taken) - batch.count
+  loader.skipped = loader.skipped + count - batch.count
   self.taken = self.taken + 1
   if loader.owner == self.mark then
     loader.taken = self.taken
@@ -295,7 +340,7 @@ local loader_args = signature("DataLoader", {
   { "seed", "integer", optional = true }, { "generator", "any", optional = true },
   { "drop_last", "boolean", default = false }, { "collate_fn", "function", optional = true },
   { "num_workers", "integer", optional = true }, { "prefetch", "integer", default = 2 },
-  { "pin_memory", "boolean", default = false }, options.RANK, options.WORLD_SIZE,
+  { "pin_memory", "boolean", default = false }, options.RANK, options.WORLD_SIZE, options.PLACEMENT, options.SBP,
 })
 
 ---@param args table<string, any>
@@ -323,5 +368,6 @@ return function(...)
   return setmetatable({
     dataset = args.dataset, batch_size = args.batch_size, options = args, epoch = 1, taken = 0, skipped = 0,
     seed = args.seed or not args.generator and options.shared_seed(args) or nil,
+    share = share.new("DataLoader", args),
   }, DataLoader)
 end

@@ -3,6 +3,7 @@ local Module = require("tide.nn.module")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local options = require("tide.data.options")
+local share = require("tide.global.share")
 local signature = require("tide.signature")
 
 ---Gives a full batch of records on every call, for ever: batches span epochs.
@@ -10,6 +11,7 @@ local signature = require("tide.signature")
 ---@field ofrecord_dir string
 ---@field batch_size integer
 ---@field private handle userdata
+---@field private share tide.data.Share? with a placement
 local OFRecordReader = Module:extend("OFRecordReader")
 
 local reader_args = signature("OFRecordReader", {
@@ -25,6 +27,8 @@ local reader_args = signature("OFRecordReader", {
   "*",
   options.RANK,
   options.WORLD_SIZE,
+  options.PLACEMENT,
+  options.SBP,
   options.ON_ERROR,
   { "check_image", "string", optional = true },
 })
@@ -36,8 +40,15 @@ function OFRecordReader:init(...)
     errors.check((args[name] or 1) >= 1, "OFRecordReader: %s must be at least 1, not %s", name, args[name])
   end
   options.check_ranks("OFRecordReader", args)
-  local seed = args.random_seed ~= -1 and args.random_seed or options.shared_seed(args)
   self.ofrecord_dir, self.batch_size = args.ofrecord_dir, args.batch_size
+  self.share = share.new("OFRecordReader", args)
+  if self.share then
+    errors.check(args.batch_size >= self.share.count, "OFRecordReader: a batch of %d is too small for %d ranks",
+      args.batch_size, self.share.count)
+    args.rank, args.world_size = self.share.index, self.share.count
+    args.batch_size = select(2, self.share:of(args.batch_size))
+  end
+  local seed = args.random_seed ~= -1 and args.random_seed or options.shared_seed(args)
   self.handle = core.open_reader(args.ofrecord_dir, args.part_name_prefix, args.data_part_num or 0,
     options.digits(args), args.batch_size, args.random_shuffle and args.shuffle_buffer_size or 0,
     args.shuffle_after_epoch, seed, args.rank, args.world_size, options.skips("OFRecordReader", args), args.check_image)
@@ -45,7 +56,8 @@ end
 
 ---@return userdata batch for a decoder
 function OFRecordReader:forward()
-  return core.next_batch(self.handle)
+  local records = core.next_batch(self.handle)
+  return self.share and self.share:give(records) or records
 end
 
 ---How often `on_error = "skip"` has left something out of the batches so far.
@@ -54,10 +66,32 @@ function OFRecordReader:count_skipped()
   return core.count_skipped(self.handle)
 end
 
+---The positions of all ranks, as rows that start with their length.
+---@param position tide.Tensor
+---@return tide.Tensor
+local function gather_positions(position)
+  local comm, ops = require("tide.comm"), core.functions
+  local length = position:new_full({ 1 }, #position)
+  local longest = ops.cat(comm.all_gather({}, length)):max():item()
+  return ops.stack(comm.all_gather({}, ops.cat({ length, position, position:new_zeros(longest - #position) })))
+end
+
+---This rank's row of those. Anything else is left for the reader to refuse.
+---@param positions any
+---@return any
+local function own_position(positions)
+  local rank, world_size = core.world()
+  if not (core.is_tensor(positions) and positions.ndim == 2 and #positions == world_size) then
+    return positions
+  end
+  return positions[{ rank + 1, { 2, positions[{ rank + 1, 1 }]:item() + 1 } }]
+end
+
 ---@param destination table<string, any>
 ---@param prefix string
 function OFRecordReader:_save_to_state_dict(destination, prefix)
-  destination[prefix .. "position"] = core.save_reader(self.handle)
+  local position = core.save_reader(self.handle)
+  destination[prefix .. "position"] = self.share and gather_positions(position) or position
 end
 
 ---@param state table<string, any>
@@ -76,7 +110,7 @@ function OFRecordReader:_load_from_state_dict(state, prefix, metadata, strict, m
   if position == nil then
     table.insert(missing, key)
   else
-    local problem = core.restore_reader(self.handle, position)
+    local problem = core.restore_reader(self.handle, self.share and own_position(position) or position)
     problems[#problems + 1] = problem and ('"%s": %s'):format(key, problem)
   end
   return function() core.restore_reader(self.handle, before) end
@@ -152,6 +186,9 @@ end
 function OFRecordRawDecoder:extra_repr()
   return ("%q, shape=[%s], dtype=%s"):format(self.blob_name, table.concat(self.shape, ", "), self.dtype)
 end
+
+share.pass_through(OFRecordBytesDecoder)
+share.pass_through(OFRecordRawDecoder)
 
 return {
   OFRecordReader = OFRecordReader,

@@ -8,6 +8,8 @@ options.PREFIX = { "part_name_prefix", "string", default = "part-" }
 options.SUFFIX_LENGTH = { "part_name_suffix_length", "integer", default = -1 }
 options.RANK = { "rank", "integer", default = 0 }
 options.WORLD_SIZE = { "world_size", "integer", default = 1 }
+options.PLACEMENT = { "placement", "table", optional = true }
+options.SBP = { "sbp", "table", optional = true }
 options.ON_ERROR = { "on_error", "string", default = "raise" }
 
 ---How many digits a part's number is padded to. OneFlow spells "none" as -1, and the runtime as 0.

@@ -1,9 +1,11 @@
 ---OneFlow's modules for images: `nn` has those that are named in capitals, and `nn.image` the rest.
 local batch = require("tide.image.batch")
 local core = require("tide.core")
+local env = require("tide.env")
 local errors = require("tide.errors")
 local layer = require("tide.nn.layer")
 local options = require("tide.image.options")
+local share = require("tide.global.share")
 local tensor = require("tide.tensor").tensor
 
 local ops = core.functions
@@ -21,14 +23,15 @@ local function register_random_state(self, seed)
   self:register_buffer("random_state", tensor({ seed, 0 }))
 end
 
----Calls `draw` with the seed and the position, and moves on by as many samples as it gives.
+---Calls `draw` with the seed and the position, and moves on by as many samples as it gives. Ranks that were given one
+---seed still draw differently.
 ---@generic T
 ---@param self any
 ---@param draw fun(seed: integer, position: integer): T
 ---@return T
 local function draw_samples(self, draw)
   local seed, position = table.unpack(self.random_state:tolist())
-  local samples = draw(seed, position)
+  local samples = draw(seed + env.get_rank() * 0x9E3779B97F4A7C15, position)
   self.random_state[2] = position + #samples
   return samples
 end
@@ -119,15 +122,23 @@ local modules = layer.define_all({
     },
     options.RANDOM_SEED,
     { "probability", "number", default = 0.5, rule = layer.PROBABILITY },
-    setup = function(self, args) register_random_state(self, args.random_seed) end,
+    "*",
+    { "placement", "table", optional = true, is_field = false, show = "never" },
+    { "sbp", "table", optional = true, is_field = false, show = "never" },
+    setup = function(self, args)
+      self._share = share.new("CoinFlip", args)
+      register_random_state(self, args.random_seed)
+    end,
     forward = function(self)
-      return draw_samples(self, function(seed, position)
+      local own = self._share
+      local piece = draw_samples(self, function(seed, position)
         local flips = {}
-        for i = 1, self.batch_size do
+        for i = 1, own and select(2, own:of(self.batch_size)) or self.batch_size do
           flips[i] = core.draw_mirror(self.probability, seed, position + i - 1) and 1 or 0
         end
         return tensor(flips, { dtype = "int8" })
       end)
+      return own and own:give(piece) or piece
     end,
   },
 
@@ -224,5 +235,12 @@ modules.image = layer.define_all({
   },
 })
 modules.image.Resize = require("tide.image.resize")
+
+for _, class in ipairs({ modules.OFRecordImageDecoder, modules.OFRecordImageDecoderRandomCrop, modules.CropMirrorNormalize }) do
+  share.pass_through(class)
+end
+for _, class in pairs(modules.image) do
+  share.pass_through(class)
+end
 
 return modules

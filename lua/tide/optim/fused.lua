@@ -81,12 +81,12 @@ local function new_buffer(param, first)
 end
 
 ---Fills `list` with `state[key]` of the first `count` parameters; `new(param, first)` makes any that is missing.
-local function collect(list, count, states, params, key, new, first)
+local function collect(list, count, optimizer, params, key, new, first)
   for i = 1, count do
-    local state = states[params[i]]
+    local state = optimizer.state[params[i]]
     local value = state[key]
     if not value then
-      value = new(params[i], first)
+      value = optimizer:placed(new(params[i], first))
       state[key] = value
     end
     list[i] = value
@@ -145,10 +145,10 @@ local function apply_with_sparse(algorithm, group, batch)
 end
 
 ---@param algorithm tide.optim.Algorithm
----@param states table
+---@param optimizer tide.optim.Optimizer
 ---@param group tide.optim.Group
 ---@param batch tide.optim.Batch
-local function update(algorithm, states, group, batch)
+local function update(algorithm, optimizer, group, batch)
   local params, grads, count, stepped = batch[PARAMS], batch[GRADS], batch.count, 0
   truncate(params, count)
   truncate(grads, count)
@@ -157,9 +157,9 @@ local function update(algorithm, states, group, batch)
     local switch = not buffer.only_with or group[buffer.only_with]
     local used = switch and switch ~= 0 and count or 0
     batch[STEPS + i], stepped = batch[STEPS + i] or {}, used > 0 and used or stepped
-    collect(batch[STEPS + i], used, states, params, buffer[1], new_buffer, group[buffer.start] or 0)
+    collect(batch[STEPS + i], used, optimizer, params, buffer[1], new_buffer, group[buffer.start] or 0)
   end
-  collect(batch[STEPS], stepped, states, params, "step", new_step)
+  collect(batch[STEPS], stepped, optimizer, params, "step", new_step)
   if algorithm.is_local and has_sparse(grads) then
     apply_with_sparse(algorithm, group, batch)
   else
@@ -241,7 +241,7 @@ return function(name, algorithm)
     distribute(self.batches, group.params)
     for _, batch in ipairs(self.batches) do
       if batch.count > 0 then
-        update(algorithm, self.state, group, batch)
+        update(algorithm, self, group, batch)
       end
     end
   end

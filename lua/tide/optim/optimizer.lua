@@ -13,6 +13,7 @@ local signature = require("tide.signature")
 ---@field defaults table<string, any>
 ---@field param_groups tide.optim.Group[]
 ---@field state table<tide.Tensor, table<string, any>> a parameter's table appears when it is first read
+---@field shards_state boolean?
 local Optimizer = Class:extend("Optimizer")
 
 local MADE_ON_DEMAND = {
@@ -143,6 +144,31 @@ function Optimizer:step(...)
   return loss
 end
 
+-- Over ranks ----------------------------------------------------------------------------------------------------------
+
+---A new tensor of state with a parameter's shape, as the optimiser keeps it.
+---@param x tide.Tensor
+---@return tide.Tensor
+function Optimizer:placed(x)
+  return self.shards_state and require("tide.global").spread_out(x) or x
+end
+
+---From now on, splits the state of broadcast parameters over their ranks. Each rank then updates only its part of a
+---parameter, and gathers the rest.
+---@return self
+function Optimizer:shard_state()
+  Class.check_receiver(self, "shard_state")
+  self.shards_state = true
+  for _, group in ipairs(self.param_groups) do
+    for _, param in ipairs(group.params) do
+      for key, value in pairs(rawget(self.state, param) or {}) do
+        self.state[param][key] = core.is_tensor(value) and self:placed(value) or value
+      end
+    end
+  end
+  return self
+end
+
 -- Saving --------------------------------------------------------------------------------------------------------------
 
 local function detached(value)
@@ -165,16 +191,20 @@ function Optimizer:state_dict()
 end
 
 ---A copy of saved state on the parameter's device, and in its layout where the shapes agree.
+---@param self tide.optim.Optimizer
 ---@param saved table
 ---@param param tide.Tensor
 ---@return table
-local function state_for(saved, param)
+local function state_for(self, saved, param)
   return settings.copy(saved, function(value)
     if not core.is_tensor(value) then
       return value
     end
     local like = { dtype = value:is_floating_point() and Optimizer.state_dtype(param) or value.dtype }
-    return (value.shape == param.shape and param:empty_like(like) or param:new_zeros(value.shape, like)):copy_(value)
+    local blank = value.shape == param.shape and self:placed(param:empty_like(like))
+      or param:new_zeros(value.shape, like)
+    local beside <close> = value:to(param.device)
+    return blank:copy_(beside)
   end)
 end
 
@@ -230,7 +260,7 @@ function Optimizer:load_state_dict(...)
       errors.check(type(state) == "table",
         "load_state_dict: the state of parameter %d must be a table, not %s", index, errors.describe(state))
       state = self:check_state(state, param, index) or state
-      states[param] = next(state) and state_for(state, param)
+      states[param] = next(state) and state_for(self, state, param)
     end
   end
   for number, group in ipairs(groups) do

@@ -8,7 +8,11 @@
 
 TIDE_BEGIN_API
 
-typedef enum tide_device_type { TIDE_DEVICE_CPU, TIDE_DEVICE_CUDA } tide_device_type;
+typedef enum tide_device_type {
+    TIDE_DEVICE_CPU,
+    TIDE_DEVICE_CUDA,
+    TIDE_DEVICE_GLOBAL, /* a placement: see tide/global.h */
+} tide_device_type;
 
 typedef struct tide_device {
     tide_device_type type;
@@ -22,7 +26,8 @@ typedef struct tide_text {
     char text[280];
 } tide_text;
 
-/* Reads "cpu", "cuda" or "cuda:1", whether or not this machine has the device. */
+/* Reads "cpu", "cuda" or "cuda:1", whether or not this machine has the device, or the name of a placement that
+ * has been made. */
 tide_status tide_device_parse(tide_device *out, const char *name);
 tide_text tide_device_name(tide_device device);
 

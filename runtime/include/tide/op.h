@@ -177,6 +177,7 @@ typedef struct tide_journal tide_journal;
 /* How the calling thread applies ops. All zeros is the default. */
 typedef struct tide_modes {
     bool no_grad;       /* record nothing on the tape */
+    bool in_backward;   /* set by the tape while it runs a pass */
     bool use_reference; /* run an op's composite even where it has a faster kernel */
     /* Where the caller is, for anomaly detection. The tape keeps a copy with each op that it records, and
      * names it in an error if that op's gradient holds a NaN. */

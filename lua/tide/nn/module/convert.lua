@@ -149,6 +149,26 @@ function Module:to_empty(...)
   return self:_apply(function(x) return ops.empty_like(x, { device = args.device }) end, args.recurse)
 end
 
+---Converts every parameter, gradient and buffer as `x:to_global` does.
+---@param ... any placement and sbp
+---@return self
+function Module:to_global(...)
+  local args = table.pack(...)
+  return self:_apply(function(x) return x:to_global(table.unpack(args, 1, args.n)) end)
+end
+
+Module.to_consistent = Module.to_global
+
+local to_local_args = signature("to_local", {})
+
+---Leaves this rank's piece of every parameter, gradient and buffer.
+---@param ... any nothing
+---@return self
+function Module:to_local(...)
+  to_local_args(...)
+  return self:_apply(core.to_local)
+end
+
 local to_memory_format_args = signature("to_memory_format", { { "memory_format", "string" } })
 
 ---Changes the strides, and never the shapes, of the tensors that have the format's rank.

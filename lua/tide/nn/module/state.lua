@@ -89,6 +89,8 @@ local function obstacle(target, value, assigns)
     return "size mismatch for"
   elseif assigns then
     return target.requires_grad and not value:is_floating_point() and "no gradient is possible for" or nil
+  elseif value.is_global and not target.is_global then
+    return "only assign = true can load the global"
   elseif value.is_sparse or target.is_sparse then
     return "only assign = true can load the sparse"
   elseif core.repeats_elements(target) then
@@ -136,7 +138,8 @@ local function run_copies(copies)
     if copy.assigns then
       copy.to.data = copy.from
     else
-      copy.to:copy_(copy.from)
+      local beside <close> = copy.from:to(copy.to.device)
+      copy.to:copy_(beside)
     end
   end
 end

@@ -3,6 +3,7 @@
 
 typedef struct normaliser {
     const real *mean, *variance, *weight, *bias; /* by channel, or NULL */
+    const real *means;                           /* of two rows of channels, in place of a pass for sums */
     real *results[2];                            /* by channel */
     double eps;
     double count; /* of values in a channel; 1 for an empty batch, whose sums are 0 */
@@ -79,13 +80,42 @@ static void normalise(tide_channel_group group, const void *context)
     tide_channels_combine(group);
 }
 
-static void differentiate(tide_channel_group group, const void *context)
+static void sum_about_means(tide_channel_group group, const normaliser *n)
 {
-    const normaliser *n = context;
     for (int64_t c = group.first; c < group.end; c++)
         group.all->items[c].centre = n->mean[c];
     tide_channels_sum(group);
+}
 
+static void take_moments(tide_channel_group group, const void *context)
+{
+    const normaliser *n = context;
+    sum_about_means(group, n);
+    for (int64_t c = group.first; c < group.end; c++) {
+        n->results[0][c] = (real)group.all->items[c].sum;
+        n->results[1][c] = (real)group.all->items[c].moment;
+    }
+}
+
+static void differentiate_by_means(tide_channel_group group, const void *context)
+{
+    const normaliser *n = context;
+    for (int64_t c = group.first; c < group.end; c++) {
+        double scale = 1 / sqrt((double)n->variance[c] + n->eps), gain = value_or(n->weight, c, 1) * scale;
+        group.all->items[c] = (tide_channel){
+            .centre = n->mean[c],
+            .slope = (real)(-gain * scale * (double)n->means[c]),
+            .gain = (real)gain,
+            .offset = (real)(-gain * (double)n->means[group.all->count + c]),
+        };
+    }
+    tide_channels_combine(group);
+}
+
+static void differentiate(tide_channel_group group, const void *context)
+{
+    const normaliser *n = context;
+    sum_about_means(group, n);
     for (int64_t c = group.first; c < group.end; c++) {
         tide_channel *channel = &group.all->items[c];
         double scale = 1 / sqrt((double)n->variance[c] + n->eps), gain = value_or(n->weight, c, 1) * scale;
@@ -118,7 +148,7 @@ static tide_status read_values(const real **out, tide_pool *pool, tide_value arg
     return TIDE_OK;
 }
 
-/* Both ops start with the input, mean, variance and weight, and have eps in the same place. */
+/* These ops start with the input, mean, variance and weight, and have eps in the same place. */
 static tide_status run(tide_call *call, tide_pool *pool, normaliser *n, tide_tensor *grad,
                        tide_tensor *result)
 {
@@ -136,7 +166,7 @@ static tide_status run(tide_call *call, tide_pool *pool, normaliser *n, tide_ten
     channels.epilogue = tide_cpu_take_epilogue(call, out);
     n->eps = call->args[5].real;
     n->count = (double)tide_max(channels.outer * channels.inner, 1);
-    tide_channels_each_group(&channels, grad ? differentiate : normalise, n);
+    tide_channels_each_group(&channels, n->means ? differentiate_by_means : grad ? differentiate : normalise, n);
     if (result)
         tide_cpu_copy(result, out);
     return TIDE_OK;
@@ -163,5 +193,28 @@ static tide_status backward(tide_call *call, tide_pool *pool)
     return run(call, pool, &n, call->args[4].tensor, results[2]);
 }
 
+static tide_status input_gradient(tide_call *call, tide_pool *pool)
+{
+    normaliser n = {0};
+    TIDE_TRY(read_values(&n.means, pool, call->args[6]));
+    return run(call, pool, &n, call->args[4].tensor, call->results.tensors[0]);
+}
+
+static tide_status moments(tide_call *call, tide_pool *pool)
+{
+    tide_tensor *x = call->args[0].tensor;
+    real *sums = tide_tensor_data(call->results.tensors[0]);
+    normaliser n = {.results = {sums, sums + x->shape.dims[1]}};
+    tide_memory_format format = tide_tensor_nearest_format(x);
+    TIDE_TRY(tide_cpu_require(&x, pool, REAL_DTYPE, format));
+    TIDE_TRY(read_values(&n.mean, pool, call->args[1]));
+    tide_channels channels;
+    TIDE_TRY(tide_channels_open(&channels, pool, format, x, NULL, NULL));
+    tide_channels_each_group(&channels, take_moments, &n);
+    return TIDE_OK;
+}
+
+TIDE_CPU_KERNEL(batch_moments, moments);
+TIDE_CPU_KERNEL(batch_norm_input_gradient, input_gradient);
 TIDE_CPU_KERNEL(batch_norm_forward, forward);
 TIDE_CPU_KERNEL(batch_norm_backward, backward);

@@ -10,7 +10,7 @@ enum {
 
 typedef struct sampler {
     real *out;
-    int64_t count;
+    int64_t skipped, end; /* the draws between these go to `out` */
     tide_generator source;
     real first, second; /* the distribution's parameters */
     void (*shape)(real *draws, const struct sampler *s);
@@ -78,41 +78,48 @@ static void sample_chunks(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const sampler *s = context;
-    for (int64_t chunk = begin; chunk < end; chunk++) {
+    for (int64_t chunk = s->skipped / CHUNK + begin; chunk < s->skipped / CHUNK + end; chunk++) {
         real draws[CHUNK];
         draw_units(draws, s->source, chunk);
         s->shape(draws, s);
-        memcpy(s->out + chunk * CHUNK, draws,
-               (size_t)tide_min(CHUNK, s->count - chunk * CHUNK) * sizeof(real));
+        int64_t first = tide_max(chunk * CHUNK, s->skipped), last = tide_min((chunk + 1) * CHUNK, s->end);
+        memcpy(s->out + (first - s->skipped), draws + first % CHUNK, (size_t)(last - first) * sizeof(real));
     }
 }
 
-static tide_status sample(tide_call *call, tide_pool *pool, void (*shape)(real *, const sampler *))
+static tide_status sample(tide_call *call, tide_pool *pool, int64_t skipped, void (*shape)(real *, const sampler *))
 {
     tide_tensor *result = call->results.tensors[0], *values = result;
     TIDE_TRY(tide_cpu_stage(&values, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
     sampler s = {
         .out = tide_tensor_data(values),
-        .count = values->numel,
+        .skipped = skipped,
+        .end = skipped + values->numel,
         .source = tide_generator_take_stream(call->args[3].generator),
         .first = (real)call->args[1].real,
         .second = (real)call->args[2].real,
         .shape = shape,
     };
-    tide_parallel_for(tide_ceil_div(s.count, CHUNK), TIDE_GRAIN / 4 / CHUNK, sample_chunks, &s);
+    tide_parallel_for(tide_ceil_div(s.end, CHUNK) - skipped / CHUNK, TIDE_GRAIN / 4 / CHUNK, sample_chunks, &s);
     tide_cpu_copy(result, values);
     return TIDE_OK;
 }
 
 static tide_status uniform(tide_call *call, tide_pool *pool)
 {
-    return sample(call, pool, shape_uniform);
+    return sample(call, pool, 0, shape_uniform);
+}
+
+static tide_status uniform_after(tide_call *call, tide_pool *pool)
+{
+    return sample(call, pool, call->args[4].integer, shape_uniform);
 }
 
 static tide_status normal(tide_call *call, tide_pool *pool)
 {
-    return sample(call, pool, shape_normal);
+    return sample(call, pool, 0, shape_normal);
 }
 
 TIDE_CPU_KERNEL(uniform, uniform);
+TIDE_CPU_KERNEL(uniform_after, uniform_after);
 TIDE_CPU_KERNEL(normal, normal);

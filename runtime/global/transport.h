@@ -1,0 +1,50 @@
+/* What moves bytes between ranks. libtide-mpi.so has the one for host memory. One for another kind of device
+ * needs only a tide_transport, since the notes that keep ranks in step always go by the host's. */
+#pragma once
+
+#include "tide/device.h"
+#include "tide/dtype.h"
+
+/* At least two ranks, in rising order, with the caller among them. */
+typedef struct tide_group {
+    int *ranks;
+    int count;
+    int own; /* the caller's place in `ranks` */
+} tide_group;
+
+/* There is no message if `bytes` is 0. */
+typedef struct tide_message {
+    void *data;
+    size_t bytes;
+    int peer;
+} tide_message;
+
+typedef struct tide_transfer tide_transfer;
+
+typedef struct tide_transport {
+    /* Sends one message while it receives another. */
+    tide_status (*swap)(tide_message sent, tide_message received);
+    /* From `message.peer` to the rest of the group. */
+    tide_status (*broadcast)(const tide_group *group, tide_message message);
+    /* Replaces each rank's integers, float32s or float64s by their sums. With `pending` it may only start,
+     * and then sets that to something for `finish`. */
+    tide_status (*sum)(tide_transfer **pending, const tide_group *group, void *data, int64_t count,
+                       tide_dtype dtype);
+    tide_status (*finish)(tide_transfer *pending);
+    /* Lets pending sums move on, without waiting. */
+    void (*advance)(void);
+} tide_transport;
+
+typedef struct tide_network {
+    /* Waits for the other ranks. The network closes itself if the process exits with success; otherwise it is
+     * left as it is, which makes the launcher end the job. */
+    tide_status (*open)(void);
+    /* An empty note is heard from a rank that has exited. */
+    tide_status (*swap_notes)(tide_text *heard, int from, const tide_text *said, int to);
+    /* Makes any exit count as a failure, for when others may be left waiting. */
+    void (*abandon)(void);
+    tide_transport host;
+} tide_network;
+
+/* The one symbol of libtide-mpi.so. */
+extern __attribute__((visibility("default"))) const tide_network tide_mpi_network;

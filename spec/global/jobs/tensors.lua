@@ -1,0 +1,174 @@
+-- Layouts, conversions, views, gradients and collectives, on any number of ranks.
+package.path = "./?.lua;" .. package.path
+local assert = require("luassert")
+local spread = require("spec.support.spread")
+local tide = require("tide")
+
+local B, P, S = tide.sbp.broadcast, tide.sbp.partial_sum, tide.sbp.split
+local RANK, SIZE, ALL = tide.env.get_rank(), tide.env.get_world_size(), tide.placement.all("cpu")
+local T = tide.tensor
+
+local function case(name, body)
+  local ok, problem = xpcall(body, function(e) return debug.traceback(tostring(e), 2) end)
+  if not ok then
+    error(name .. ": " .. problem, 0)
+  end
+end
+
+local function fails(f, text)
+  local ok, problem = pcall(f)
+  assert(not ok and problem:find(text, 1, true), ("expected %q, but got %s"):format(text, problem))
+end
+
+local function counting(...)
+  return tide.arange(1.0, tide.empty(...):numel() + 1):view(...)
+end
+
+local placements = { ALL, tide.placement("cpu", { SIZE - 1 }) }
+placements[#placements + 1] = SIZE >= 3 and tide.placement("cpu", { 2, 0 }) or nil
+placements[#placements + 1] = SIZE == 4 and tide.placement("cpu", { { 0, 1 }, { 2, 3 } }) or nil
+
+case("every conversion keeps the value, and gives each rank its piece", function()
+  for _, x in ipairs({ counting(5, 3), counting(1, 2):long(), counting(0, 3), counting(3, 2):half() }) do
+    for _, from in ipairs(placements) do
+      for _, before in ipairs(spread.layouts(from, 2)) do
+        local source = spread.over(x, from, before)
+        for _, to in ipairs(placements) do
+          for _, after in ipairs(spread.layouts(to, 2)) do
+            local y = source:to_global(to, after)
+            local what = ("%s %s to %s %s"):format(from, source.sbp, to, y.sbp)
+            assert(y.placement == to and y.sbp == after and y.shape == x.shape, what)
+            assert(tide.equal(spread.gather(y), x), what)
+            if to == ALL and after[1] ~= P then
+              assert(tide.equal(y:to_local(), spread.piece(x, to, after)), what)
+            end
+          end
+        end
+      end
+    end
+  end
+end)
+
+case("three rows", function()
+  local x = T({ { 1.0, 2 }, { 3, 4 }, { 5, 6 } }, { placement = ALL, sbp = S(1) })
+  assert.equal(({ { 3 }, { 2, 1 }, { 1, 1, 1 }, { 1, 1, 1, 0 } })[SIZE][RANK + 1], #x:to_local())
+  assert.same({ 3, 4 }, x[2]:tolist())
+  assert.equal(3.5, x:mean():item())
+  assert.matches("5%.?0*, 6.*placement%(\"cpu\", {0.*sbp={split%(1%)}", tostring(x):gsub("\n", ""), nil)
+  assert.is_true(x.is_global and x.is_distributed and x:type().is_distributed and not x:to_local().is_global)
+  assert.is_true(x:to_consistent(nil, B).sbp == { B } and x:cpu().is_global)
+  fails(function() return x + tide.ones(2) end, "to_global")
+  fails(function() return x:data_ptr() end, "to_local")
+  fails(function() return x:untyped_storage():nbytes() end, "to_local")
+  fails(function() return x:to_global(nil, S(3)) end, "cannot split dim 3")
+  fails(function() return x:to_sparse() end, "sparse")
+end)
+
+case("ops keep the layouts that need no communication", function()
+  local function matrix(kind) return spread.over(counting(12, 12), ALL, { kind }) end
+  for _, rule in ipairs({ { S(1), B, S(1) }, { B, S(2), S(2) }, { S(2), S(1), P }, { P, B, P }, { B, P, P } }) do
+    assert.equal(rule[3], matrix(rule[1]):matmul(matrix(rule[2])).sbp[1])
+  end
+  local x = matrix(S(1))
+  for kind, results in pairs({
+    [S(1)] = { x:relu(), x + x[{ {}, { 1, 1 } }], x:sum(2), x:softmax(2), x:view(-1), x:view(12, 3, 4), x:zeros_like() },
+    [S(2)] = { x:t(), x:unsqueeze(1), x:expand(2, 12, 12), tide.stack({ x, x }) },
+    [P] = { x:sum(), x:mean(1), matrix(P) * 2 - matrix(P) },
+    [B] = { matrix(P):exp(), matrix(P) + 1, x:amax(1) },
+  }) do
+    for i, y in ipairs(results) do
+      assert(y.sbp[1] == kind, ("result %d is %s, not %s"):format(i, y.sbp, kind))
+    end
+  end
+end)
+
+case("writes through views reach the base, and its other views", function()
+  local function edit(x, w)
+    x = x * 1
+    local row, column = x[2], x[{ {}, 3 }]
+    x[{ { 2, 4 }, { 2, 3 } }] = w
+    row:mul_(2)
+    x:t()[1]:exp_()
+    x:view(-1):narrow(1, 4, 6):add_(1)
+    x:diagonal():neg_()
+    return x + column:unsqueeze(2) * row
+  end
+  local function run(x, w)
+    local y = edit(x:requires_grad_(), w:requires_grad_())
+    y:square():sum():backward()
+    return y, x.grad, w.grad
+  end
+  local expected = { run(counting(5, 3) / 9, counting(3, 2)) }
+  for _, where in ipairs(placements) do
+    for _, layout in ipairs(spread.layouts(where, 2)) do
+      local got = { run(spread.over(counting(5, 3) / 9, where, layout), spread.over(counting(3, 2), where, layout)) }
+      assert(got[2].sbp == layout)
+      for i, y in ipairs(got) do
+        assert(tide.allclose(spread.gather(y), expected[i], 1e-4), spread.describe(layout))
+      end
+    end
+  end
+end)
+
+case("gradients cross the casts as their duals", function()
+  local weight = T({ 1.0, 10 }, { placement = ALL, sbp = B })
+  for kind, expected in pairs({ [1] = { B, RANK == 0 and { 1, 10 } or { 0, 0 } }, [2] = { P, { 1, 10 } } }) do
+    local x = tide.ones(2, { requires_grad = true })
+    x:to_global(ALL, expected[1]):to_global(placements[2], S(1)):to_global(ALL, B):mul(weight):sum():backward()
+    assert.same(expected[2], x.grad:tolist(), kind)
+  end
+  local whole = tide.ones(2, { placement = ALL, sbp = B, requires_grad = true })
+  whole:to_local():mul(RANK + 1):sum():backward()
+  assert.same({ SIZE * (SIZE + 1) / 2, SIZE * (SIZE + 1) / 2 }, whole.grad:to_local():tolist())
+end)
+
+case("ranks with different seeds draw what the first would alone", function()
+  tide.manual_seed(7)
+  local expected = { tide.randn(5, 3), tide.nn.functional.dropout(tide.ones(301, 3)) }
+  tide.manual_seed(7 + RANK)
+  assert(tide.equal(expected[1], spread.gather(tide.randn(5, 3, { placement = ALL, sbp = S(2) }))))
+  assert(tide.equal(expected[2], spread.gather(tide.nn.functional.dropout(tide.ones(301, 3, { placement = ALL, sbp = S(1) })))))
+end)
+
+case("BatchNorm uses the whole batch, however large its mean", function()
+  local norm = tide.nn.BatchNorm1d(1):to_global(ALL, B)
+  local y = norm(T({ { 10000.0 }, { 10001 }, { 10002 }, { 10003 } }, { placement = ALL, sbp = S(1) }))
+  assert(tide.allclose(spread.gather(y):view(-1), T({ -1.3416, -0.4472, 0.4472, 1.3416 }), 1e-3))
+  assert.near(1.06667, norm.running_var:item(), 1e-5)
+end)
+
+case("collectives", function()
+  local comm, total, last = tide.comm, SIZE * (SIZE - 1) // 2, SIZE - 1
+  local function each(f)
+    local list = {}
+    for rank = 0, last do
+      list[rank + 1] = T({ f(rank) })
+    end
+    return list
+  end
+  local function same(expected, list) assert.same(tide.cat(expected):tolist(), tide.cat(list):tolist()) end
+  assert.equal(total, comm.all_reduce(T({ RANK })):item())
+  assert.equal(RANK == last and total or RANK, comm.reduce(T({ RANK }), last):item())
+  assert.equal(last, comm.broadcast(T({ RANK }), last):item())
+  same(each(function(r) return r end), comm.all_gather(each(function() return 0 end), T({ RANK })))
+  assert.equal(RANK == last, comm.gather(T({ RANK }), nil, last) ~= nil)
+  assert.equal(2 * RANK, comm.scatter(T({ 0 }), RANK == last and each(function(r) return 2 * r end) or nil, last):item())
+  assert.equal(total * RANK, comm.reduce_scatter(T({ 0 }), each(function(r) return r * RANK end)):item())
+  same(each(function(r) return 10 * r + RANK end), comm.all_to_all({}, each(function(r) return 10 * RANK + r end)))
+  if RANK == 0 and SIZE > 1 then
+    comm.send(counting(2, 3):t(), last)
+  elseif RANK == last and SIZE > 1 then
+    assert.same({ { 1, 4 }, { 2, 5 }, { 3, 6 } }, comm.recv(0):tolist())
+  end
+  comm.barrier()
+end)
+
+if SIZE > 1 then
+  case("ranks that disagree all learn who does, and can go on", function()
+    local odd = RANK == 1
+    fails(function() tide.ones(2, odd and 4 or 3):to_global(ALL, S(1)) end, "rank 1 has f32[2, 4], but rank 0 has f32[2, 3]")
+    fails(function() tide.ones(odd and 9 or 1):to_global(ALL, S(1)) end, "rank 0 has f32[1], but its piece")
+    fails(function() tide.ones(2):to_global(odd and placements[2] or ALL, B) end, "rank 1 asks for broadcast on cpu[")
+    assert.equal(SIZE, tide.ones(1):to_global(ALL, P):item())
+  end)
+end
