@@ -14,7 +14,7 @@
 # make conformance  compares results with PyTorch's, given ../shared/conformance
 # make docs         rewrites docs/ops.md
 # make bench        times tide and its peers
-# make setup-build, setup-test, setup-demo, setup-lint and setup-fuzz only install.
+# make setup-build, setup-test, setup-mpi, setup-demo, setup-lint and setup-fuzz only install.
 
 BUILD ?= build
 CFLAGS ?= -O2 -g

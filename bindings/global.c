@@ -84,7 +84,8 @@ static int describe_placement(lua_State *L)
 
 static int is_global(lua_State *L)
 {
-    lua_pushboolean(L, tide_tensor_device(tide_lua_check_tensor(L, 1, "is_global")).type == TIDE_DEVICE_GLOBAL);
+    lua_pushboolean(L,
+                    tide_tensor_device(tide_lua_check_tensor(L, 1, "is_global")).type == TIDE_DEVICE_GLOBAL);
     return 1;
 }
 
@@ -126,7 +127,8 @@ static int check_rank(lua_State *L, int index)
 static int send(lua_State *L)
 {
     int rank = check_rank(L, 2);
-    tide_lua_check(L, tide_lua_blame("send", tide_send(tide_lua_check_tensor(L, 1, "send: the input"), rank)));
+    tide_lua_check(L,
+                   tide_lua_blame("send", tide_send(tide_lua_check_tensor(L, 1, "send: the input"), rank)));
     return 0;
 }
 

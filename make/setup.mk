@@ -3,7 +3,7 @@
 # This happens while make reads its files, not in a rule: the other fragments ask the compiler and pkg-config
 # questions as they are read, and rules run in parallel.
 
-SETUP_GROUPS = build dist test demo lint fuzz
+SETUP_GROUPS = build dist test demo lint fuzz mpi
 .PHONY: $(SETUP_GROUPS:%=setup-%)
 $(SETUP_GROUPS:%=setup-%):
 	@:

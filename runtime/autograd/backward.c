@@ -52,7 +52,8 @@ static void deliver(pass *p, tide_builder *b, const tide_tensor *input, tide_ten
     }
 }
 
-static tide_status add_to_keeper(pass *p, tide_builder *b, tide_tensor *keeper, tide_tensor *grad, bool is_leaf)
+static tide_status add_to_keeper(pass *p, tide_builder *b, tide_tensor *keeper, tide_tensor *grad,
+                                 bool is_leaf)
 {
     TIDE_REQUIRE(tide_shape_equal(&grad->shape, &keeper->shape),
                  "the data of a leaf became %s after it was used as %s", TIDE_SHOW(keeper), TIDE_SHOW(grad));

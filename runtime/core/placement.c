@@ -115,7 +115,8 @@ tide_status tide_placement_new(tide_device *out, tide_device_type type, const ti
     int64_t count;
     TIDE_TRY(tide_shape_count(&count, mesh));
     TIDE_REQUIRE(count >= 1 && count <= INT32_MAX, "a mesh cannot have " TIDE_I64 " ranks", count);
-    tide_placement *fresh = tide_malloc(1, sizeof *fresh + (size_t)(count + tide_get_world().size) * sizeof(int));
+    tide_placement *fresh =
+        tide_malloc(1, sizeof *fresh + (size_t)(count + tide_get_world().size) * sizeof(int));
     if (!fresh)
         return TIDE_OUT_OF_MEMORY;
 

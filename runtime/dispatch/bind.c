@@ -59,7 +59,8 @@ static inline __attribute__((always_inline)) tide_status bind_tensor(binder *b, 
                  "%s is on %s, but the first tensor is on %s%s", param->name,
                  tide_device_name(tensor->device).text, tide_device_name(b->first->device).text,
                  tide_is_global(tensor->device) || tide_is_global(b->first->device)
-                     ? "\n  hint: to_global gives a tensor a placement" : "");
+                     ? "\n  hint: to_global gives a tensor a placement"
+                     : "");
     if (tensor->history.base)
         TIDE_TRY(tide_tape_refresh(tensor));
     b->call->has_sparse_args |= tensor->sparsity.is_sparse;

@@ -42,17 +42,18 @@ typedef tide_status tide_composite(tide_builder *b, tide_call *call);
 /* How a kernel runs on the pieces of global tensors. Without a rule, every rank gets the whole of each
  * argument. Pointwise ops and reductions have their `splits` from their family, and views need none. */
 typedef struct tide_sharding {
-    /* A pattern for each parameter that takes tensors or a Size, then for each result: "*mk,*kn->*mn". Dims with
-     * one letter may be split together, and a result without that letter is then a partial sum. `_` is a dim that
-     * stays whole, as does any that a Dim argument names. `*` is any number of dims, each with a letter of its
-     * own, and `~` any number of `_`. A pattern may start with
+    /* A pattern for each parameter that takes tensors or a Size, then for each result: "*mk,*kn->*mn". Dims
+     * with one letter may be split together, and a result without that letter is then a partial sum. `_` is a
+     * dim that stays whole, as does any that a Dim argument names. `*` is any number of dims, each with a
+     * letter of its own, and `~` any number of `_`. A pattern may start with
      *   +   for an argument that is added to such a sum, and so must count once
      *   ?   for a first argument whose values are not read, and whose layout the result takes
      *   =   for a result that every rank computes whole */
     const char *splits;
     /* In place of `splits`, where they depend on the call. May give NULL. */
     const char *(*splits_for)(const tide_call *call);
-    /* Where the op is linear, as words with a letter for each pattern: P for partial sums, B for broadcast. */
+    /* Where the op is linear, as words with a letter for each pattern: P for partial sums, B for broadcast.
+     */
     const char *sums;
     /* The call in other ops on the global tensors, for when it has no splits. It is not recorded. */
     tide_composite *across;

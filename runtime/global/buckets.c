@@ -1,5 +1,5 @@
-/* The all-reduce of data parallelism. A broadcast leaf's gradient arrives as partial sums. These are packed into
- * a bucket as the backward pass finds them, and a full bucket is summed while the pass goes on. */
+/* The all-reduce of data parallelism. A broadcast leaf's gradient arrives as partial sums. These are packed
+ * into a bucket as the backward pass finds them, and a full bucket is summed while the pass goes on. */
 #include <stdlib.h>
 
 #include "dispatch/apply.h"
@@ -76,7 +76,8 @@ static tide_status pack_and_start(entry *entries, size_t count, tide_pool *pool,
     if (placement->own >= 0) {
         for (size_t i = 0; i < count; i++)
             length += piece_count(entries[i].leaf);
-        TIDE_TRY(tide_tensor_empty(&bucket, TIDE_SHAPE(length), entries->grad->dtype, placement->local_device));
+        TIDE_TRY(
+            tide_tensor_empty(&bucket, TIDE_SHAPE(length), entries->grad->dtype, placement->local_device));
         TIDE_TRY(tide_pool_add(pool, bucket));
     }
     for (size_t i = 0; i < count; i++)
@@ -98,7 +99,8 @@ static tide_status set_off(tide_buckets *buckets)
     buckets->waiting_bytes = 0;
     buckets->full_bytes = tide_min(2 * buckets->full_bytes, MOST_BYTES);
     tide_pool pool = {0};
-    tide_status status = pack_and_start(&buckets->entries[first], buckets->count - first, &pool, buckets->axes);
+    tide_status status =
+        pack_and_start(&buckets->entries[first], buckets->count - first, &pool, buckets->axes);
     tide_pool_release(&pool);
     return status;
 }

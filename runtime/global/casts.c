@@ -16,7 +16,8 @@ static tide_status check_sbp(const tide_sbp *sbp, const tide_placement *placemen
                  placement->name.text, placement->mesh.rank);
     for (int axis = 0; axis < sbp->count; axis++)
         TIDE_REQUIRE(sbp->axes[axis] >= TIDE_PARTIAL_SUM && sbp->axes[axis] < shape->rank,
-                     "cannot split dim " TIDE_I64 " of the shape %s", sbp->axes[axis] + 1, TIDE_SHOW_SHAPE(shape));
+                     "cannot split dim " TIDE_I64 " of the shape %s", sbp->axes[axis] + 1,
+                     TIDE_SHOW_SHAPE(shape));
     return TIDE_OK;
 }
 
@@ -63,14 +64,18 @@ static void convert_vjp(tide_builder *b, tide_vjp *v);
 static void join_vjp(tide_builder *b, tide_vjp *v);
 static void take_piece_vjp(tide_builder *b, tide_vjp *v);
 
-#define CAST(op_name, gradient) {.schema = {.name = op_name, .param_count = 2, .result_count = 1}, .vjp = gradient}
+#define CAST(op_name, gradient) \
+    { \
+        .schema = {.name = op_name, .param_count = 2, .result_count = 1}, .vjp = gradient \
+    }
 
 static const tide_op convert_op = CAST("to_global", convert_vjp), join_op = CAST("to_global", join_vjp);
 static const tide_op take_piece_op = CAST("to_local", take_piece_vjp);
 
 /* The casts. Their results last as long as the pool. ---------------------------------------- */
 
-static tide_status convert(tide_tensor **out, tide_pool *pool, tide_tensor *x, const tide_global_options *options)
+static tide_status convert(tide_tensor **out, tide_pool *pool, tide_tensor *x,
+                           const tide_global_options *options)
 {
     tide_spread value, like = {tide_placement_of(options->placement), .sbp = options->sbp};
     tide_sbp held = tide_tensor_sbp(x);
@@ -78,8 +83,8 @@ static tide_status convert(tide_tensor **out, tide_pool *pool, tide_tensor *x, c
     if (options->grad_sbp.count > 0)
         TIDE_TRY(check_sbp(&options->grad_sbp, tide_placement_of(x->device), &x->shape));
     *out = x;
-    if (tide_device_equal(x->device, options->placement) && tide_sbp_equal(&held, &like.sbp) && !options->copy &&
-        options->grad_sbp.count == 0)
+    if (tide_device_equal(x->device, options->placement) && tide_sbp_equal(&held, &like.sbp) &&
+        !options->copy && options->grad_sbp.count == 0)
         return TIDE_OK;
     TIDE_TRY(tide_shard_read(&value, pool, x));
     TIDE_TRY(tide_shard_new(out, pool, &like, x->strides, &value, false));
@@ -143,7 +148,8 @@ static void take_piece_vjp(tide_builder *b, tide_vjp *v)
 {
     tide_tensor *x = v->args[0].tensor, *grad = v->grad_out[0];
     const tide_placement *placement = tide_placement_of(x->device);
-    tide_spread value = {placement, dual_of(recorded_sbp(v)), &x->shape, x->dtype, placement->own < 0 ? NULL : grad};
+    tide_spread value = {placement, dual_of(recorded_sbp(v)), &x->shape, x->dtype,
+                         placement->own < 0 ? NULL : grad};
     tide_builder_check(b, join(&v->grad_in[0], &b->owned, grad, &value, x->strides, true));
 }
 
@@ -179,8 +185,8 @@ static tide_status check_requests(const offer *offers)
     for (int rank = 1; rank < tide_get_world().size; rank++)
         TIDE_REQUIRE(strcmp(offers[rank].placement.text, offers[0].placement.text) == 0 &&
                          tide_sbp_equal(&offers[rank].sbp, &offers[0].sbp),
-                     "rank %d asks for %s on %s, but rank 0 for %s on %s\n  every rank must ask for the same", rank,
-                     tide_sbp_describe(&offers[rank].sbp).text, offers[rank].placement.text,
+                     "rank %d asks for %s on %s, but rank 0 for %s on %s\n  every rank must ask for the same",
+                     rank, tide_sbp_describe(&offers[rank].sbp).text, offers[rank].placement.text,
                      tide_sbp_describe(&offers[0].sbp).text, offers[0].placement.text);
     return TIDE_OK;
 }
@@ -206,7 +212,8 @@ static tide_status join_shapes(tide_shape *out, const offer *offers, const tide_
             is_alike = other->shape.dims[dim] == first->shape.dims[dim] ||
                        tide_axes_where(placement, &first->sbp, dim);
         }
-        TIDE_REQUIRE(is_alike, "rank %d has %s, but rank %d has %s\n  under %s they may differ only in a split dim",
+        TIDE_REQUIRE(is_alike,
+                     "rank %d has %s, but rank %d has %s\n  under %s they may differ only in a split dim",
                      placement->ranks[position], other->tensor.text, placement->ranks[0], first->tensor.text,
                      tide_sbp_describe(&first->sbp).text);
         TIDE_REQUIRE(other->is_recorded == first->is_recorded,
@@ -276,11 +283,12 @@ tide_status tide_to_global(tide_tensor **out, tide_tensor *tensor, const tide_gl
 {
     TIDE_REQUIRE(tide_placement_of(options->placement), "%s is not a placement",
                  tide_device_name(options->placement).text);
-    TIDE_REQUIRE(options->sbp.count >= 1 && options->sbp.count <= TIDE_MAX_AXES, "an sbp has 1 to %d items, not %d",
-                 TIDE_MAX_AXES, options->sbp.count);
+    TIDE_REQUIRE(options->sbp.count >= 1 && options->sbp.count <= TIDE_MAX_AXES,
+                 "an sbp has 1 to %d items, not %d", TIDE_MAX_AXES, options->sbp.count);
     tide_pool pool = {0};
     tide_tensor *result = NULL;
-    tide_status status = (tide_is_global(tensor->device) ? convert : join_offers)(&result, &pool, tensor, options);
+    tide_status status =
+        (tide_is_global(tensor->device) ? convert : join_offers)(&result, &pool, tensor, options);
     return hand_over(out, result, &pool, status);
 }
 

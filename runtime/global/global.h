@@ -13,8 +13,9 @@ bool tide_is_spread(const tide_tensor *tensor);
 
 static inline tide_status tide_require_local(const tide_tensor *tensor)
 {
-    TIDE_REQUIRE(!tide_is_global(tensor->device), "needs a local tensor, but %s is on %s\n  hint: use to_local()",
-                 TIDE_SHOW(tensor), tide_device_name(tensor->device).text);
+    TIDE_REQUIRE(!tide_is_global(tensor->device),
+                 "needs a local tensor, but %s is on %s\n  hint: use to_local()", TIDE_SHOW(tensor),
+                 tide_device_name(tensor->device).text);
     return TIDE_OK;
 }
 

@@ -23,7 +23,8 @@ static tide_status open_network(void)
     if (is_open)
         return TIDE_OK;
     if (tide_library_load(&mpi) != TIDE_OK)
-        return TIDE_FAIL(TIDE_UNSUPPORTED, "%s\n  hint: install Open MPI with its headers, and build tide again",
+        return TIDE_FAIL(TIDE_UNSUPPORTED,
+                         "%s\n  hint: install Open MPI with its headers, and build tide again",
                          tide_error_message());
     tide_status status = network->open();
     is_open = status == TIDE_OK;
@@ -229,11 +230,12 @@ static tide_status pass_envelope(envelope *e, int peer, bool is_sender)
 {
     tide_world world = tide_get_world();
     TIDE_REQUIRE(peer >= 0 && peer < world.size && peer != world.rank,
-                 "rank %d has no peer %d in a world of %d\n  ranks count from 0, as MPI's do", world.rank, peer,
-                 world.size);
+                 "rank %d has no peer %d in a world of %d\n  ranks count from 0, as MPI's do", world.rank,
+                 peer, world.size);
     int ranks[] = {(int)tide_min(peer, world.rank), (int)tide_max(peer, world.rank)};
-    TIDE_TRY(tide_agree(&(tide_group){ranks, 2, world.rank > peer}, "passing a tensor from rank %d to rank %d",
-                        is_sender ? world.rank : peer, is_sender ? peer : world.rank));
+    TIDE_TRY(tide_agree(&(tide_group){ranks, 2, world.rank > peer},
+                        "passing a tensor from rank %d to rank %d", is_sender ? world.rank : peer,
+                        is_sender ? peer : world.rank));
     tide_message message = {e, sizeof *e, peer}, none = {0};
     return network->host.swap(is_sender ? message : none, is_sender ? none : message);
 }

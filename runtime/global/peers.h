@@ -1,7 +1,8 @@
 /* Communication between ranks, in terms of local tensors.
  *
- * Ranks first tell their neighbours what they are about to do. So one that has skipped a call, made another or
- * exited causes an error that names both sides, where the transport alone would hang or mix up the data. */
+ * Ranks first tell their neighbours what they are about to do. So one that has skipped a call, made another
+ * or exited causes an error that names both sides, where the transport alone would hang or mix up the data.
+ */
 #pragma once
 
 #include "core/placement.h"
@@ -12,10 +13,12 @@
 tide_status tide_group_of_both(tide_group *out, tide_pool *pool, const tide_placement *a,
                                const tide_placement *b);
 /* The caller, who must be in `placement`, and those who differ from it only along `axes`, which are bits. */
-tide_status tide_group_along(tide_group *out, tide_pool *pool, const tide_placement *placement, unsigned axes);
+tide_status tide_group_along(tide_group *out, tide_pool *pool, const tide_placement *placement,
+                             unsigned axes);
 
 /* Fails, for good, unless the ranks of `group` are all "doing ..." the same. */
-tide_status tide_agree(const tide_group *group, const char *format, ...) __attribute__((format(printf, 2, 3)));
+tide_status tide_agree(const tide_group *group, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* These follow a tide_agree, and take gapless tensors whose layouts are equal on the ranks. */
 

@@ -27,7 +27,8 @@ static bool has_pattern(const tide_param *param)
 static void add_tensor(tide_sharding_plan *plan, tide_tensor *tensor, int param, size_t item, int term)
 {
     tide_operand *operand = &plan->operands[plan->count++];
-    *operand = (tide_operand){tensor, tensor->shape, param, item, term, .sbp = tide_sbp_broadcast(plan->placement)};
+    *operand =
+        (tide_operand){tensor, tensor->shape, param, item, term, .sbp = tide_sbp_broadcast(plan->placement)};
     if (tensor->storage && tide_device_equal(tensor->device, plan->placement->device))
         tide_shard_align(&operand->held, tensor);
 }
@@ -47,8 +48,9 @@ static tide_status list_operands(tide_sharding_plan *plan, tide_pool *pool, cons
         for (size_t k = 0; k < tensors.count; k++)
             add_tensor(plan, tensors.items[k], i, k, term);
         if (schema->params[i].type == TIDE_PARAM_SIZE)
-            plan->operands[plan->count++] = (tide_operand){
-                NULL, tide_shape_from(call->args[i].ints), i, 0, term, .sbp = tide_sbp_broadcast(plan->placement)};
+            plan->operands[plan->count++] =
+                (tide_operand){NULL, tide_shape_from(call->args[i].ints),       i, 0,
+                               term, .sbp = tide_sbp_broadcast(plan->placement)};
     }
     plan->argument_count = plan->count;
     for (int i = 0; i < schema->result_count; i++)
@@ -161,7 +163,8 @@ static int64_t layout_under(const tide_operand *operand, choice c)
 {
     bool is_result = operand->param < 0;
     if (c.sums)
-        return is_result || (operand->tensor && c.sums[operand->term] == 'P') ? TIDE_PARTIAL_SUM : TIDE_BROADCAST;
+        return is_result || (operand->tensor && c.sums[operand->term] == 'P') ? TIDE_PARTIAL_SUM
+                                                                              : TIDE_BROADCAST;
     for (int dim = 0; c.label && dim < operand->shape.rank; dim++)
         if (operand->labels[dim] == c.label)
             return dim;
@@ -236,7 +239,8 @@ static void plan_axis(const planner *p, int axis)
         int64_t dim = operand->held.count ? operand->held.axes[axis] : TIDE_BROADCAST;
         unsigned char label = dim >= 0 ? operand->labels[dim] : 0;
         if (label && label != best.label && !p->is_whole[label])
-            consider(&best, plan, axis, (choice){label, .is_summed = !memchr(result->labels, label, TIDE_MAX_DIMS)});
+            consider(&best, plan, axis,
+                     (choice){label, .is_summed = !memchr(result->labels, label, TIDE_MAX_DIMS)});
     }
     for (const char *word = p->call->op->sharding.sums; word; word = strchr(word, ' ')) {
         word += *word == ' ';
@@ -247,8 +251,8 @@ static void plan_axis(const planner *p, int axis)
         plan->operands[i].sbp.axes[axis] = layout_under(&plan->operands[i], best);
 }
 
-/* Item i of each list takes the layout of the last of them that is written and has dims: an optimiser's state,
- * or else the parameter. */
+/* Item i of each list takes the layout of the last of them that is written and has dims: an optimiser's
+ * state, or else the parameter. */
 static void plan_zipped(tide_sharding_plan *plan, const tide_schema *schema)
 {
     tide_operand *leaders = plan->operands;
@@ -280,7 +284,8 @@ static void find_result_layout(tide_sharding_plan *plan)
 static bool is_spread(const tide_sharding_plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++)
-        if (plan->operands[i].held.count > 0 && !tide_sbp_equal(&plan->operands[i].held, &plan->operands[i].sbp))
+        if (plan->operands[i].held.count > 0 &&
+            !tide_sbp_equal(&plan->operands[i].held, &plan->operands[i].sbp))
             return true;
     return false;
 }
@@ -297,7 +302,8 @@ tide_status tide_plan_sharding(tide_sharding_plan *out, tide_pool *pool, const t
     }
     planner p = {.plan = out, .call = call};
     const char *splits = op->sharding.splits_for ? op->sharding.splits_for(call) : op->sharding.splits;
-    bool has_rule = op->reduction ? label_reduction(&p) : (splits || op->pointwise) && label_by_rule(&p, splits);
+    bool has_rule =
+        op->reduction ? label_reduction(&p) : (splits || op->pointwise) && label_by_rule(&p, splits);
     out->goes_across = !has_rule && op->sharding.across && is_spread(out);
     find_result_layout(out);
     drop_broadcast_labels(&p);

@@ -1,14 +1,14 @@
-/* One method serves every pair of layouts and placements. Terms that several ranks need are all-reduced first.
- * Then each rank sends each other the part of its box that lies in the other's. That is an all-gather, an
- * all-to-all, a reduce-scatter or a local slice as the boxes make it, however uneven they are. */
+/* One method serves every pair of layouts and placements. Terms that several ranks need are all-reduced
+ * first. Then each rank sends each other the part of its box that lies in the other's. That is an all-gather,
+ * an all-to-all, a reduce-scatter or a local slice as the boxes make it, however uneven they are. */
 #include "global/redistribute.h"
 
 #include "dispatch/apply.h"
 #include "dispatch/builder.h"
 #include "global/peers.h"
 
-tide_status tide_pool_view(tide_tensor **out, tide_pool *pool, const tide_tensor *tensor, const tide_shape *shape,
-                           const int64_t *strides, int64_t offset)
+tide_status tide_pool_view(tide_tensor **out, tide_pool *pool, const tide_tensor *tensor,
+                           const tide_shape *shape, const int64_t *strides, int64_t offset)
 {
     TIDE_TRY(tide_tensor_describe_new(out, shape, strides, tensor->dtype, tensor->device));
     (*out)->storage = tide_storage_retain(tensor->storage);
@@ -97,7 +97,8 @@ static bool parcel(tide_box *out, const move *m, int sender, int receiver)
     tide_box held = box_at(&m->from, giver);
     *out = box_at(m->to, taker);
     for (int dim = 0; dim < held.shape.rank; dim++) {
-        int64_t end = tide_min(held.first[dim] + held.shape.dims[dim], out->first[dim] + out->shape.dims[dim]);
+        int64_t end =
+            tide_min(held.first[dim] + held.shape.dims[dim], out->first[dim] + out->shape.dims[dim]);
         out->first[dim] = tide_max(held.first[dim], out->first[dim]);
         out->shape.dims[dim] = end - out->first[dim];
         if (out->shape.dims[dim] <= 0)
@@ -134,10 +135,10 @@ static bool is_local(const move *m)
 
 static tide_status agree_on(const tide_group *group, const move *m)
 {
-    return tide_agree(group, "converting %s%s from %s on %s to %s on %s", tide_dtype_short_name(m->from.dtype),
-                      TIDE_SHOW_SHAPE(m->from.shape), tide_sbp_describe(&m->from.sbp).text,
-                      m->from.placement->name.text, tide_sbp_describe(&m->to->sbp).text,
-                      m->to->placement->name.text);
+    return tide_agree(group, "converting %s%s from %s on %s to %s on %s",
+                      tide_dtype_short_name(m->from.dtype), TIDE_SHOW_SHAPE(m->from.shape),
+                      tide_sbp_describe(&m->from.sbp).text, m->from.placement->name.text,
+                      tide_sbp_describe(&m->to->sbp).text, m->to->placement->name.text);
 }
 
 static bool can_travel(const tide_tensor *tensor, const move *m)

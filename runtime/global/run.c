@@ -1,5 +1,5 @@
-/* Running a kernel on global tensors: bring the arguments into the layouts of a plan, apply the same op to this
- * rank's pieces, and store what it gives. */
+/* Running a kernel on global tensors: bring the arguments into the layouts of a plan, apply the same op to
+ * this rank's pieces, and store what it gives. */
 #include "core/philox.h"
 #include "dispatch/apply.h"
 #include "dispatch/builder.h"
@@ -18,8 +18,8 @@ typedef struct local_call {
 
 static tide_spread spread_of(const tide_placement *placement, const tide_operand *operand, tide_tensor *local)
 {
-    return (tide_spread){placement, operand->sbp, &operand->shape, local ? local->dtype : operand->tensor->dtype,
-                         local};
+    return (tide_spread){placement, operand->sbp, &operand->shape,
+                         local ? local->dtype : operand->tensor->dtype, local};
 }
 
 /* Whether the kernel gets the very memory that the operand has. */
@@ -123,7 +123,8 @@ static tide_status store(const tide_operand *result, tide_pool *pool, const tide
     if (result->tensor->storage)
         return tide_shard_write(result->tensor, pool, value);
     TIDE_TRY(tide_tensor_allocate(result->tensor));
-    return tide_shard_fill(result->tensor, pool, result->held.count ? &result->held : &value->sbp, value, true);
+    return tide_shard_fill(result->tensor, pool, result->held.count ? &result->held : &value->sbp, value,
+                           true);
 }
 
 static tide_status store_all(local_call *l, const tide_results *pieces)

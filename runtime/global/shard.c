@@ -21,10 +21,11 @@ static geometry geometry_of(const tide_shape *shape, const int64_t *strides, int
     return g;
 }
 
-/* Cuts a root and its view down to one of `parts` along a dim of each, and says whether the view's part lies in
- * the root's. The root's memory repeats with a period, of which each part is one stretch; so the view fits if,
- * whole periods apart, all of its elements fall in that stretch. */
-static bool cut(geometry *root, int64_t root_dim, geometry *view, int64_t view_dim, int64_t parts, int64_t index)
+/* Cuts a root and its view down to one of `parts` along a dim of each, and says whether the view's part lies
+ * in the root's. The root's memory repeats with a period, of which each part is one stretch; so the view fits
+ * if, whole periods apart, all of its elements fall in that stretch. */
+static bool cut(geometry *root, int64_t root_dim, geometry *view, int64_t view_dim, int64_t parts,
+                int64_t index)
 {
     int64_t first = tide_part_start(view->shape.dims[view_dim], parts, index);
     view->shape.dims[view_dim] = tide_part_start(view->shape.dims[view_dim], parts, index + 1) - first;
@@ -138,7 +139,8 @@ bool tide_is_spread(const tide_tensor *tensor)
     if (!placement || tide_get_world().size == 1)
         return false;
     tide_sbp sbp, whole = tide_sbp_broadcast(placement);
-    return placement->count < tide_get_world().size || !tide_shard_align(&sbp, tensor) || !tide_sbp_equal(&sbp, &whole);
+    return placement->count < tide_get_world().size || !tide_shard_align(&sbp, tensor) ||
+           !tide_sbp_equal(&sbp, &whole);
 }
 
 /* Roots ------------------------------------------------------------------------------------- */
@@ -146,7 +148,8 @@ bool tide_is_spread(const tide_tensor *tensor)
 static tide_spread root_of(const tide_tensor *tensor)
 {
     const tide_shard *shard = tide_shard_of(tensor);
-    return (tide_spread){tide_placement_of(tensor->device), shard->sbp, &shard->shape, shard->dtype, shard->local};
+    return (tide_spread){tide_placement_of(tensor->device), shard->sbp, &shard->shape, shard->dtype,
+                         shard->local};
 }
 
 static tide_status set_piece(tide_shard *shard, const tide_spread *piece)
@@ -163,7 +166,8 @@ static tide_status set_piece(tide_shard *shard, const tide_spread *piece)
     return TIDE_OK;
 }
 
-static void describe_root(tide_shard *shard, tide_dtype dtype, const tide_shape *shape, const int64_t *strides)
+static void describe_root(tide_shard *shard, tide_dtype dtype, const tide_shape *shape,
+                          const int64_t *strides)
 {
     shard->dtype = dtype;
     shard->shape = *shape;
@@ -198,15 +202,16 @@ static bool lies_like(const tide_tensor *local, const tide_shard *shard)
 }
 
 /* `value` in the order of the root's dims, and the layout that `piece` has. */
-static tide_status arrange(tide_spread *piece, tide_pool *pool, const tide_shard *shard, const tide_spread *value)
+static tide_status arrange(tide_spread *piece, tide_pool *pool, const tide_shard *shard,
+                           const tide_spread *value)
 {
     piece->local = NULL;
     TIDE_TRY(tide_spread_allocate(piece, pool, shard->strides));
     return tide_redistribute(piece, pool, value);
 }
 
-tide_status tide_shard_fill(tide_tensor *tensor, tide_pool *pool, const tide_sbp *sbp, const tide_spread *value,
-                            bool may_keep)
+tide_status tide_shard_fill(tide_tensor *tensor, tide_pool *pool, const tide_sbp *sbp,
+                            const tide_spread *value, bool may_keep)
 {
     tide_shard *shard = tide_shard_of(tensor);
     describe_root(shard, tensor->dtype, &tensor->shape, tensor->strides);
@@ -219,8 +224,8 @@ tide_status tide_shard_fill(tide_tensor *tensor, tide_pool *pool, const tide_sbp
     return set_piece(shard, &piece);
 }
 
-tide_status tide_shard_new(tide_tensor **out, tide_pool *pool, const tide_spread *like, const int64_t *strides,
-                           const tide_spread *value, bool may_keep)
+tide_status tide_shard_new(tide_tensor **out, tide_pool *pool, const tide_spread *like,
+                           const int64_t *strides, const tide_spread *value, bool may_keep)
 {
     int64_t count, packed[TIDE_MAX_DIMS];
     TIDE_TRY(tide_shape_count(&count, value->shape));
@@ -317,7 +322,8 @@ static const tide_backend *local_backend(void)
 static tide_status allocate(void **out, size_t bytes, int index)
 {
     (void)bytes;
-    TIDE_REQUIRE(tide_placement_of((tide_device){TIDE_DEVICE_GLOBAL, index}), "there is no placement %d", index);
+    TIDE_REQUIRE(tide_placement_of((tide_device){TIDE_DEVICE_GLOBAL, index}), "there is no placement %d",
+                 index);
     *out = tide_calloc(1, sizeof(tide_shard));
     return *out ? TIDE_OK : TIDE_OUT_OF_MEMORY;
 }

@@ -34,12 +34,14 @@ static bool needs_every_rank(const tide_safetensors *content)
     return false;
 }
 
-/* Rank 0 writes, and the others only gather the tensors with it, one at a time. They all wait for the file. */
+/* Rank 0 writes, and the others only gather the tensors with it, one at a time. They all wait for the file.
+ */
 static tide_status write_file_together(const tide_safetensors *content, const char *path)
 {
     bool is_writer = tide_get_world().rank == 0;
     tide_output output = {0};
-    tide_status status = tide_share_outcome(is_writer ? tide_output_open(&output, path) : TIDE_OK, "opening a file");
+    tide_status status =
+        tide_share_outcome(is_writer ? tide_output_open(&output, path) : TIDE_OK, "opening a file");
     if (status == TIDE_OK)
         status = tide_safetensors_write(is_writer ? &output : NULL, content);
     if (status == TIDE_OK)

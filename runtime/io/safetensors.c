@@ -301,7 +301,8 @@ static tide_status write_tensor(tide_output *output, tide_tensor *tensor)
 {
     TIDE_TRY(tide_storage_await(tensor->storage));
     if (tide_device_equal(tensor->device, TIDE_CPU) && tide_tensor_is_contiguous(tensor, TIDE_ROW_MAJOR))
-        return output ? tide_output_write(output, tide_tensor_data(tensor), (size_t)bytes_of(tensor)) : TIDE_OK;
+        return output ? tide_output_write(output, tide_tensor_data(tensor), (size_t)bytes_of(tensor))
+                      : TIDE_OK;
 
     tide_tensor *copy;
     TIDE_TRY(tide_tensor_empty(&copy, &tensor->shape, tensor->dtype, TIDE_CPU));

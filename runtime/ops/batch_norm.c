@@ -156,7 +156,8 @@ static tide_status infer_input_gradient(tide_call *call)
     return tide_infer_like_input(call);
 }
 
-/* `grad` less what reaches the input through the batch's statistics, given the means that broadcast over it. */
+/* `grad` less what reaches the input through the batch's statistics, given the means that broadcast over it.
+ */
 static tide_tensor *less_shared(tide_builder *b, tide_tensor *grad, standardised s, tide_tensor *for_weight,
                                 tide_tensor *for_bias)
 {
@@ -178,7 +179,8 @@ static tide_status compose_input_gradient(tide_builder *b, tide_call *call)
     standardised s = standardise(b, x, args[1].tensor, args[2].tensor, args[5]);
     tide_tensor *for_weight = along_channels(b, TIDE_CALL(b, select, args[6], 0, 0), x);
     tide_tensor *for_bias = along_channels(b, TIDE_CALL(b, select, args[6], 0, 1), x);
-    return tide_return(call, scaled_back(b, less_shared(b, widened(b, args[4].tensor), s, for_weight, for_bias), s, args));
+    return tide_return(
+        call, scaled_back(b, less_shared(b, widened(b, args[4].tensor), s, for_weight, for_bias), s, args));
 }
 
 TIDE_OP(batch_norm_input_gradient,
@@ -206,9 +208,11 @@ static tide_status forward_across_ranks(tide_builder *b, tide_call *call)
     tide_tensor *centre = mean_of_terms(b, channel_sums(b, widened(b, part)), part);
     tide_tensor *moments = mean_of_terms(b, TIDE_CALL(b, batch_moments, x, centre), x);
     tide_tensor *shift = TIDE_CALL(b, select, moments, 0, 0), *square = TIDE_CALL(b, select, moments, 0, 1);
-    tide_tensor *variance = TIDE_CALL(b, clamp_min, TIDE_CALL(b, sub, square, TIDE_CALL(b, square, shift)), 0);
+    tide_tensor *variance =
+        TIDE_CALL(b, clamp_min, TIDE_CALL(b, sub, square, TIDE_CALL(b, square, shift)), 0);
     tide_tensor *mean = TIDE_CALL(b, add, centre, shift);
-    return tide_return_all(call, TIDE_CALL_ALL(b, batch_norm_forward, x, mean, variance, args[3], args[4], args[5]));
+    return tide_return_all(
+        call, TIDE_CALL_ALL(b, batch_norm_forward, x, mean, variance, args[3], args[4], args[5]));
 }
 
 static const char *forward_splits(const tide_call *call)
@@ -219,9 +223,10 @@ static const char *forward_splits(const tide_call *call)
 static tide_status backward_across_ranks(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
-    tide_results grads =
-        TIDE_CALL_ALL(b, batch_norm_backward, args[0], args[1], args[2], args[3], args[4], args[5], false, false);
-    tide_tensor *means = mean_of_terms(b, TIDE_CALL(b, stack, ((tide_tensors){grads.tensors, 2})), args[0].tensor);
+    tide_results grads = TIDE_CALL_ALL(b, batch_norm_backward, args[0], args[1], args[2], args[3], args[4],
+                                       args[5], false, false);
+    tide_tensor *means =
+        mean_of_terms(b, TIDE_CALL(b, stack, ((tide_tensors){grads.tensors, 2})), args[0].tensor);
     grads.tensors[2] =
         TIDE_CALL(b, batch_norm_input_gradient, args[0], args[1], args[2], args[3], args[4], args[5], means);
     return tide_return_all(call, grads);

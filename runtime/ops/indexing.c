@@ -105,7 +105,8 @@ static void put_vjp(tide_builder *b, tide_vjp *v)
 static const char *put_splits(const tide_call *call)
 {
     static const char *const splits[] = {"+~,*,*->~", "+~d,*,*d->~d", "+~de,*,*de->~de"};
-    return call->args[3].integer && whole_dims(call) < TIDE_COUNT_OF(splits) ? splits[whole_dims(call)] : NULL;
+    return call->args[3].integer && whole_dims(call) < TIDE_COUNT_OF(splits) ? splits[whole_dims(call)]
+                                                                             : NULL;
 }
 
 TIDE_OP(put,

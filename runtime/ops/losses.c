@@ -117,13 +117,15 @@ static const char *label_loss_splits(const tide_call *call)
 
 static tide_tensor *count_kept(tide_builder *b, const tide_value *args)
 {
-    return TIDE_CALL(b, sum, TIDE_CALL(b, ne, args[TIDE_LABEL_LOSS_TARGET], args[TIDE_LABEL_LOSS_IGNORE_INDEX]));
+    return TIDE_CALL(b, sum,
+                     TIDE_CALL(b, ne, args[TIDE_LABEL_LOSS_TARGET], args[TIDE_LABEL_LOSS_IGNORE_INDEX]));
 }
 
 static tide_status mean_across_ranks(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
-    tide_tensor *total = TIDE_CALL(b, label_loss, tide_widened(b, args[0].tensor), args[1], args[2], TIDE_LOSS_SUM, args[4]);
+    tide_tensor *total =
+        TIDE_CALL(b, label_loss, tide_widened(b, args[0].tensor), args[1], args[2], TIDE_LOSS_SUM, args[4]);
     return tide_return(call, TIDE_CALL(b, div, total, count_kept(b, args)));
 }
 
@@ -176,8 +178,10 @@ static const char *label_gradient_splits(const tide_call *call)
 static tide_status mean_gradient_across_ranks(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
-    tide_tensor *grad = TIDE_CALL(b, div, args[TIDE_LABEL_LOSS_GRAD], TIDE_CALL(b, clamp_min, count_kept(b, args), 1));
-    return tide_return(call, TIDE_CALL(b, label_loss_backward, args[0], args[1], args[2], TIDE_LOSS_SUM, args[4], grad));
+    tide_tensor *grad =
+        TIDE_CALL(b, div, args[TIDE_LABEL_LOSS_GRAD], TIDE_CALL(b, clamp_min, count_kept(b, args), 1));
+    return tide_return(
+        call, TIDE_CALL(b, label_loss_backward, args[0], args[1], args[2], TIDE_LOSS_SUM, args[4], grad));
 }
 
 TIDE_OP(label_loss_backward, "_label_loss_backward(" LABEL_LOSS_PARAMS ", Tensor grad) -> Tensor",

@@ -39,7 +39,8 @@ static void xlogy_vjp(tide_builder *b, tide_vjp *v)
     tide_tensor *grad = v->grad_out[0];
     tide_value x = v->args[0], y = v->args[1];
     if (v->wanted[0]) {
-        tide_tensor *is_flat = TIDE_CALL(b, logical_and, TIDE_CALL(b, eq, x, 0), TIDE_CALL(b, le, tide_operand_for(b, y, grad), 0));
+        tide_tensor *is_flat = TIDE_CALL(b, logical_and, TIDE_CALL(b, eq, x, 0),
+                                         TIDE_CALL(b, le, tide_operand_for(b, y, grad), 0));
         v->grad_in[0] = TIDE_CALL(b, where, is_flat, 0, TIDE_CALL(b, xlogy, grad, y));
     }
     if (v->wanted[1])

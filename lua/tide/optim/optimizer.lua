@@ -196,7 +196,7 @@ end
 ---@param param tide.Tensor
 ---@return table
 local function state_for(self, saved, param)
-  return settings.copy(saved, function(value)
+  local function placed_copy(value)
     if not core.is_tensor(value) then
       return value
     end
@@ -205,7 +205,17 @@ local function state_for(self, saved, param)
       or param:new_zeros(value.shape, like)
     local beside <close> = value:to(param.device)
     return blank:copy_(beside)
-  end)
+  end
+
+  local state, keys = {}, {}
+  for key in pairs(saved) do
+    keys[#keys + 1] = key
+  end
+  table.sort(keys, function(a, b) return tostring(a) < tostring(b) end) -- ranks must go in one order
+  for _, key in ipairs(keys) do
+    state[key] = settings.copy(saved[key], placed_copy)
+  end
+  return state
 end
 
 ---@param self tide.optim.Optimizer

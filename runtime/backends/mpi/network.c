@@ -139,11 +139,10 @@ static tide_status swap(tide_message sent, tide_message received)
 {
     for (size_t done = 0; done < sent.bytes || done < received.bytes; done += longest) {
         int out = next_length(sent.bytes, done), in = next_length(received.bytes, done);
-        TIDE_TRY(check(MPI_Sendrecv(out ? (char *)sent.data + done : NULL, out, MPI_BYTE,
-                                    out ? sent.peer : MPI_PROC_NULL, DATA_TAG,
-                                    in ? (char *)received.data + done : NULL, in, MPI_BYTE,
-                                    in ? received.peer : MPI_PROC_NULL, DATA_TAG, state.all,
-                                    MPI_STATUS_IGNORE)));
+        TIDE_TRY(check(MPI_Sendrecv(
+            out ? (char *)sent.data + done : NULL, out, MPI_BYTE, out ? sent.peer : MPI_PROC_NULL, DATA_TAG,
+            in ? (char *)received.data + done : NULL, in, MPI_BYTE, in ? received.peer : MPI_PROC_NULL,
+            DATA_TAG, state.all, MPI_STATUS_IGNORE)));
     }
     return TIDE_OK;
 }
@@ -156,26 +155,28 @@ static tide_status broadcast(const tide_group *group, tide_message message)
     while (group->ranks[root] != message.peer)
         root++;
     for (size_t done = 0; done < message.bytes; done += longest)
-        TIDE_TRY(check(MPI_Bcast((char *)message.data + done, next_length(message.bytes, done), MPI_BYTE, root,
-                                 communicator)));
+        TIDE_TRY(check(MPI_Bcast((char *)message.data + done, next_length(message.bytes, done), MPI_BYTE,
+                                 root, communicator)));
     return TIDE_OK;
 }
 
 static MPI_Datatype type_for(tide_dtype dtype)
 {
     MPI_Datatype types[TIDE_DTYPE_COUNT] = {
-        [TIDE_UINT8] = MPI_UINT8_T, [TIDE_INT8] = MPI_INT8_T,   [TIDE_INT16] = MPI_INT16_T,
-        [TIDE_INT32] = MPI_INT32_T, [TIDE_INT64] = MPI_INT64_T, [TIDE_FLOAT32] = MPI_FLOAT,
+        [TIDE_UINT8] = MPI_UINT8_T,  [TIDE_INT8] = MPI_INT8_T,   [TIDE_INT16] = MPI_INT16_T,
+        [TIDE_INT32] = MPI_INT32_T,  [TIDE_INT64] = MPI_INT64_T, [TIDE_FLOAT32] = MPI_FLOAT,
         [TIDE_FLOAT64] = MPI_DOUBLE,
     };
     return types[dtype];
 }
 
-static tide_status start_sum(tide_transfer **out, MPI_Comm communicator, void *data, int count, MPI_Datatype type)
+static tide_status start_sum(tide_transfer **out, MPI_Comm communicator, void *data, int count,
+                             MPI_Datatype type)
 {
     tide_transfer *transfer = malloc(sizeof *transfer);
-    int code = transfer ? MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, communicator, &transfer->request)
-                        : MPI_ERR_NO_MEM;
+    int code =
+        transfer ? MPI_Iallreduce(MPI_IN_PLACE, data, count, type, MPI_SUM, communicator, &transfer->request)
+                 : MPI_ERR_NO_MEM;
     if (code != MPI_SUCCESS) {
         free(transfer);
         return check(code);
@@ -193,8 +194,9 @@ static tide_status sum(tide_transfer **pending, const tide_group *group, void *d
     if (pending && (size_t)count <= longest)
         return start_sum(pending, communicator, data, (int)count, type_for(dtype));
     for (size_t done = 0; done < (size_t)count; done += longest)
-        TIDE_TRY(check(MPI_Allreduce(MPI_IN_PLACE, (char *)data + done * tide_dtype_size(dtype),
-                                     next_length((size_t)count, done), type_for(dtype), MPI_SUM, communicator)));
+        TIDE_TRY(
+            check(MPI_Allreduce(MPI_IN_PLACE, (char *)data + done * tide_dtype_size(dtype),
+                                next_length((size_t)count, done), type_for(dtype), MPI_SUM, communicator)));
     return TIDE_OK;
 }
 

@@ -26,8 +26,8 @@ typedef struct tide_text {
     char text[280];
 } tide_text;
 
-/* Reads "cpu", "cuda" or "cuda:1", whether or not this machine has the device, or the name of a placement that
- * has been made. */
+/* Reads "cpu", "cuda" or "cuda:1", whether or not this machine has the device, or the name of a placement
+ * that has been made. */
 tide_status tide_device_parse(tide_device *out, const char *name);
 tide_text tide_device_name(tide_device device);
 

@@ -88,7 +88,7 @@ case("writes through views reach the base, and its other views", function()
     local row, column = x[2], x[{ {}, 3 }]
     x[{ { 2, 4 }, { 2, 3 } }] = w
     row:mul_(2)
-    x:t()[1]:exp_()
+    x:t()[1]:sin_()
     x:view(-1):narrow(1, 4, 6):add_(1)
     x:diagonal():neg_()
     return x + column:unsqueeze(2) * row

@@ -66,8 +66,8 @@ assert.equal(400 // SIZE + (RANK < 400 % SIZE and 1 or 0), #sharded.optimizer.st
 -- Checkpoints: this run goes on from the file of every run before it, whatever its number of ranks.
 local function path_for(size) return ("%s/from-%d.safetensors"):format(folder, size) end
 local state = {}
-for name, part in pairs(sharded) do
-  state[name] = part:state_dict()
+for _, name in ipairs({ "model", "optimizer", "loader" }) do
+  state[name] = sharded[name]:state_dict()
 end
 tide.save(state, path_for(SIZE))
 train(alone)

@@ -166,7 +166,11 @@ static tide_status run(tide_call *call, tide_pool *pool, normaliser *n, tide_ten
     channels.epilogue = tide_cpu_take_epilogue(call, out);
     n->eps = call->args[5].real;
     n->count = (double)tide_max(channels.outer * channels.inner, 1);
-    tide_channels_each_group(&channels, n->means ? differentiate_by_means : grad ? differentiate : normalise, n);
+    tide_channels_each_group(&channels,
+                             n->means ? differentiate_by_means
+                             : grad   ? differentiate
+                                      : normalise,
+                             n);
     if (result)
         tide_cpu_copy(result, out);
     return TIDE_OK;

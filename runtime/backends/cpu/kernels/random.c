@@ -87,7 +87,8 @@ static void sample_chunks(void *context, int64_t begin, int64_t end, int worker)
     }
 }
 
-static tide_status sample(tide_call *call, tide_pool *pool, int64_t skipped, void (*shape)(real *, const sampler *))
+static tide_status sample(tide_call *call, tide_pool *pool, int64_t skipped,
+                          void (*shape)(real *, const sampler *))
 {
     tide_tensor *result = call->results.tensors[0], *values = result;
     TIDE_TRY(tide_cpu_stage(&values, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
@@ -100,7 +101,8 @@ static tide_status sample(tide_call *call, tide_pool *pool, int64_t skipped, voi
         .second = (real)call->args[2].real,
         .shape = shape,
     };
-    tide_parallel_for(tide_ceil_div(s.end, CHUNK) - skipped / CHUNK, TIDE_GRAIN / 4 / CHUNK, sample_chunks, &s);
+    tide_parallel_for(tide_ceil_div(s.end, CHUNK) - skipped / CHUNK, TIDE_GRAIN / 4 / CHUNK, sample_chunks,
+                      &s);
     tide_cpu_copy(result, values);
     return TIDE_OK;
 }
