@@ -77,19 +77,14 @@ end
 local PACKAGES = {
   cuda = true, nn = true, optim = true, data = true, image = true, progress = true, models = true, summary = true,
   distributions = true, env = true, compile = true, train = true, jit = true, plot = true, profiler = true,
-  comm = true,
+  comm = true, placement = true, sbp = true,
 }
-
----The same for what is only part of a module.
-local PARTS = { placement = "tide.global.placement", sbp = "tide.global.sbp" }
 
 return setmetatable(tide, {
   __lazy = PACKAGES,
   __index = function(_, name)
     if PACKAGES[name] then
       tide[name] = require("tide." .. name)
-    elseif PARTS[name] then
-      tide[name] = require(PARTS[name]).public
     end
     return rawget(tide, name)
   end,

@@ -21,11 +21,12 @@ static tide_tensor **sum_for(const pass *p, const tide_tensor *tensor)
     return step ? &p->schedule.grads[step->first_grad + (size_t)tensor->history.result] : NULL;
 }
 
-/* Whether nobody else can see `grad`, so that it may be changed or given away. */
+/* Whether nobody else can see `grad`, so that it may be changed or given away. Never for a global
+ * one: the answer depends on when handles were collected, and ranks must not differ. */
 static bool is_ours_alone(const tide_tensor *grad)
 {
-    return !grad->sparsity.is_sparse && grad->references == 1 && tide_storage_is_unshared(grad->storage) &&
-           !grad->history.node && tide_tensor_is_gapless(grad) &&
+    return !tide_is_global(grad->device) && !grad->sparsity.is_sparse && grad->references == 1 &&
+           tide_storage_is_unshared(grad->storage) && !grad->history.node && tide_tensor_is_gapless(grad) &&
            (size_t)grad->numel * tide_dtype_size(grad->dtype) == grad->storage->bytes;
 }
 

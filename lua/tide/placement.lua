@@ -1,0 +1,2 @@
+---`tide.placement(type, ranks)` and `tide.placement.all(type)`.
+return require("tide.global.placement").public

@@ -1,0 +1,2 @@
+---`split(dim)`, `broadcast` and `partial_sum`.
+return require("tide.global.sbp").public
