@@ -87,5 +87,6 @@ end
 return function(target, ...)
   errors.check_callable(target, "compile")
   errors.check(select("#", ...) == 0, "compile: got %d arguments, but takes 1", select("#", ...) + 1)
-  return setmetatable({ target = target, compiler = core.new_compiler(), compiles = 0, reasons = {} }, Compiled)
+  local fields = { target = target, compiler = core.new_compiler(), compiles = 0, reasons = {} }
+  return setmetatable(fields, Compiled --[[@as table]])
 end

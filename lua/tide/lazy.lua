@@ -1,7 +1,7 @@
 ---Gives `fields` more that are made on first use, so that a host pays only for what it touches.
 ---@generic T: table
 ---@param fields T
----@param makers table<string, fun(name: string): any>
+---@param makers table<string, function> each is called with the name
 ---@return T
 return function(fields, makers)
   return setmetatable(fields, {

@@ -27,7 +27,7 @@
 ---@field data tide.Tensor
 ---@field T tide.Tensor
 ---@field mT tide.Tensor
----@field [integer|table|tide.Tensor] tide.Tensor|number|boolean
+---@field [integer|table|tide.Tensor] any a tensor when read; a number or a boolean may be assigned too
 ---@field bool fun(self: tide.Tensor): tide.Tensor
 ---@field byte fun(self: tide.Tensor): tide.Tensor
 ---@field char fun(self: tide.Tensor): tide.Tensor

@@ -144,7 +144,7 @@ local function_args = signature("Function", {
 ---@param ... any name, forward and backward, by name
 ---@return tide.autograd.Function
 return function(...)
-  local self = setmetatable(function_args(...), Function)
+  local self = setmetatable(function_args(...), Function --[[@as table]])
   function self.apply(...)
     return self(...)
   end

@@ -12,7 +12,7 @@ local PARAMS = {
   { "raise_exception", "boolean", default = true },
 }
 
----@param values any[]
+---@param values table an array, which may carry `n`
 ---@param keep fun(x: tide.Tensor): boolean
 ---@return tide.Tensor[] tensors
 ---@return integer[] places

@@ -1,4 +1,6 @@
 ---Modules, and the functions behind them.
+local lazy = require("tide.lazy")
+
 ---@class tide.nn
 ---@field [string] any
 local nn = {
@@ -36,7 +38,7 @@ for _, group in ipairs(GROUPS) do
 end
 
 ---What is loaded on first use: for each name, the function that gets it.
----@type table<string, fun(name: string): any>
+---@type table<string, function>
 local DEFERRED = {}
 
 for _, name in ipairs({ "OFRecordReader", "OFRecordBytesDecoder", "OFRecordRawDecoder" }) do
@@ -55,12 +57,4 @@ for _, name in ipairs({
   DEFERRED[name] = function() return require("tide.image.modules")[name] end
 end
 
-return setmetatable(nn, {
-  __lazy = DEFERRED,
-  __index = function(_, name)
-    if DEFERRED[name] then
-      nn[name] = DEFERRED[name](name)
-    end
-    return rawget(nn, name)
-  end,
-})
+return lazy(nn, DEFERRED)

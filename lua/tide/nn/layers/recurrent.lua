@@ -117,7 +117,7 @@ local function step(self, x, hx)
   for i = 1, #states do
     states[i] = has_batch and results[i + 1] or results[i + 1]:squeeze(1)
   end
-  return table.unpack(states)
+  return table.unpack(states --[[@as table]])
 end
 
 -- Whole sequences -----------------------------------------------------------------------------------------------------

@@ -46,7 +46,7 @@ end
 local function describe_upsampling(self)
   local factor = self.scale_factor
   local target = factor and "scale_factor=" .. layer.show(type(factor) == "number" and factor + 0.0 or factor)
-  return ("%s, mode='%s'"):format(target or "size=" .. layer.show(self.size), self.mode)
+  return ("%s, mode='%s'"):format(target or ("size=" .. layer.show(self.size)), self.mode)
 end
 
 declarations.Upsample = {
