@@ -79,7 +79,7 @@ static tide_values *read_inputs(lua_State *L, size_t count)
         room = lua_istable(L, index) && lua_rawlen(L, index) > room ? lua_rawlen(L, index) : room;
     if (room > TIDE_IR_MAX_ARITY)
         tide_lua_raise(L, "a list of %zu items is too long for a graph", room);
-    tide_value *items = room ? lua_newuserdatauv(L, room * sizeof *items, 0) : NULL, item;
+    tide_value *items = room ? lua_newuserdatauv(L, room * sizeof *items, 0) : NULL, item = {0};
     tide_values *inputs = new_values(L);
     tide_lua_check(L, tide_values_new(inputs, count));
     for (size_t i = 0; i < count; i++) {

@@ -116,6 +116,12 @@ describe("a trace", function()
     assert.equal(-8, outer(floats(3)):item())
   end)
 
+  it("records a checkpointed function as a plain call", function()
+    local graph = trace(function(x) return tide.utils.checkpoint.checkpoint(tide.exp, x) end,
+      floats(0):requires_grad_())
+    assert.same({ "tide::exp" }, kinds(graph))
+  end)
+
   it("covers only its own coroutine", function()
     local tracing = coroutine.wrap(trace)
     tracing(function(x) return x * coroutine.yield() end, floats(0))

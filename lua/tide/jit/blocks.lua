@@ -52,7 +52,7 @@ end
 ---@return any ...
 function blocks.cond(pred, f, g, ...)
   local holds = recording.unrecorded(control_flow.holds, pred, "cond")[1]
-  local node = recording.begin(core.traced_graph(), "prim::If", recording.values_of(pred))
+  local node = recording.begin(recording.graph(), "prim::If", recording.values_of(pred))
   local args, branches = table.pack(...), { [true] = node:add_block(), [false] = node:add_block() }
   local function record(branch)
     return record_block(branches[branch], branch == holds, function()
@@ -116,7 +116,7 @@ end
 ---@param ... any
 ---@return any ...
 function blocks.while_loop(condition, cond, body, ...)
-  local graph, values = core.traced_graph(), table.pack(...)
+  local graph, values = recording.graph(), table.pack(...)
   local is_entered = recording.unrecorded(control_flow.holds, condition, "while_loop")[1]
   local inputs = recording.values_of({ condition, table.unpack(nested.gather(values)) })
   table.insert(inputs, 1, graph:insert_constant(math.maxinteger))

@@ -22,7 +22,7 @@ end
 ---@param ... any
 ---@return any ...
 local function inline(callee, ...)
-  local graph, args = core.traced_graph(), { ... }
+  local graph, args = recording.graph(), { ... }
   local results = recording.unrecorded(core.run_graph, callee, ...)
   local copies = {}
   for i, input in ipairs(callee:inputs()) do

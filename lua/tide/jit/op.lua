@@ -61,7 +61,7 @@ end
 ---@param ... any
 ---@return any ...
 function op.record(f, options, ...)
-  local graph = core.traced_graph() --[[@as tide.jit.Graph]]
+  local graph = recording.graph()
   local fn, args = spread(f, table.pack(...))
   local cconv, scalars = convention(args)
   local node = recording.begin(graph, "prim::LuaOp", recording.values_of(args))

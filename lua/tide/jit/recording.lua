@@ -9,6 +9,11 @@ local recording = {}
 ---@type table<tide.jit.Graph, integer>
 local unfinished = setmetatable({}, { __mode = "k" })
 
+---@return tide.jit.Graph
+function recording.graph()
+  return (assert(core.traced_graph()))
+end
+
 ---Appends a node with the caller's line and module. `recording.finish` must follow.
 ---@param graph tide.jit.Graph
 ---@param kind string
@@ -41,8 +46,8 @@ end
 ---@param value any
 ---@return tide.jit.Value[]
 function recording.values_of(value)
-  local values = nested.gather(value)
-  for i, x in ipairs(values) do
+  local values = {}
+  for i, x in ipairs(nested.gather(value)) do
     values[i] = core.trace.value_of(x)
   end
   return values
