@@ -13,6 +13,7 @@ function cuda.device_count()
   return count
 end
 
+---Whether tensors can be put on a CUDA device.
 ---@return boolean
 function cuda.is_available()
   return cuda.device_count() > 0

@@ -6,16 +6,19 @@ local rank, world_size, local_rank = core.world()
 
 local env = {}
 
+---This process's number among those that were launched together, from 0.
 ---@return integer rank from 0, as MPI's
 function env.get_rank()
   return rank
 end
 
+---How many processes were launched together.
 ---@return integer
 function env.get_world_size()
   return world_size
 end
 
+---This process's number on its own machine, from 0.
 ---@return integer rank among those on this machine, from 0
 function env.get_local_rank()
   return local_rank

@@ -97,16 +97,19 @@ function random.seed()
   return core.default_generator:seed()
 end
 
+---The seed of the default generator.
 ---@return integer seed of the default generator
 function random.initial_seed()
   return core.default_generator:initial_seed()
 end
 
+---The state of the default generator.
 ---@return tide.Tensor state of the default generator
 function random.get_rng_state()
   return core.default_generator:get_state()
 end
 
+---Restores what `get_rng_state` gave.
 ---@param ... any new_state, from `get_rng_state`
 function random.set_rng_state(...)
   core.default_generator:set_state(...)

@@ -95,6 +95,7 @@ end
 
 local requires_grad_args = signature("requires_grad_", { { "requires_grad", "boolean", default = true } })
 
+---Sets `requires_grad`, and returns the tensor.
 ---@param ... any requires_grad, which defaults to true
 ---@return tide.Tensor self
 function Tensor:requires_grad_(...)
@@ -124,6 +125,7 @@ for method, target in pairs({
   bool = "bool", byte = "uint8", char = "int8", short = "int16", int = "int32", long = "int64",
   half = "float16", bfloat16 = "bfloat16", float = "float32", double = "float64", cpu = "cpu",
 }) do
+  ---The same as `to`, with the dtype or device that the name says.
   Tensor[method] = function(self, ...)
     return ops.to(self, target, ...)
   end

@@ -86,6 +86,7 @@ function core.describe_ops() end
 
 -- Tensors --------------------------------------------------------------------------------------------------------------
 
+---Whether a value is a tensor.
 ---@param value any
 ---@return boolean
 function core.is_tensor(value) end
@@ -194,6 +195,7 @@ function core.is_coalesced(x) end
 ---@return tide.Scope scope for a `<close>` variable
 function core.open_mode(name, value) end
 
+---Whether ops are being recorded for gradients.
 ---@return boolean
 function core.is_grad_enabled() end
 
@@ -223,6 +225,7 @@ function core.save(flat, path) end
 ---@return any flat
 function core.load(path, device) end
 
+---A batch of tensors whose shapes may differ.
 ---@param tensors tide.Tensor[]
 ---@return userdata buffer
 function core.tensor_buffer(tensors) end
@@ -255,9 +258,11 @@ function core.entropy() end
 ---@return number
 function core.time() end
 
+---How many threads a kernel may use.
 ---@return integer
 function core.get_num_threads() end
 
+---Sets how many threads a kernel may use.
 ---@param count integer
 function core.set_num_threads(count) end
 
@@ -273,9 +278,11 @@ function core.set_isa(name) end
 ---@return {allocated: integer, peak: integer, reserved: integer}
 function core.memory_stats(device) end
 
+---Starts the `peak` of `memory_stats` again from what is allocated now.
 ---@param device? string
 function core.reset_peak_memory_stats(device) end
 
+---Returns the cached free blocks to the system.
 ---@param device? string
 function core.empty_cache(device) end
 

@@ -56,6 +56,7 @@
 ---@operator len: integer
 local Tensor = {}
 
+---The size of one dim, or the shape.
 ---@param dim integer
 ---@return integer
 ---@overload fun(self: tide.Tensor): tide.Shape
@@ -67,9 +68,11 @@ function Tensor:size(dim) end
 ---@overload fun(self: tide.Tensor): tide.Shape
 function Tensor:stride(dim) end
 
+---The number of dims.
 ---@return integer
 function Tensor:dim() end
 
+---The number of elements.
 ---@return integer
 function Tensor:numel() end
 
@@ -77,6 +80,7 @@ function Tensor:numel() end
 ---@return integer
 function Tensor:element_size() end
 
+---How many elements of the storage come before the first.
 ---@return integer
 function Tensor:storage_offset() end
 
@@ -84,6 +88,7 @@ function Tensor:storage_offset() end
 ---@return integer
 function Tensor:data_ptr() end
 
+---Whether the dtype is one of the floats.
 ---@return boolean
 function Tensor:is_floating_point() end
 

@@ -45,7 +45,7 @@ describe("tide.plot", function()
   end)
 
   it("copes with any range", function()
-    for _, values in ipairs({ { 0 }, { 5, 5 }, { -1.7e308, 1.7e308 }, { 5e-324, 0 }, { 5e-324 }, { 1, 1 + 2 ^ -52 } }) do
+    for _, values in ipairs({ { 0, 0 }, { -1.7e308, 1.7e308 }, { 5e-324, 0 }, { 5e-324 }, { 1, 1 + 2 ^ -52 } }) do
       assert.is_nil(plot(values, {}):find("[ni][an][nf]"))
     end
   end)

@@ -34,8 +34,8 @@ function Terminal:await(text)
   repeat
     local byte = self.screen:read(1)
     self.raw = self.raw .. (byte or error(("expected %q, but the session ended with:\n%s"):format(text, self.raw), 2))
-  until byte == text:sub(-1) and plain(self.raw:sub(start)):sub(-#text) == text
-  return plain(self.raw:sub(start)):sub(1, -#text - 1)
+  until byte == text:sub(-1) and plain(self.raw:sub(start)):sub(- #text) == text
+  return plain(self.raw:sub(start)):sub(1, - #text - 1)
 end
 
 -- Types at the prompt, presses Enter, and returns what is printed between that line and the next prompt.

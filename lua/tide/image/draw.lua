@@ -57,7 +57,7 @@ local function resized(pixels, scale)
   local size = { math.max(1, math.floor(height * scale + 0.5)), math.max(1, math.floor(width * scale + 0.5)) }
   local planes = pixels:permute(3, 1, 2):unsqueeze(1):float()
   planes = core.functional.interpolate(planes, { size = size, mode = scale < 1 and "area" or "nearest" })
-  return planes[1]:permute(2, 3, 1):round():to("uint8"):tolist()
+  return planes:squeeze(1):permute(2, 3, 1):round():to("uint8"):tolist()
 end
 
 ---@param pixels tide.Tensor uint8 of shape (H, W, 3)

@@ -160,7 +160,7 @@ function image.show(...)
   local is_channels_first = x.ndim == 2 or has_channels_first("image.show", x)
   local batch = is_channels_first and as_batch(x) or as_batch(x):permute(1, 4, 2, 3)
   if args.normalize or args.normalize == nil and x.dtype ~= "uint8" and (x:lt(0) | x:gt(1)):any():item() then
-    local finite = batch:float()[batch:isfinite()]
+    local finite = batch:float():masked_select(batch:isfinite())
     batch = stretched(batch, #finite > 0 and { finite:min():item(), finite:max():item() } or nil, false)
   end
   batch = batch.dtype == "uint8" and batch / 255 or batch

@@ -91,6 +91,7 @@ local function crop_mirror_normalize(self, input, mirror)
 end
 
 local modules = layer.define_all({
+  ---Decodes the image in one feature of each record.
   OFRecordImageDecoder = {
     BLOB_NAME, COLOR_SPACE, "*", options.EXIF_ORIENTATION,
     setup = function(self, args) self._recipe = core.image_recipe("OFRecordImageDecoder", options.settings(args)) end,
@@ -99,6 +100,7 @@ local modules = layer.define_all({
     end,
   },
 
+  ---Decodes a random part of the image in one feature of each record.
   OFRecordImageDecoderRandomCrop = {
     BLOB_NAME, COLOR_SPACE, options.NUM_ATTEMPTS, options.RANDOM_SEED, options.RANDOM_AREA, options.RANDOM_ASPECT_RATIO,
     "*", options.EXIF_ORIENTATION,
@@ -115,6 +117,7 @@ local modules = layer.define_all({
     end,
   },
 
+  ---A batch of random flags, such as for mirroring images.
   CoinFlip = {
     {
       "batch_size", "integer", default = 1,
@@ -142,6 +145,7 @@ local modules = layer.define_all({
     end,
   },
 
+  ---Crops, mirrors and normalises a batch of images in one pass.
   CropMirrorNormalize = {
     COLOR_SPACE,
     options.LAYOUT,
@@ -172,6 +176,7 @@ local IMAGE_SHAPE = {
 }
 
 modules.image = layer.define_all({
+  ---Decodes a buffer of encoded images.
   decode = {
     { "dtype", "string", default = "uint8", rule = options.PIXEL_DTYPE }, COLOR_SPACE, "*", options.EXIF_ORIENTATION,
     setup = function(self, args) self._recipe = core.image_recipe("decode", options.settings(args)) end,
@@ -211,6 +216,7 @@ modules.image = layer.define_all({
     end,
   },
 
+  ---Pads images to one shape and stacks them.
   batch_align = {
     { "shape", "list", rule = IMAGE_SHAPE },
     { "dtype", "string", rule = options.PIXEL_DTYPE },

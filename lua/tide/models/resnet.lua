@@ -157,7 +157,10 @@ local function variant(name, Block, depths)
 end
 
 return {
+  ---A ResNet of 18 layers, with torchvision's parameter names.
   resnet18 = variant("resnet18", BasicBlock, { 2, 2, 2, 2 }),
+  ---A ResNet of 34 layers, with torchvision's parameter names.
   resnet34 = variant("resnet34", BasicBlock, { 3, 4, 6, 3 }),
+  ---A ResNet of 50 layers, with torchvision's parameter names.
   resnet50 = variant("resnet50", Bottleneck, { 3, 4, 6, 3 }),
 }

@@ -20,6 +20,7 @@ local function double_convolution(inputs, outputs)
   return block
 end
 
+---A U-Net that labels each voxel of a volume.
 ---@class tide.models.UNet3d: tide.nn.Module
 ---@overload fun(in_channels: integer, num_classes: integer, options?: {widths?: integer[]}): tide.models.UNet3d
 local UNet3d = nn.Module:extend("UNet3d")

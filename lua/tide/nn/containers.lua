@@ -177,6 +177,7 @@ function List:init(...)
   end
 end
 
+---Modules by position, registered as children.
 ---@class tide.nn.ModuleList: tide.nn.List
 ---@overload fun(modules?: tide.nn.Module[]): tide.nn.ModuleList
 local ModuleList = List:extend("ModuleList")
@@ -198,6 +199,7 @@ function ModuleList:_child_reprs()
   return entries
 end
 
+---Registered parameters by position.
 ---@class tide.nn.ParameterList: tide.nn.List
 ---@overload fun(values?: tide.Tensor[]): tide.nn.ParameterList
 local ParameterList = List:extend("ParameterList")
@@ -334,11 +336,13 @@ end
 
 Dict.__pairs = Dict.items
 
+---Modules by name, registered as children.
 ---@class tide.nn.ModuleDict: tide.nn.Dict
 ---@overload fun(modules?: table): tide.nn.ModuleDict
 local ModuleDict = Dict:extend("ModuleDict")
 ModuleDict._item_kind = "module"
 
+---Registered parameters by name.
 ---@class tide.nn.ParameterDict: tide.nn.Dict
 ---@overload fun(parameters?: table): tide.nn.ParameterDict
 local ParameterDict = Dict:extend("ParameterDict")

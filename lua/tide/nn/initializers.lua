@@ -44,14 +44,19 @@ end
 
 local GENERATOR = { "generator", "any", optional = true }
 
+---Fills with one value.
 define("constant_", { { "val", "number" } }, function(x, args) x:fill_(args.val) end)
+---Fills with 0.
 define("zeros_", {}, function(x) x:zero_() end)
+---Fills with 1.
 define("ones_", {}, function(x) x:fill_(1) end)
 
+---Draws from the uniform distribution between `a` and `b`.
 define("uniform_", { { "a", "number", default = 0 }, { "b", "number", default = 1 }, GENERATOR }, function(x, args)
   x:uniform_(args.a, args.b, { generator = args.generator })
 end)
 
+---Draws from a normal distribution.
 define("normal_", { { "mean", "number", default = 0 }, { "std", "number", default = 1 }, GENERATOR }, function(x, args)
   x:normal_(args.mean, args.std, { generator = args.generator })
 end)
@@ -97,6 +102,7 @@ local function erf(x)
   return ops.full({}, x, { dtype = "float64" }):erf():item() --[[@as number]]
 end
 
+---Draws from a normal distribution that is cut off at `a` and `b`.
 define("trunc_normal_", {
   { "mean", "number", default = 0 }, { "std", "number", default = 1 },
   { "a", "number", default = -2 }, { "b", "number", default = 2 }, GENERATOR,
@@ -123,11 +129,13 @@ local function check_rank(owner, x, lowest, highest)
     or highest == lowest and lowest or lowest .. " to " .. highest)
 end
 
+---Fills a matrix with the identity.
 define("eye_", {}, function(x)
   check_rank("eye_", x, 2, 2)
   x:zero_():diagonal():fill_(1)
 end)
 
+---Fills a convolution's weight so that it passes its input through.
 define("dirac_", { { "groups", "integer", default = 1 } }, function(x, args)
   check_rank("dirac_", x, 3, 5)
   errors.check(args.groups > 0 and #x % args.groups == 0, "dirac_: %d output channels do not make %d groups", #x,
@@ -141,6 +149,7 @@ define("dirac_", { { "groups", "integer", default = 1 } }, function(x, args)
   end
 end)
 
+---Draws a matrix whose rows or columns are orthonormal.
 define("orthogonal_", { { "gain", "number", default = 1 }, GENERATOR }, function(x, args)
   check_rank("orthogonal_", x, 2, math.huge)
   errors.check(x:is_floating_point(), "orthogonal_: cannot fill %s, which is not floating-point", errors.describe(x))
@@ -155,6 +164,7 @@ define("orthogonal_", { { "gain", "number", default = 1 }, GENERATOR }, function
   end
 end)
 
+---Draws from a normal distribution, and zeroes a fraction of each column.
 define("sparse_", { { "sparsity", "number" }, { "std", "number", default = 0.01 }, GENERATOR }, function(x, args)
   check_rank("sparse_", x, 2, 2)
   errors.check(args.sparsity >= 0 and args.sparsity <= 1, "sparse_: sparsity must be in [0, 1], but is %s",

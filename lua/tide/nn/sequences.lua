@@ -15,6 +15,7 @@ local sequences = {}
 ---@field unsorted_indices? tide.Tensor the inverse of that
 local Packed = { __name = "PackedSequence" }
 
+---Whether a value is a PackedSequence.
 ---@param value any
 ---@return boolean
 function sequences.is_packed(value)
@@ -26,6 +27,7 @@ local packed_args = signature("PackedSequence", {
   { "sorted_indices", "tensor", optional = true }, { "unsorted_indices", "tensor", optional = true },
 })
 
+---Sequences of different lengths, laid out step by step without padding.
 ---@param ... any data, batch_sizes, sorted_indices, unsorted_indices
 ---@return tide.nn.PackedSequence
 function sequences.PackedSequence(...)
@@ -99,6 +101,7 @@ local pack_padded_args = signature("pack_padded_sequence", {
   { "input", "tensor" }, { "lengths", "tensor|list" }, BATCH_FIRST, ENFORCE_SORTED,
 })
 
+---Packs a padded batch, given the length of each sequence.
 ---@param ... any input, lengths, batch_first, enforce_sorted
 ---@return tide.nn.PackedSequence
 function sequences.pack_padded_sequence(...)
@@ -120,6 +123,7 @@ local pad_packed_args = signature("pad_packed_sequence", {
   { "sequence", "table" }, BATCH_FIRST, PADDING_VALUE, { "total_length", "integer", optional = true },
 })
 
+---A packed batch with its padding, and the lengths.
 ---@param ... any sequence, batch_first, padding_value, total_length
 ---@return tide.Tensor padded
 ---@return tide.Tensor lengths
@@ -141,6 +145,7 @@ end
 
 local pack_args = signature("pack_sequence", { { "sequences", "list" }, ENFORCE_SORTED })
 
+---Packs a list of sequences.
 ---@param ... any sequences, enforce_sorted
 ---@return tide.nn.PackedSequence
 function sequences.pack_sequence(...)
@@ -156,6 +161,7 @@ local unpad_args = signature("unpad_sequence", {
   { "padded_sequences", "tensor" }, { "lengths", "tensor|list" }, BATCH_FIRST,
 })
 
+---The sequences of a padded batch, as a list.
 ---@param ... any padded_sequences, lengths, batch_first
 ---@return tide.Tensor[]
 function sequences.unpad_sequence(...)
@@ -168,6 +174,7 @@ function sequences.unpad_sequence(...)
   return list
 end
 
+---The sequences of a packed batch, as a list.
 ---@param packed tide.nn.PackedSequence
 ---@return tide.Tensor[]
 function sequences.unpack_sequence(packed)

@@ -57,14 +57,18 @@ local function decaying(name, make)
   end
 end
 
+---An `avg_fn` for an exponential moving average.
 swa_utils.get_ema_avg_fn = decaying("get_ema_avg_fn", one_by_one)
+---A `multi_avg_fn` for an exponential moving average.
 swa_utils.get_ema_multi_avg_fn = decaying("get_ema_multi_avg_fn", all_in_place)
 
+---An `avg_fn` that weighs all updates equally.
 ---@return tide.optim.Average
 function swa_utils.get_swa_avg_fn()
   return one_by_one(equal_share)
 end
 
+---A `multi_avg_fn` that weighs all updates equally.
 ---@return tide.optim.MultiAverage
 function swa_utils.get_swa_multi_avg_fn()
   return all_in_place(equal_share)

@@ -33,7 +33,7 @@ local function numbers(value, what)
 end
 
 ---@param data any
----@return {name: string?, y: any}[]
+---@return table[] # each has a name and a y that is as it was given
 local function split(data)
   local parts = {}
   if core.is_tensor(data) then

@@ -60,20 +60,12 @@ end
 ---@param note? tide.repl.Note
 ---@return string[]
 local function plain_params(f, note)
-  local params, info = {}, debug.getinfo(f, "u")
   local written = note and note.line:match("function[%w_.: ]*%((.-)%)")
-  if written then
-    for name in written:gmatch("[%w_.]+") do
-      params[#params + 1] = name
-    end
-    return params
+  local params = written and {} or reflect.parameters(f)
+  for name in (written or ""):gmatch("[%w_.]+") do
+    params[#params + 1] = name
   end
-  for i = 1, info.nparams do
-    local name = debug.getlocal(f, i)
-    params[#params + 1] = name ~= "self" and name or nil
-  end
-  params[#params + 1] = info.isvararg and "..." or nil
-  return params
+  return params[1] == "self" and { table.unpack(params, 2) } or params
 end
 
 ---@param value any

@@ -87,7 +87,9 @@ local function contents(value)
     names[#names + 1] = not name:find("^_") and not name:find("_$") and name or nil
   end
   table.sort(names)
-  local heading = note and paragraph(table.concat(note.text, " "), "") or errors.describe(value)
+  local class = rawget(debug.getmetatable(value) or {}, "__name")
+  local heading = note and paragraph(table.concat(note.text, " "), "") or class and "a " .. class
+    or errors.describe(value)
   return heading .. (#names > 0 and "\n" .. help.in_columns(names) or "")
 end
 

@@ -20,7 +20,7 @@ end
 ---A failure that needs no traceback.
 ---@param problem string?
 local function refuse(problem)
-  error(setmetatable({}, { __tostring = function() return problem end }))
+  error(setmetatable({}, { __tostring = function() return tostring(problem) end }))
 end
 
 ---A traceback that has only the entry itself adds nothing to the message.

@@ -1,6 +1,7 @@
 ---Any value as text that fits a screen, however large or tangled the value is.
 local core = require("tide.core")
 local lexer = require("tide.repl.lexer")
+local reflect = require("tide.repl.reflect")
 local terminal = require("tide.terminal")
 
 local MOST_ITEMS, MOST_FIELDS, MOST_VALUES, DEEPEST = 100, 40, 400, 4
@@ -29,12 +30,9 @@ end
 ---@param f function
 ---@return string
 local function show_function(f)
-  local info, params = debug.getinfo(f, "Su"), {}
-  for i = 1, info.nparams do
-    params[i] = debug.getlocal(f, i)
-  end
-  params[#params + 1] = info.isvararg and "..." or nil
-  return ("function(%s)"):format(table.concat(params, ", "))
+  local ops = reflect.ops_of(f)
+  return ops and "op " .. ops[1].name .. (ops.is_in_place and "_" or "")
+    or ("function(%s)"):format(table.concat(reflect.parameters(f), ", "))
 end
 
 ---@param x tide.Tensor
@@ -151,7 +149,7 @@ function show(state, value, depth)
     return state.paint(kind == "number" and "cyan" or "yellow", tostring(value))
   elseif state.open[value] then
     return state.paint("faint", "<cycle>")
-  elseif type(rawget(value, "__name")) == "string" and rawget(metatable, "__call") then
+  elseif reflect.is_class(value) then
     return state.paint("blue", "class " .. value.__name)
   end
   local name = type(rawget(metatable, "__name")) == "string" and metatable.__name .. " " or ""

@@ -52,9 +52,9 @@ end
 ---@return integer last
 ---@return boolean? is_open
 local function scan(code, at)
-  local function ending(pattern) return select(2, code:find(pattern, at)) end
+  local function ending(pattern) return (select(2, code:find(pattern, at))) end
   if ending("^%-%-") then
-    return "comment", long_bracket(code, at + 2) or ending("^[^\n]*")
+    return "comment", (long_bracket(code, at + 2) or ending("^[^\n]*"))
   elseif ending("^[\"']") then
     return "string", quoted(code, at)
   elseif ending("^%[=*%[") then

@@ -53,8 +53,8 @@ end
 ---@return boolean
 local function defines(line, name)
   local word = "%f[%w_]" .. name
-  return (line:find("function [%w_.:]-" .. word .. "%(") or line:find("^[%w_. ]-" .. word .. " =")) ~= nil
-    and not line:find("require%(")
+  return (line:find("function [%w_.:]-" .. word .. "%(") or line:find("^[%w_. ]-" .. word .. " =")
+    or line:find('%("' .. word .. '"')) ~= nil and not line:find("require%(")
 end
 
 ---The first commented definition of `name` in the files that match.
@@ -87,11 +87,26 @@ end
 
 ---@param f function
 ---@param name string
+---@return boolean
+local function is_standard(f, name)
+  for _, library in ipairs({ _G, coroutine, debug, io, math, os, package, string, table, utf8 }) do
+    if rawget(library, name) == f then
+      return true
+    end
+  end
+  return false
+end
+
+---@param f function
+---@param name string
 ---@return tide.repl.Note?
 function manual.of_function(f, name)
   if debug.getinfo(f, "S").what == "C" then
     local is_method = rawequal(core.Tensor[name], f)
-    return (is_method or rawequal(core[name], f)) and search(name, is_method and "types/tensor" or "types/", "") or nil
+    if is_standard(f, name) then
+      return { line = "", text = { "One of Lua's own: see https://www.lua.org/manual/5.4/" }, tags = {} }
+    end
+    return search(name, is_method and "types/tensor" or "types/", "")
   elseif not reflect.is_tides(f) then
     return nil
   end
@@ -113,7 +128,7 @@ end
 ---@param name string
 ---@return tide.repl.Note?
 local function of_layers_op(name)
-  for _, stem in ipairs({ name, name:match("(.*)Loss$") or name:match("(.*)%dd$") }) do
+  for _, stem in ipairs({ name, name:match("(.*)Loss$") or name:match("(Pad)%dd$") or name:match("(.*)%dd$") }) do
     for _, home in ipairs({ core.functional, core.functions }) do
       for op_name, f in pairs(home) do
         local ops = reflect.ops_of(f)

@@ -22,6 +22,17 @@ function reflect.upvalues(f, kind)
   return found
 end
 
+---@param f function
+---@return string[]
+function reflect.parameters(f)
+  local info, names = debug.getinfo(f, "u"), {}
+  for i = 1, info.nparams do
+    names[i] = debug.getlocal(f, i)
+  end
+  names[#names + 1] = info.isvararg and "..." or nil
+  return names
+end
+
 ---@param value any
 ---@return string? # what `require` gives it for, if it is one of tide's
 function reflect.module_name(value)
@@ -35,7 +46,7 @@ end
 ---@param value any
 ---@return boolean
 function reflect.is_class(value)
-  local metatable = type(value) == "table" and rawget(value, "__name") and debug.getmetatable(value)
+  local metatable = type(value) == "table" and type(rawget(value, "__name")) == "string" and debug.getmetatable(value)
   return metatable and rawget(metatable, "__call") ~= nil or false
 end
 

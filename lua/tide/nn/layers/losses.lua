@@ -64,7 +64,9 @@ return layer.define_all({
     WEIGHT, "*", IGNORE_INDEX, REDUCTION, setting("label_smoothing", 0.0, layer.PROBABILITY),
   }),
   NLLLoss = loss("nll_loss", { WEIGHT, "*", IGNORE_INDEX, REDUCTION }),
+  ---The cross-entropy between probabilities and binary targets.
   BCELoss = loss("binary_cross_entropy", { WEIGHT, "*", REDUCTION }),
+  ---A sigmoid and BCELoss in one, which is stable for large logits.
   BCEWithLogitsLoss = loss("binary_cross_entropy_with_logits", { WEIGHT, "*", REDUCTION, buffer("pos_weight") }),
   MultiLabelSoftMarginLoss = loss("multilabel_soft_margin_loss", { WEIGHT, "*", REDUCTION }),
   CTCLoss = loss("ctc_loss", {

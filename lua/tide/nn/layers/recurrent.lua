@@ -280,15 +280,21 @@ end
 local DEVICE, DTYPE = layer.DEVICE, layer.DTYPE
 
 return layer.define_all({
+  ---One step of Elman's recurrence.
   RNNCell = one_step(nil, { INPUT_SIZE, HIDDEN_SIZE, BIAS, NONLINEARITY, DEVICE, DTYPE }),
+  ---One step of a gated recurrent unit.
   GRUCell = one_step("gru", { INPUT_SIZE, HIDDEN_SIZE, BIAS, DEVICE, DTYPE }),
+  ---One step of a long short-term memory.
   LSTMCell = one_step("lstm", { INPUT_SIZE, HIDDEN_SIZE, BIAS, DEVICE, DTYPE }),
+  ---Layers of Elman's recurrence over a sequence.
   RNN = all_steps(nil, {
     INPUT_SIZE, HIDDEN_SIZE, NUM_LAYERS, NONLINEARITY, BIAS, BATCH_FIRST, DROPOUT, BIDIRECTIONAL, DEVICE, DTYPE,
   }),
+  ---Layers of gated recurrent units over a sequence.
   GRU = all_steps("gru", {
     INPUT_SIZE, HIDDEN_SIZE, NUM_LAYERS, BIAS, BATCH_FIRST, DROPOUT, BIDIRECTIONAL, DEVICE, DTYPE,
   }),
+  ---Layers of long short-term memory over a sequence.
   LSTM = all_steps("lstm", {
     INPUT_SIZE, HIDDEN_SIZE, NUM_LAYERS, BIAS, BATCH_FIRST, DROPOUT, BIDIRECTIONAL, PROJ_SIZE, DEVICE, DTYPE,
   }),

@@ -49,6 +49,7 @@ local function describe_upsampling(self)
   return ("%s, mode='%s'"):format(target or ("size=" .. layer.show(self.size)), self.mode)
 end
 
+---Resizes the spatial dims with `interpolate`.
 declarations.Upsample = {
   SIZE, SCALE_FACTOR,
   {
@@ -61,6 +62,7 @@ declarations.Upsample = {
   forward = upsample,
 }
 
+---Upsample in nearest mode.
 declarations.UpsamplingNearest2d = {
   SIZE, SCALE_FACTOR,
   setup = function(self) self.mode = "nearest" end,
@@ -68,6 +70,7 @@ declarations.UpsamplingNearest2d = {
   forward = upsample,
 }
 
+---Upsample in bilinear mode, with the corners aligned.
 declarations.UpsamplingBilinear2d = {
   SIZE, SCALE_FACTOR,
   setup = function(self) self.mode, self.align_corners = "bilinear", true end,

@@ -43,6 +43,7 @@ end
 
 ---@type table<string, tide.nn.Declaration>
 local declarations = {
+  ---Returns its input.
   Identity = {
     init = function() end, -- it stands in for any layer, so it takes any arguments
     forward = function(_, ...) return ... end,

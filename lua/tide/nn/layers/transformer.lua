@@ -102,6 +102,7 @@ local function feeding_forward(self)
   return function(x) return self.linear2(self.dropout(self.activation(self.linear1(x)))) end
 end
 
+---Self-attention and then a feed-forward network, each with a residual connection and a norm.
 local EncoderLayer = define_layer("TransformerEncoderLayer", { "self_attn" })
 
 local encoder_layer_args = signature("TransformerEncoderLayer", {
@@ -117,6 +118,7 @@ function EncoderLayer:forward(...)
   return residual(self, 2, x, feeding_forward(self))
 end
 
+---Like an encoder layer, with attention to the encoder's output between its two parts.
 local DecoderLayer = define_layer("TransformerDecoderLayer", { "self_attn", "multihead_attn" })
 
 local DECODING = {
@@ -172,6 +174,7 @@ local function run_stack(self, x, ...)
   return self.norm and self.norm(x) or x
 end
 
+---A stack of copies of one encoder layer.
 local Encoder = define_stack("TransformerEncoder", "encoder_layer", flag("enable_nested_tensor"), flag("mask_check"))
 
 local encoder_args = signature("TransformerEncoder", {
@@ -185,6 +188,7 @@ function Encoder:forward(...)
   return run_stack(self, args.src, args.mask, args.src_key_padding_mask, args.is_causal)
 end
 
+---A stack of copies of one decoder layer.
 local Decoder = define_stack("TransformerDecoder", "decoder_layer")
 
 local decoder_args = signature("TransformerDecoder", DECODING)
@@ -199,6 +203,7 @@ end
 
 -- The whole -------------------------------------------------------------------------------------------------------
 
+---An encoder and a decoder.
 local Transformer = nn.Module:extend("Transformer")
 
 local transformer_args = signature("Transformer", {

@@ -34,6 +34,7 @@ function Module:init(...)
     select("#", ...))
 end
 
+---What calling the module computes. Subclasses define it.
 ---@param ... any
 ---@return any ...
 function Module:forward(...) -- luacheck: no unused args
@@ -89,6 +90,7 @@ end
 
 local train_args = signature("train", { { "mode", "boolean", default = true } })
 
+---Sets `training` here and in every descendant.
 ---@param ... any mode, which defaults to true
 ---@return self
 function Module:train(...)
@@ -100,6 +102,7 @@ function Module:train(...)
   return self
 end
 
+---The same as `train(false)`.
 ---@return self
 function Module:eval()
   return self:train(false)
@@ -107,6 +110,7 @@ end
 
 local requires_grad_args = signature("requires_grad_", { { "requires_grad", "boolean", default = true } })
 
+---Sets `requires_grad` of every parameter.
 ---@param ... any requires_grad, which defaults to true
 ---@return self
 function Module:requires_grad_(...)
@@ -119,6 +123,7 @@ end
 
 local zero_grad_args = signature("zero_grad", { { "set_to_none", "boolean", default = true } })
 
+---Clears the gradient of every parameter.
 ---@param ... any set_to_none, which defaults to true
 function Module:zero_grad(...)
   local set_to_none = zero_grad_args(...).set_to_none

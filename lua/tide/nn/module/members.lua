@@ -69,9 +69,13 @@ local function registrar(owner, kind, options)
   end
 end
 
+---Registers a child under a name.
 Module.add_module = registrar("add_module", "module", {})
+---The same as `add_module`.
 Module.register_module = registrar("register_module", "module", {})
+---Registers a parameter under a name.
 Module.register_parameter = registrar("register_parameter", "parameter", {})
+---Registers a tensor that is part of the state, but is not trained.
 Module.register_buffer = registrar("register_buffer", "buffer", { { "persistent", "boolean", default = true } })
 
 ---@param module tide.nn.Module
@@ -88,18 +92,21 @@ local function get(module, path, kind)
   return member
 end
 
+---The descendant with a dotted name.
 ---@param target string a dotted path, or "" for the module itself
 ---@return tide.nn.Module
 function Module:get_submodule(target)
   return target == "" and self or get(self, target, "module")
 end
 
+---The parameter with a dotted name.
 ---@param target string a dotted path
 ---@return tide.Tensor
 function Module:get_parameter(target)
   return get(self, target, "parameter")
 end
 
+---The buffer with a dotted name.
 ---@param target string a dotted path
 ---@return tide.Tensor
 function Module:get_buffer(target)
@@ -230,14 +237,17 @@ local function tensor_walks(kind)
     function(self, ...) return iterate(walk(self, parse_named(...), true)) end
 end
 
+---The parameters of the whole tree, as an array.
 Module.parameters, Module.named_parameters = tensor_walks("parameter")
 Module.buffers, Module.named_buffers = tensor_walks("buffer")
 
+---The direct children, as an array.
 ---@return tide.nn.Module[]
 function Module:children()
   return (native.walk(self, "module", false, true))
 end
 
+---Iterates over the names of the direct children, and the children.
 ---@return fun(): string?, tide.nn.Module
 function Module:named_children()
   local children, names = native.walk(self, "module", false, true, true)
@@ -254,6 +264,7 @@ end
 
 local named_modules_args = signature("named_modules", { "*", PREFIX, REMOVE_DUPLICATE })
 
+---Iterates over this module and its descendants, with their dotted names first.
 ---@param ... any prefix and remove_duplicate, by name
 ---@return fun(): string?, tide.nn.Module
 function Module:named_modules(...)
