@@ -141,3 +141,13 @@ describe("a cast from floats to narrow integers", function()
     end
   end)
 end)
+
+describe("a cast between float16 and float32", function()
+  it("gives the same values in vectors as one by one", function()
+    local function spaced(x) return tide.stack({ x, x }, 2)[{ {}, 1 }] end
+    local halves = tide.frombuffer(tide.arange(1 << 16):short():tobytes(), { dtype = "float16" })
+    assert.is_true(tide.allclose(spaced(halves):float(), halves:float(), 0, 0, true))
+    local ties = halves:float() * (1 + 2 ^ -11)
+    assert.is_true(tide.allclose(spaced(ties):half(), ties:half(), 0, 0, true))
+  end)
+end)

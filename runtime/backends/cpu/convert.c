@@ -1,6 +1,11 @@
 #include "backends/cpu/convert.h"
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include "core/half.h"
+#include "core/isa.h"
 
 /* C leaves an out-of-range conversion undefined; this gives what x86 does, as PyTorch would. */
 TIDE_INLINE int64_t truncate_real(double x)
@@ -90,6 +95,29 @@ DEFINE_FROM(bfloat16, uint16_t, tide_bfloat16_to_float)
 DEFINE_FROM(float32, float, SAME)
 DEFINE_FROM(float64, double, SAME)
 
+#ifdef __x86_64__
+/* Converts whole vectors where AVX2 has an instruction for it, and returns how many elements that was. */
+TIDE_TARGET_AVX2 static int64_t convert_vectors(run r, tide_dtype to, tide_dtype from)
+{
+    enum { LANES = 8 };
+    int64_t whole = r.count - r.count % LANES, i = 0;
+    for (; from == TIDE_FLOAT32 && to == TIDE_FLOAT16 && i < whole; i += LANES) {
+        __m128i halves =
+            _mm256_cvtps_ph(_mm256_loadu_ps((const float *)r.source + i), _MM_FROUND_TO_NEAREST_INT);
+        _mm_storeu_si128((void *)((uint16_t *)r.target + i), halves);
+    }
+    for (; from == TIDE_FLOAT16 && to == TIDE_FLOAT32 && i < whole; i += LANES) {
+        __m128i halves = _mm_loadu_si128((const void *)((const uint16_t *)r.source + i));
+        _mm256_storeu_ps((float *)r.target + i, _mm256_cvtph_ps(halves));
+    }
+    for (; from == TIDE_FLOAT32 && to == TIDE_INT32 && i < whole; i += LANES) {
+        __m256i integers = _mm256_cvttps_epi32(_mm256_loadu_ps((const float *)r.source + i));
+        _mm256_storeu_si256((void *)((int32_t *)r.target + i), integers);
+    }
+    return i;
+}
+#endif
+
 void tide_convert(void *target, tide_dtype target_dtype, int64_t target_step, const void *source,
                   tide_dtype source_dtype, int64_t source_step, int64_t count)
 {
@@ -107,7 +135,16 @@ void tide_convert(void *target, tide_dtype target_dtype, int64_t target_step, co
     /* A copy keeps every bit, even of a NaN. */
     if (target_dtype == source_dtype && size == 2)
         target_dtype = source_dtype = TIDE_INT16;
-    from[source_dtype]((run){target, source, target_step, source_step, count}, target_dtype);
+    run r = {target, source, target_step, source_step, count};
+#ifdef __x86_64__
+    if (target_step == size && source_step == (int64_t)tide_dtype_size(source_dtype) &&
+        tide_get_isa() >= TIDE_ISA_AVX2) {
+        int64_t done = convert_vectors(r, target_dtype, source_dtype);
+        r = (run){r.target + done * target_step, r.source + done * source_step, target_step, source_step,
+                  count - done};
+    }
+#endif
+    from[source_dtype](r, target_dtype);
 }
 
 void tide_convert_scalar(void *target, tide_dtype dtype, tide_value scalar, int64_t count)
