@@ -13,6 +13,7 @@ end
 ---@param place string
 ---@param other integer
 ---@param hint? string
+---@return any never
 local function refuse(items, place, other, hint)
   errors.raise("collate: sample%s is %s in the first of the batch, but %s in number %d%s", place,
     errors.describe(items[1]), errors.describe(items[other]), other, hint and "\n  hint: " .. hint or "")
@@ -34,6 +35,21 @@ local function stack(items, place)
   error(result, 0)
 end
 
+---Data sets that are joined may give a label as a number or as a tensor without dims.
+---@param items any[]
+---@param count integer
+---@return any[]? numbers nil unless all are one or the other
+local function as_numbers(items, count)
+  local numbers = {}
+  for i = 1, count do
+    numbers[i] = core.is_tensor(items[i]) and items[i].ndim == 0 and items[i]:item() or items[i]
+    if type(numbers[i]) ~= "number" then
+      return nil
+    end
+  end
+  return numbers
+end
+
 ---@param items any[] the value that each sample has at one place
 ---@param count integer
 ---@param place string `[2].mask`
@@ -42,7 +58,7 @@ local function collate(items, count, place)
   local kind = kind_of(items[1])
   for i = 2, count do
     if kind_of(items[i]) ~= kind then
-      refuse(items, place, i)
+      return tensor.tensor(as_numbers(items, count) or refuse(items, place, i))
     end
   end
   if kind == "tensor" then
