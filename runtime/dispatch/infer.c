@@ -1,7 +1,11 @@
+#include <assert.h>
+
 #include "dispatch/op.h"
 
-tide_shape tide_shape_from(tide_ints size)
+tide_shape tide_size_arg(const tide_call *call, int i)
 {
+    assert(call->op->schema.params[i].type == TIDE_PARAM_SIZE);
+    tide_ints size = call->args[i].ints;
     tide_shape shape = {(int)size.count, {0}};
     for (int dim = 0; dim < shape.rank; dim++)
         shape.dims[dim] = size.items[dim];

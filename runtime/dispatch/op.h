@@ -183,8 +183,8 @@ static inline tide_tensors tide_value_tensors(const tide_value *value)
     return (tide_tensors){(tide_tensor **)&value->tensor, value->kind == TIDE_VALUE_TENSOR};
 }
 
-/* A Size as a shape, unchecked. */
-tide_shape tide_shape_from(tide_ints size);
+/* Argument `i`, which must be declared as a Size: no other list is known to fit in a shape. */
+tide_shape tide_size_arg(const tide_call *call, int i);
 
 /* Describing results, in `infer` ----------------------------------------------------------- */
 

@@ -48,9 +48,8 @@ static tide_status list_operands(tide_sharding_plan *plan, tide_pool *pool, cons
         for (size_t k = 0; k < tensors.count; k++)
             add_tensor(plan, tensors.items[k], i, k, term);
         if (schema->params[i].type == TIDE_PARAM_SIZE)
-            plan->operands[plan->count++] =
-                (tide_operand){NULL, tide_shape_from(call->args[i].ints),       i, 0,
-                               term, .sbp = tide_sbp_broadcast(plan->placement)};
+            plan->operands[plan->count++] = (tide_operand){
+                NULL, tide_size_arg(call, i), i, 0, term, .sbp = tide_sbp_broadcast(plan->placement)};
     }
     plan->argument_count = plan->count;
     for (int i = 0; i < schema->result_count; i++)

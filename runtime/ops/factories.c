@@ -5,7 +5,7 @@
 
 static tide_status infer_empty(tide_call *call)
 {
-    tide_shape shape = tide_shape_from(call->args[0].ints);
+    tide_shape shape = tide_size_arg(call, 0);
     return tide_infer(call, 0, tide_dtype_or(call->args[1], TIDE_FLOAT32), &shape, NULL);
 }
 

@@ -28,7 +28,7 @@ static tide_status infer_pooled(tide_call *call)
 static tide_status infer_gradient(tide_call *call)
 {
     const tide_tensor *grad = call->args[0].tensor;
-    tide_shape shape = tide_shape_from(call->args[6].ints);
+    tide_shape shape = tide_size_arg(call, 6);
     layout wanted = (layout)call->args[7].integer;
     tide_windows windows;
     TIDE_TRY(tide_windows_describe(&windows, &shape, &call->args[1]));

@@ -58,7 +58,7 @@ TIDE_REDUCTION(sum, total + x, 0, 0,
 static tide_status sum_to_size(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
-    tide_shape shape = tide_shape_from(call->args[1].ints);
+    tide_shape shape = tide_size_arg(call, 1);
     TIDE_REQUIRE(tide_shape_broadcasts_to(&shape, &x->shape), "%s does not broadcast to %s",
                  TIDE_SHOW_SHAPE(&shape), TIDE_SHOW(x));
     int64_t dims[TIDE_MAX_DIMS];

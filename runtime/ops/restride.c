@@ -19,7 +19,7 @@ static tide_status check_place(const tide_shape *shape, tide_ints strides, int64
 static tide_status infer_restride(tide_call *call)
 {
     const tide_value *args = call->args;
-    tide_shape shape = tide_shape_from(args[3].ints);
+    tide_shape shape = tide_size_arg(call, 3);
     TIDE_TRY(check_place(&args[0].tensor->shape, args[1].ints, args[2].integer));
     TIDE_TRY(check_place(&shape, args[4].ints, args[5].integer));
     return tide_infer(call, 0, args[0].tensor->dtype, &shape, NULL);

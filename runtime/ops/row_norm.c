@@ -151,7 +151,7 @@ static tide_status normalise_last_dims(tide_builder *b, tide_call *call, double 
 {
     tide_tensor *x = call->args[0].tensor, *weight = call->args[2].tensor;
     tide_tensor *bias = centres ? call->args[3].tensor : NULL;
-    tide_shape shape = tide_shape_from(call->args[1].ints);
+    tide_shape shape = tide_size_arg(call, 1);
     int first = x->shape.rank - shape.rank;
     bool fits = shape.rank > 0 && first >= 0;
     for (int dim = 0; fits && dim < shape.rank; dim++)

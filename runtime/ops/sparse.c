@@ -42,7 +42,7 @@ static tide_status make_sparse(tide_builder *b, tide_call *call)
 {
     static const int64_t no_strides[TIDE_MAX_DIMS];
     tide_tensor *indices = call->args[0].tensor, *values = call->args[1].tensor;
-    tide_shape shape = tide_shape_from(call->args[2].ints);
+    tide_shape shape = tide_size_arg(call, 2);
     TIDE_REQUIRE(indices->dtype == TIDE_INT64 && indices->shape.rank == 2 && indices->shape.dims[0] >= 1 &&
                      indices->shape.dims[0] <= shape.rank,
                  "indices must be int64, with a row for each of the first dims of %s, not %s",

@@ -53,7 +53,7 @@ static bool strides_for_view(int64_t *strides, const tide_shape *shape, const ti
 static tide_status infer_view(tide_call *call)
 {
     const tide_tensor *x = call->args[0].tensor;
-    tide_shape shape = tide_shape_from(call->args[1].ints);
+    tide_shape shape = tide_size_arg(call, 1);
     TIDE_TRY(resolve_shape(&shape, x, x->numel));
     int64_t strides[TIDE_MAX_DIMS];
     TIDE_REQUIRE(strides_for_view(strides, &shape, x),
@@ -81,7 +81,7 @@ TIDE_OP(view_as, "view_as(Tensor input, Tensor other) -> Tensor",
 static tide_status reshape(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
-    tide_shape shape = tide_shape_from(call->args[1].ints);
+    tide_shape shape = tide_size_arg(call, 1);
     TIDE_TRY(resolve_shape(&shape, x, x->numel));
     /* A provisional layout must have no views, or settling it would part them from their base. */
     int64_t strides[TIDE_MAX_DIMS];
@@ -129,7 +129,7 @@ static tide_status unflatten(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
     int dim = (int)call->args[1].integer;
-    tide_shape sizes = tide_shape_from(call->args[2].ints), shape = x->shape;
+    tide_shape sizes = tide_size_arg(call, 2), shape = x->shape;
     TIDE_REQUIRE(shape.rank > 0 && sizes.rank > 0, "needs a dim to split, and sizes to split it into");
     TIDE_TRY(resolve_shape(&sizes, x, shape.dims[dim]));
     tide_shape_remove(&shape, dim);
@@ -231,7 +231,7 @@ TIDE_OP(t, "t(Tensor input) -> Tensor",
 static tide_status infer_expand(tide_call *call)
 {
     const tide_tensor *x = call->args[0].tensor;
-    const tide_shape asked = tide_shape_from(call->args[1].ints);
+    const tide_shape asked = tide_size_arg(call, 1);
     tide_shape shape = asked;
     int extra = shape.rank - x->shape.rank;
     for (int dim = extra; extra >= 0 && dim < shape.rank; dim++)

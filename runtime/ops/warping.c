@@ -238,7 +238,7 @@ TIDE_OP(grid_sample,
 static tide_status affine_grid(tide_builder *b, tide_call *call)
 {
     tide_tensor *theta = call->args[0].tensor;
-    tide_shape size = tide_shape_from(call->args[1].ints);
+    tide_shape size = tide_size_arg(call, 1);
     int count = size.rank - 2;
     TIDE_REQUIRE((count == 2 || count == 3) &&
                      tide_shape_equal(&theta->shape, TIDE_SHAPE(size.dims[0], count, count + 1)),
