@@ -1,4 +1,5 @@
 /* Running a queue by a plan. */
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -25,11 +26,13 @@ static tide_status give_memory(const runner *r, int number)
     tide_storage *storage = r->queue->slots[number].storage, *home = r->queue->slots[owner].storage;
     if (slot->home == TIDE_HOME_OWN && !home->data)
         TIDE_TRY(home->backend->allocate(&home->data, home->bytes, home->device.index));
-    if (slot->home == TIDE_HOME_OWN || slot->home == TIDE_HOME_NONE)
+    if (slot->home == TIDE_HOME_OWN || slot->home == TIDE_HOME_NONE) {
         storage->data = slot->home == TIDE_HOME_OWN ? home->data : nowhere;
-    else
-        storage->data =
-            (char *)(slot->home == TIDE_HOME_ARENA ? r->arena : r->constants)->data + slot->offset;
+        return TIDE_OK;
+    }
+    const tide_storage *block = slot->home == TIDE_HOME_ARENA ? r->arena : r->constants;
+    assert(block); /* a plan that puts a slot there has counted its bytes */
+    storage->data = (char *)block->data + slot->offset;
     return TIDE_OK;
 }
 
