@@ -1,4 +1,5 @@
--- The network of `make demo`, with each batch split over the ranks. Any number of them gives the same run.
+-- The network of `make demo`, with each batch split over the ranks. Any number of them gives the same run, up to
+-- rounding.
 --   mpirun --bind-to none -n 2 tide examples/global/data_parallel.lua build/fashion-mnist
 local argparse = require("argparse")
 local tide = require("tide")
@@ -9,6 +10,7 @@ local EPOCHS, PEAK_RATE = 3, 3e-3
 local parser = argparse("data_parallel.lua", "Train on Fashion-MNIST with every rank.")
 parser:argument("folder", "The folder that holds the data set train.")
 parser:option("--steps", "Stop after this many batches, for a short run.", nil, math.tointeger)
+parser:option("--dtype", "In float32, rounding alone can tip a ReLU, and runs then drift apart.", "float32")
 parser:flag("--shard-state", "Split the optimiser's state over the ranks.")
 parser:flag("--compile", "Compile the step.")
 parser:option("--out", "Where to save the weights.")
@@ -25,7 +27,7 @@ end
 table.insert(layers, nn.Sequential({ nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(), nn.Linear(128, 10) }))
 
 -- These two lines are all that differ from one process: every rank has the weights, and its part of each batch.
-local model = nn.Sequential(layers):to_global(everyone, tide.sbp.broadcast)
+local model = nn.Sequential(layers):to(args.dtype):to_global(everyone, tide.sbp.broadcast)
 local options = { placement = everyone, sbp = tide.sbp.split(1) }
 
 local images = tide.data.RecordDataset(args.folder .. "/train", { { "image", shape = { 1, 28, 28 } }, "label" })
@@ -37,7 +39,7 @@ if args.shard_state then
 end
 
 local function step(pixels, labels)
-  local loss = F.cross_entropy(model((pixels:float() - 72.9) / 90), labels)
+  local loss = F.cross_entropy(model((pixels:to(args.dtype) - 72.9) / 90), labels)
   optimizer:zero_grad()
   loss:backward()
   optimizer:step()

@@ -67,8 +67,13 @@ describe("global tensors", function()
   with_images("take 20 steps of the demo as one process does", function()
     ranks.check(1, ("records pack %strain-images-idx3-ubyte.gz %s/train --labels %strain-labels-idx1-ubyte.gz")
       :format(FASHION_MNIST, folder, FASHION_MNIST))
-    local script = ("examples/global/data_parallel.lua %s --steps 20"):format(folder)
+    -- In float32, one process on two instruction sets already differs by 2e-4, once a ReLU has tipped the other way.
+    local script = ("examples/global/data_parallel.lua %s --steps 20 --dtype float64"):format(folder)
     assert_same_losses(ranks.check(1, script), ranks.check(2, script .. " --shard-state"), 20)
+  end)
+
+  with_mpi("draw progress on rank 0 only", function()
+    assert.equal(1, select(2, ranks.check(2, "-e 'tide.progress(3):close()'"):gsub("0/3", "")))
   end)
 
   with_mpi("work across two network namespaces", function()
@@ -102,10 +107,6 @@ describe("a fault on one rank", function()
       assert.matches(fault[3], output)
     end)
   end
-
-  with_mpi("is not needed for only rank 0 to draw progress", function()
-    assert.equal(1, select(2, ranks.check(2, "-e 'tide.progress(3):close()'"):gsub("0/3", "")))
-  end)
 end)
 
 describe("tide.placement and tide.sbp", function()
