@@ -46,7 +46,7 @@ describe("tide train", function()
 
   it("keeps users' text as text in the report", function()
     local lab <close> = new_lab(
-    [[data = { classes = { "<b>&", "%s", "z" } }, metrics = { ["<i>"] = function() return 1 end }]])
+      [[data = { classes = { "<b>&", "%s", "z" } }, metrics = { ["<i>"] = function() return 1 end }]])
     lab:succeeds("train c.lua max_steps=2 --out '<u>'")
     local page = lab:read("<u>/report.html")
     assert.is_nil(page:find("<[biu]>"))

@@ -15,7 +15,7 @@ end
 describe("a config", function()
   it("merges tables with those that it extends, and replaces lists and parts of another type", function()
     local config = load_config(
-    'model = { width = 4 }, data = { classes = { "a" } }, optimizer = "SGD", schedule = false')
+      'model = { width = 4 }, data = { classes = { "a" } }, optimizer = "SGD", schedule = false')
     assert.same({ 4, "function", 77 }, { config.model.width, type(config.model.type), config.data.train })
     assert.same({ { "a" }, { type = "SGD" } }, { config.data.classes, config.optimizer })
     assert.is_nil(config.schedule)

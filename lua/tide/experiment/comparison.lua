@@ -107,7 +107,7 @@ function comparison.print(root, figure)
     add_column(key, function(entry)
       local value = entry.settings[key] or "-"
       return (utf8.len(value) or 0) > WIDEST_SETTING and "…" .. value:sub(utf8.offset(value, 1 - WIDEST_SETTING)) or
-      value
+        value
     end)
   end
   text.print_table(rows)

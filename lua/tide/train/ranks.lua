@@ -4,13 +4,9 @@ local tide = require("tide")
 local ranks = { own = tide.env.get_rank(), count = tide.env.get_world_size() }
 
 ---@param x tide.Tensor of one shape on every rank
----@return tide.Tensor total
+---@return tide.Tensor x now the total
 function ranks.sum(x)
-  if ranks.count == 1 then
-    return x
-  end
-  local everywhere = tide.placement(x.device:match("^%a+"), tide.arange(0, ranks.count):tolist())
-  return x:to_global(everywhere, tide.sbp.partial_sum):to_global(everywhere, tide.sbp.broadcast):to_local()
+  return ranks.count == 1 and x or tide.comm.all_reduce(x)
 end
 
 ---@param ... number
@@ -49,9 +45,8 @@ end
 ---Gives every rank the values that rank 0 has.
 ---@param tensors tide.Tensor[]
 function ranks.follow_first(tensors)
-  local _ <close> = tide.no_grad()
   for _, x in ipairs(ranks.count > 1 and tensors or {}) do
-    x:copy_(ranks.sum(ranks.own == 0 and x:detach() or tide.zeros_like(x)))
+    tide.comm.broadcast(x, 0)
   end
 end
 
