@@ -58,7 +58,8 @@ local function scan(code, at)
   elseif ending("^[\"']") then
     return "string", quoted(code, at)
   elseif ending("^%[=*%[") then
-    return "string", long_bracket(code, at) --[[@as integer]]
+    local last, is_open = long_bracket(code, at)
+    return "string", assert(last), is_open
   elseif ending("^%.?%d") then
     return "number", ending("^[%w.]*")
   end
