@@ -21,7 +21,8 @@ end
 
 function Block:forward(x)
   local h = self.attention_norm(x)
-  h = F.scaled_dot_product_attention(heads(self.query(h)), heads(self.key(h)), heads(self.value(h)), { is_causal = true })
+  local query, key, value = heads(self.query(h)), heads(self.key(h)), heads(self.value(h))
+  h = F.scaled_dot_product_attention(query, key, value, { is_causal = true })
   x = x + self.merge(h:transpose(2, 3):flatten(3))
   return x + self.shrink(F.gelu(self.widen(self.mlp_norm(x))))
 end

@@ -1,4 +1,5 @@
 /* to_global and to_local, and their gradients. */
+#include <stdio.h>
 #include <string.h>
 
 #include "autograd/tape.h"
@@ -168,8 +169,9 @@ typedef struct offer {
 static tide_status make_offer(offer *own, tide_tensor *x, const tide_global_options *options)
 {
     memset(own, 0, sizeof *own);
-    strcpy(own->placement.text, tide_device_name(options->placement).text);
-    strcpy(own->tensor.text, TIDE_SHOW(x));
+    snprintf(own->placement.text, sizeof own->placement.text, "%s",
+             tide_device_name(options->placement).text);
+    snprintf(own->tensor.text, sizeof own->tensor.text, "%s", TIDE_SHOW(x));
     own->sbp = options->sbp;
     own->dtype = x->dtype;
     own->shape.rank = x->shape.rank;

@@ -166,7 +166,7 @@ TIDE_OP(attention, "_attention(" FUSED_PARAMS ") -> Tensor",
     .doc = "scaled_dot_product_attention on stacks of one shape, with a mask that is added to the scores.",
     .dtypes = TIDE_FLOATS, .infer = infer_forward, .compose = compose_forward, .vjp = forward_vjp,
     .reads = {SAVED, SAVED, SAVED, SAVED},
-    .sharding = {"*__,*__,*__,*__->*__"},
+    .sharding = {.splits = "*__,*__,*__,*__->*__"},
     .samples = "f[n,L,e], f[n,S,e], f[n,S,v], nil, true, 0.5; f[l,E], f[s,E], f[s,V], f[s], false, 0.1; "
                "f[2,h,l,e], f[2,h,S,e], f[2,h,S,v], f[h,l,S], false, 0.5; "
                "f[h,1,E], f[h,S,E], f[h,S,v], f[S], false, 0.1");
@@ -201,7 +201,7 @@ static tide_status compose_backward(tide_builder *b, tide_call *call)
 TIDE_OP(attention_backward, "_attention_backward(" FUSED_PARAMS ", Tensor grad) -> Tensor, Tensor, Tensor",
     .doc = "The gradients of _attention's query, key and value.",
     .dtypes = TIDE_FLOATS, .infer = infer_backward, .compose = compose_backward,
-    .sharding = {"*__,*__,*__,*__,*__->*__,*__,*__"},
+    .sharding = {.splits = "*__,*__,*__,*__,*__->*__,*__,*__"},
     .samples = "f[n,L,e], f[n,S,e], f[n,S,v], nil, true, 0.5, f[n,L,v]; "
                "f[l,E], f[s,E], f[s,V], f[l,s], false, 0.1, f[l,V]");
 

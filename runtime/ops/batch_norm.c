@@ -134,7 +134,7 @@ static tide_status compose_moments(tide_builder *b, tide_call *call)
 
 TIDE_OP(batch_moments, "_batch_moments(Tensor input, Tensor centre) -> Tensor",
     .doc = "For each channel, the sum of the elements' distances from its centre, and that of their squares.",
-    .dtypes = TIDE_FLOATS, .infer = infer_moments, .compose = compose_moments, .sharding = {"nc*,c->_c"},
+    .dtypes = TIDE_FLOATS, .infer = infer_moments, .compose = compose_moments, .sharding = {.splits = "nc*,c->_c"},
     .samples = "f[n,C], f[C]; f[n,c,L], f[c]");
 
 static tide_status check_gradient(const tide_call *call)
@@ -188,7 +188,7 @@ TIDE_OP(batch_norm_input_gradient,
     "float eps, Tensor means) -> Tensor",
     .doc = "The gradient of _batch_norm's input, given those of its weight and bias per element of the batch.",
     .dtypes = TIDE_FLOATS, .infer = infer_input_gradient, .compose = compose_input_gradient,
-    .sharding = {"nc*,c,c,c,nc*,_c->nc*"},
+    .sharding = {.splits = "nc*,c,c,c,nc*,_c->nc*"},
     .samples = "f[n,C], f[C], p[C], f[C], f[n,C], 0.01, f[2,C]; f[n,c,L], f[c], p[c], nil, f[n,c,L], 0.01, f[2,c]");
 
 /* Adding a number needs the whole of a partial sum, so the ranks add theirs up here, and only once. */

@@ -46,7 +46,7 @@ static void copy_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(copy, "copy_(Tensor input, Operand src, bool non_blocking=false) -> Tensor",
     .doc = "Overwrites input with src, broadcast and converted.",
     .traits = TIDE_OVERWRITES, .infer = infer_copy, .vjp = copy_vjp,
-    .sharding = {"?*,*->*", .sums = "PP"},
+    .sharding = {.splits = "?*,*->*", .sums = "PP"},
     .samples = "f[n,K], f[n,K]; f[n,k], f[k]; f[n], 1.5");
 
 tide_status tide_require_one_value(tide_value value)
@@ -65,13 +65,13 @@ static tide_status infer_fill(tide_call *call)
 TIDE_OP(fill, "fill_(Tensor input, Operand value) -> Tensor",
     .doc = "Sets every element to value.",
     .traits = TIDE_OVERWRITES, .infer = infer_fill, .vjp = copy_vjp,
-    .sharding = {"?*,*->*"},
+    .sharding = {.splits = "?*,*->*"},
     .samples = "f[n,k], 1.5; f[n], f[]");
 
 TIDE_OP(zero, "zero_(Tensor input) -> Tensor",
     .doc = "Sets every element to 0.",
     .traits = TIDE_OVERWRITES | TIDE_CONSTANT, .infer = tide_infer_like_input, .samples = "f[n,k]",
-    .sharding = {"?*->*"});
+    .sharding = {.splits = "?*->*"});
 
 static tide_status masked_fill(tide_builder *b, tide_call *call)
 {
@@ -120,7 +120,7 @@ TIDE_GRADIENT(cast, grad)
 TIDE_OP(cast, "_cast(Tensor input, DType dtype, " FORMAT "=preserve_format) -> Tensor",
     .doc = "A copy with a dtype and a layout.",
     .infer = infer_cast, .vjp = cast_vjp,
-    .sharding = {"*->*", .sums = "P"},
+    .sharding = {.splits = "*->*", .sums = "P"},
     .samples = "f[n,k], 'float64'; f[n,C,k,M], 'float64', 'channels_last'; f[n], 'int32'");
 
 static tide_status clone_compose(tide_builder *b, tide_call *call)

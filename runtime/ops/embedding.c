@@ -66,7 +66,7 @@ TIDE_OP(look_up,
     "_look_up(Tensor weight, Tensor ids, int? padding_id, bool by_frequency, bool sparse) -> Tensor",
     .doc = "The rows of weight at ids. The other arguments shape the gradient, as in embedding.",
     .traits = TIDE_CHECKS_VALUES, .infer = infer_look_up, .vjp = look_up_vjp, .reads = {TIDE_ARG(IDS)},
-    .sharding = {"_d,*->*d"},
+    .sharding = {.splits = "_d,*->*d"},
     .samples = "f[n,K], i(n)[m,j], nil, false, false");
 
 static tide_tensor *row_norms(tide_builder *b, tide_tensor *rows, double order)

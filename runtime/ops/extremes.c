@@ -14,7 +14,7 @@ static tide_status infer_locate(tide_call *call)
 
 TIDE_OP(locate, "_locate(Tensor input, Dim dim, bool largest) -> Tensor",
     .doc = "The position of the first NaN, or else the first extreme, along a dim that is kept.",
-    .infer = infer_locate, .samples = "f[n,K,m], 2, true; f[n,K], 2, false", .sharding = {"*->*"});
+    .infer = infer_locate, .samples = "f[n,K,m], 2, true; f[n,K], 2, false", .sharding = {.splits = "*->*"});
 
 static tide_status find_position(tide_builder *b, tide_call *call, bool largest)
 {

@@ -24,7 +24,7 @@ static tide_status infer_empty_like(tide_call *call)
 TIDE_OP(empty_like, "empty_like(Tensor input, " TIDE_FACTORY_PARAMS,
     .doc = "An uninitialised tensor with the shape and layout of input.",
     .traits = TIDE_UNSPECIFIED | TIDE_CONSTANT, .infer = infer_empty_like, .samples = "f[n,k]",
-    .sharding = {"?*->*"});
+    .sharding = {.splits = "?*->*"});
 
 tide_tensor *tide_factory_blank(tide_builder *b, tide_value size, const tide_value *options,
                                 tide_dtype default_dtype)

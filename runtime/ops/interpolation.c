@@ -33,7 +33,7 @@ TIDE_OP(resample,
     "_resample(Tensor input, Dim dim, int size, " TIDE_SAMPLING_PARAMS ", bool transposed=false) -> Tensor",
     .doc = "input with size elements along dim, or the transpose of the map from that size to input's.",
     .dtypes = TIDE_FLOATS, .infer = infer_resample, .vjp = resample_vjp,
-    .sharding = {"*->*"},
+    .sharding = {.splits = "*->*"},
     .samples = "f[N,k], 2, 2*k, 0.5, 'nearest', false, false; f[n,k,M], 2, j, 1.3, 'linear', false, false; "
                "f[2,C,k,3], 3, j, 0.7, 'cubic', true, false, true; f[n,K], 2, j, 2.5, 'cubic', false, true");
 

@@ -96,7 +96,7 @@ TIDE_OP(product, "_product(Tensor left, Tensor right) -> Tensor",
     .doc = "The products of the matrices in the last two dims. The other dims broadcast.",
     .dtypes = TIDE_NUMBERS, .infer = infer_product, .vjp = product_vjp,
     .reads = {TIDE_ARG(1), TIDE_ARG(0)},
-    .sharding = {"*mk,*kn->*mn", .sums = "PB BP"},
+    .sharding = {.splits = "*mk,*kn->*mn", .sums = "PB BP"},
     .samples = "f[N,k], f[k,M]; f[n,K], f[K,m]; f[j,1,n,k], f[i,k,m]; f[j,n,k], f[k,M]");
 
 static tide_status matmul(tide_builder *b, tide_call *call)
@@ -215,7 +215,7 @@ TIDE_OP(affine, "_affine(Tensor input, Tensor weight, Tensor? bias=nil) -> Tenso
     .dtypes = TIDE_NUMBERS, .traits = TIDE_PACKS_WEIGHT, .infer = infer_affine,
     .compose = multiply_then_add, .vjp = affine_vjp,
     .reads = {TIDE_ARG(1), TIDE_ARG(0)},
-    .sharding = {"*k,nk,+n->*n", .sums = "PBP BPP"},
+    .sharding = {.splits = "*k,nk,+n->*n", .sums = "PBP BPP"},
     .samples = "f[N,k], f[M,k], f[M]; f[j,n,K], f[m,K]; f[K], f[m,K], f[m]");
 
 static tide_status linear(tide_builder *b, tide_call *call)

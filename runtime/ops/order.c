@@ -23,7 +23,7 @@ static void order_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(order, "_order(Tensor input, Dim dim, bool descending, int offset, int count) -> Tensor, Tensor",
     .doc = "A slice of the stably sorted elements along a dim, and their positions.",
     .infer = infer_order, .vjp = order_vjp, .reads = {TIDE_RESULT(1)},
-    .sharding = {"*->*,*"},
+    .sharding = {.splits = "*->*,*"},
     .samples = "f[n,K+3], 2, true, 1, 2; f[K,n], 1, false, 0, K");
 
 /* _order, for tensors without dims too. */

@@ -34,7 +34,7 @@ TIDE_OP(uniform_after,
     "_uniform_after(Tensor input, float from, float to, Generator? generator, int skipped) -> Tensor",
     .doc = "The draws that uniform_ would give after skipping some, so that a rank makes only its own.",
     .traits = TIDE_CONSTANT, .dtypes = TIDE_FLOATS, .infer = infer_uniform_after,
-    .sharding = {"?n~->n~", .position_param = 4}, .samples = "f[N,k], -1, 3, nil, 9*M");
+    .sharding = {.splits = "?n~->n~", .position_param = 4}, .samples = "f[N,k], -1, 3, nil, 9*M");
 
 static tide_status infer_normal(tide_call *call)
 {
@@ -45,7 +45,7 @@ static tide_status infer_normal(tide_call *call)
 TIDE_OP(normal, "normal_(Tensor input, float mean=0, float std=1, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with normal draws.",
     SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_normal, .samples = "f[N,k], 1, 2",
-    .sharding = {"?~->~"});
+    .sharding = {.splits = "?~->~"});
 
 static tide_status infer_random(tide_call *call)
 {
@@ -60,7 +60,7 @@ static tide_status infer_random(tide_call *call)
 
 TIDE_OP(random, "random_(Tensor input, int from, int to, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with whole numbers drawn from [from, to).",
-    SAMPLER, .infer = infer_random, .samples = "f[N,k], -3, 9", .sharding = {"?~->~"});
+    SAMPLER, .infer = infer_random, .samples = "f[N,k], -3, 9", .sharding = {.splits = "?~->~"});
 
 /* Without an end, the draws reach as far as the dtype holds every whole number. */
 static tide_status random_below(tide_builder *b, tide_call *call)

@@ -6,7 +6,7 @@ TIDE_GRADIENT(flip, TIDE_CALL(b, flip, grad, args[1]))
 TIDE_OP(flip, "flip(Tensor input, Dim[] dims) -> Tensor",
     .doc = "A copy with the order along each of dims reversed.",
     .infer = tide_infer_like_input, .vjp = flip_vjp, .samples = "f[n,k,M], {1,-1}; f[n,k], 1; f[], 1",
-    .sharding = {"*->*"});
+    .sharding = {.splits = "*->*"});
 
 static tide_status fliplr(tide_builder *b, tide_call *call)
 {

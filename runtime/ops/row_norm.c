@@ -92,7 +92,7 @@ TIDE_OP(row_norm, "_row_norm(Tensor input, Tensor? weight, Tensor? bias, float e
     .doc = "layer_norm over the last dim if centres, and otherwise rms_norm.",
     .dtypes = TIDE_FLOATS, .infer = infer_forward, .compose = compose_forward, .vjp = forward_vjp,
     .reads = {SAVED, SAVED, SAVED},
-    .sharding = {"*_->*_"},
+    .sharding = {.splits = "*_->*_"},
     .samples = "f[n,K], f[K], f[K], 0.01, true; f[n,m,K], nil, nil, 0.01, true; f[K], f[K], nil, 0.01, false");
 
 static tide_status infer_backward(tide_call *call)
@@ -135,7 +135,7 @@ TIDE_OP(row_norm_backward,
     "bool has_parameters=true) -> Tensor, Tensor, Tensor",
     .doc = "The gradients of _row_norm's input, weight and bias. Without parameters, the last two are zeros.",
     .dtypes = TIDE_FLOATS, .infer = infer_backward, .compose = compose_backward,
-    .sharding = {"*_,_,*_->*_,_,_"},
+    .sharding = {.splits = "*_,_,*_->*_,_,_"},
     .samples = "f[n,K], f[K], f[n,K], 0.01, true; f[n,m,K], nil, f[n,m,K], 0.01, false; "
                "f[n,K], nil, f[n,K], 0.01, true, false");
 

@@ -86,7 +86,7 @@ TIDE_OP(scan,
     .infer = infer_scan, .vjp = scan_vjp,
     .reads = {[INPUT] = TIDE_ARG(INPUT) | TIDE_ARG(LINKS) | TIDE_RESULT(0),
               [LINKS] = TIDE_ARG(LINKS) | TIDE_RESULT(0)},
-    .sharding = {"*,*->*"},
+    .sharding = {.splits = "*,*->*"},
     .samples = "f[n,k,M], 2, 'sum', true; f[n,k], 2, 'sum', false, f[n,k]; f[n,K], 1, 'sum', true, f[n,K];"
                "f[n,k], 1, 'prod', true");
 

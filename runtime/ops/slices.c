@@ -198,7 +198,7 @@ static void join_vjp(tide_builder *b, tide_vjp *v)
 TIDE_OP(join, "_join(Tensor[] tensors, Dim dim) -> Tensor",
     .doc = "Joins tensors whose shapes differ only in dim.",
     .infer = infer_join, .vjp = join_vjp, .samples = "{f[n,k], f[n,m], f[n,1]}, 2; {f[n]}, 1",
-    .sharding = {"*->*", .sums = "P"});
+    .sharding = {.splits = "*->*", .sums = "P"});
 
 static bool is_empty_vector(const tide_tensor *x)
 {

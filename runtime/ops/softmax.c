@@ -34,7 +34,7 @@ TIDE_OP(softmax_along, "_softmax(Tensor input, Dim dim, bool log) -> Tensor",
     .doc = "softmax, or log_softmax if log.",
     .dtypes = TIDE_FLOATS, .infer = infer_softmax, .compose = softmax_along,
     .vjp = softmax_along_vjp, .reads = {TIDE_RESULT(0)},
-    .sharding = {"*->*"},
+    .sharding = {.splits = "*->*"},
     .samples = "f[n,K], 2, false; f[n,K], 2, true; f[n,k,M], 2, false; f[k,M], 1, true");
 
 static tide_status infer_softmax_backward(tide_call *call)
@@ -60,7 +60,7 @@ static tide_status softmax_backward(tide_builder *b, tide_call *call)
 TIDE_OP(softmax_backward, "_softmax_backward(Tensor grad, Tensor result, Dim dim, bool log) -> Tensor",
     .doc = "The gradient of _softmax.",
     .dtypes = TIDE_FLOATS, .infer = infer_softmax_backward, .compose = softmax_backward,
-    .sharding = {"*,*->*"},
+    .sharding = {.splits = "*,*->*"},
     .samples = "f[n,K], f[n,K], 2, false; f[n,K], f[n,K], 2, true; "
                "f[n,k,M], f[n,k,M], 2, false; f[k,M], f[k,M], 1, true");
 

@@ -255,7 +255,7 @@ describe("a compiled module", function()
       local list = {}
       for _, node in ipairs(graph:nodes()) do
         list[#list + 1] = node:kind() == "prim::FusionGroup" and kinds(node:g("Subgraph")) or
-        node:kind():match("tide::(.*)")
+          node:kind():match("tide::(.*)")
       end
       return list
     end

@@ -92,7 +92,8 @@ describe("global tensors", function()
 end)
 
 describe("a fault on one rank", function()
-  local PRELUDE = "local x = tide.ones(4, { placement = tide.placement.all(), sbp = tide.sbp.split(1) }) x:sum():item() "
+  local PRELUDE =
+  "local x = tide.ones(4, { placement = tide.placement.all(), sbp = tide.sbp.split(1) }) x:sum():item() "
 
   for _, fault in ipairs({
     { "an error", 'error("no more data")', "rank 1: .*no more data" },

@@ -47,7 +47,8 @@ function spread.piece(x, placement, layout)
       x = x.dtype == "bool" and x & (index == parts) or x * FACTORS[parts][index]
     elseif kind.dim then
       local least, longer = x:size(kind.dim) // parts, x:size(kind.dim) % parts
-      x = x:narrow(kind.dim, 1 + (index - 1) * least + math.min(index - 1, longer), least + (index <= longer and 1 or 0))
+      local first = 1 + (index - 1) * least + math.min(index - 1, longer)
+      x = x:narrow(kind.dim, first, least + (index <= longer and 1 or 0))
     end
   end
   return x

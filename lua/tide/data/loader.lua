@@ -18,7 +18,7 @@ local MOST_BATCH, MOST_WORKERS, MOST_PREFETCH = 1 << 24, 256, 1024
 ---@field epoch integer the one that is under way or comes next, from 1
 ---@field skipped integer the damaged samples that have been left out so far
 ---@field package options table<string, any>
----@field package share tide.data.Share? with a placement
+---@field package share tide.data.RankShare? with a placement
 ---@field package seed integer? drawn when it is first needed
 ---@field package taken integer batches of this epoch
 ---@field package owner table? marks the pass that moves the position; nil between passes
@@ -172,7 +172,7 @@ end
 
 ---Makes the tensors among `results`, at any depth, global. Their keys are sorted, since ranks go in one order.
 ---@param results table
----@param own tide.data.Share
+---@param own tide.data.RankShare
 ---@param is_empty boolean
 local function join(results, own, is_empty)
   local keys = {}

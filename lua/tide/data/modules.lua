@@ -11,7 +11,7 @@ local signature = require("tide.signature")
 ---@field ofrecord_dir string
 ---@field batch_size integer
 ---@field private handle userdata
----@field private share tide.data.Share? with a placement
+---@field private share tide.data.RankShare? with a placement
 local OFRecordReader = Module:extend("OFRecordReader")
 
 local reader_args = signature("OFRecordReader", {

@@ -1,4 +1,5 @@
 ---A tensor's methods and fields that concern placements. What is behind them loads on first use.
+---@class tide.core
 local core = require("tide.core")
 
 ---@class tide.Tensor

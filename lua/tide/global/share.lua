@@ -5,7 +5,7 @@ local global = require("tide.global")
 local placement = require("tide.global.placement")
 local sbp = require("tide.global.sbp")
 
----@class tide.data.Share
+---@class tide.data.RankShare
 ---@field placement tide.Placement
 ---@field sbp tide.Sbp[]
 ---@field is_outside boolean this rank goes through the motions with the first one's share
@@ -19,7 +19,7 @@ local share = {}
 
 ---@param owner string
 ---@param args {placement: any, sbp: any, rank: integer?, world_size: integer?}
----@return tide.data.Share? # nil without a placement
+---@return tide.data.RankShare? # nil without a placement
 function share.new(owner, args)
   errors.check(args.placement or not args.sbp, "%s: an sbp needs a placement", owner)
   if not args.placement then
@@ -67,7 +67,7 @@ end
 -- Through OneFlow's modules -------------------------------------------------------------------------------------------
 
 ---For each batch that they have made, its share and the piece of it. Records and buffers are their own piece.
----@type table<any, {share: tide.data.Share, piece: tide.Tensor?}>
+---@type table<any, {share: tide.data.RankShare, piece: tide.Tensor?}>
 local made = setmetatable({}, { __mode = "k" })
 
 ---Makes tensors global, and marks records and buffers as this rank's pieces.

@@ -242,8 +242,8 @@ modules.image = layer.define_all({
 })
 modules.image.Resize = require("tide.image.resize")
 
-for _, class in ipairs({ modules.OFRecordImageDecoder, modules.OFRecordImageDecoderRandomCrop, modules.CropMirrorNormalize }) do
-  share.pass_through(class)
+for _, name in ipairs({ "OFRecordImageDecoder", "OFRecordImageDecoderRandomCrop", "CropMirrorNormalize" }) do
+  share.pass_through(modules[name])
 end
 for _, class in pairs(modules.image) do
   share.pass_through(class)

@@ -267,7 +267,7 @@ end
 ---@return boolean
 function types.match(formal, actual, bindings)
   return actual == types.None and formal:kind() == "Optional" or
-  actual:is_subtype_of(bind(formal, actual, bindings or {}))
+    actual:is_subtype_of(bind(formal, actual, bindings or {}))
 end
 
 return types

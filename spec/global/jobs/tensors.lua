@@ -71,7 +71,7 @@ case("ops keep the layouts that need no communication", function()
   end
   local x = matrix(S(1))
   for kind, results in pairs({
-    [S(1)] = { x:relu(), x + x[{ {}, { 1, 1 } }], x:sum(2), x:softmax(2), x:view(-1), x:view(12, 3, 4), x:zeros_like() },
+    [S(1)] = { -x, x + x[{ {}, { 1, 1 } }], x:sum(2), x:softmax(2), x:view(-1), x:view(12, 3, 4), x:zeros_like() },
     [S(2)] = { x:t(), x:unsqueeze(1), x:expand(2, 12, 12), tide.stack({ x, x }) },
     [P] = { x:sum(), x:mean(1), matrix(P) * 2 - matrix(P) },
     [B] = { matrix(P):exp(), matrix(P) + 1, x:amax(1) },
@@ -127,7 +127,8 @@ case("ranks with different seeds draw what the first would alone", function()
   local expected = { tide.randn(5, 3), tide.nn.functional.dropout(tide.ones(301, 3)) }
   tide.manual_seed(7 + RANK)
   assert(tide.equal(expected[1], spread.gather(tide.randn(5, 3, { placement = ALL, sbp = S(2) }))))
-  assert(tide.equal(expected[2], spread.gather(tide.nn.functional.dropout(tide.ones(301, 3, { placement = ALL, sbp = S(1) })))))
+  local dropped = tide.nn.functional.dropout(tide.ones(301, 3, { placement = ALL, sbp = S(1) }))
+  assert(tide.equal(expected[2], spread.gather(dropped)))
 end)
 
 case("BatchNorm uses the whole batch, however large its mean", function()
@@ -152,7 +153,8 @@ case("collectives", function()
   assert.equal(last, comm.broadcast(T({ RANK }), last):item())
   same(each(function(r) return r end), comm.all_gather(each(function() return 0 end), T({ RANK })))
   assert.equal(RANK == last, comm.gather(T({ RANK }), nil, last) ~= nil)
-  assert.equal(2 * RANK, comm.scatter(T({ 0 }), RANK == last and each(function(r) return 2 * r end) or nil, last):item())
+  local doubles = RANK == last and each(function(r) return 2 * r end) or nil
+  assert.equal(2 * RANK, comm.scatter(T({ 0 }), doubles, last):item())
   assert.equal(total * RANK, comm.reduce_scatter(T({ 0 }), each(function(r) return r * RANK end)):item())
   same(each(function(r) return 10 * r + RANK end), comm.all_to_all({}, each(function(r) return 10 * RANK + r end)))
   if RANK == 0 and SIZE > 1 then
@@ -166,7 +168,8 @@ end)
 if SIZE > 1 then
   case("ranks that disagree all learn who does, and can go on", function()
     local odd = RANK == 1
-    fails(function() tide.ones(2, odd and 4 or 3):to_global(ALL, S(1)) end, "rank 1 has f32[2, 4], but rank 0 has f32[2, 3]")
+    fails(function() tide.ones(2, odd and 4 or 3):to_global(ALL, S(1)) end,
+      "rank 1 has f32[2, 4], but rank 0 has f32[2, 3]")
     fails(function() tide.ones(odd and 9 or 1):to_global(ALL, S(1)) end, "rank 0 has f32[1], but its piece")
     fails(function() tide.ones(2):to_global(odd and placements[2] or ALL, B) end, "rank 1 asks for broadcast on cpu[")
     assert.equal(SIZE, tide.ones(1):to_global(ALL, P):item())
