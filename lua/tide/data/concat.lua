@@ -35,11 +35,11 @@ function ConcatDataset:sample(index)
 end
 
 ---What one data set gives to a batch: its own positions, and their places in the batch.
----@alias tide.data.Share {part: integer, indices: integer[], places: integer[]}
+---@alias tide.data.Portion {part: integer, indices: integer[], places: integer[]}
 
 ---@param source tide.data.ConcatDataset
 ---@param indices integer[]
----@return tide.data.Share[]
+---@return tide.data.Portion[]
 local function shares_of(source, indices)
   local shares, by_part = {}, {}
   for place, index in ipairs(indices) do
