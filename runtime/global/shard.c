@@ -186,7 +186,8 @@ static tide_status require_root(const tide_tensor *tensor, tide_pool *pool)
         TIDE_TRY(tide_spread_allocate(&blank, pool, NULL));
         TIDE_TRY(set_piece(shard, &blank));
     }
-    TIDE_REQUIRE(tensor->dtype == shard->dtype, "the memory of a global %s tensor cannot be seen as %s",
+    TIDE_REQUIRE(tensor->dtype == shard->dtype,
+                 "a global tensor cannot be sparse, or otherwise hold both %s and %s",
                  tide_dtype_name(shard->dtype), tide_dtype_name(tensor->dtype));
     return TIDE_OK;
 }

@@ -31,19 +31,20 @@ describe("global tensors", function()
   setup(function() folder = ranks.shell("mktemp -d"):match("%S+") end)
   teardown(function() ranks.shell("rm -rf " .. folder) end)
 
-  -- A sanitizer makes the sweep many times slower, so there it takes a part of the ops.
-  local ops = ranks.is_sanitized and "'^[a-c]'" or "''"
-  for count = 2, 3 do
+  -- A sanitizer makes everything many times slower, so it gets a part of the ops, and the long runs are left out.
+  local ops = ranks.is_sanitized and "'^[bc]'" or "''"
+  local unless_sanitized = ranks.is_sanitized and function() end or with_mpi
+  for count = ranks.is_sanitized and 3 or 2, 3 do
     with_mpi(("give what one process does for every op and layout, on %d ranks"):format(count), function()
       assert.matches("%d+ ops agree", ranks.check(count, "spec/global/jobs/registry.lua " .. ops))
     end)
   end
 
-  with_mpi("multiply matrices under every pair of layouts on a 2x2 mesh", function()
+  unless_sanitized("multiply matrices under every pair of layouts on a 2x2 mesh", function()
     assert.matches("1 ops agree", ranks.check(4, "spec/global/jobs/registry.lua '^product$' '{ { 0, 1 }, { 2, 3 } }'"))
   end)
 
-  for _, count in ipairs({ 1, 3, 4 }) do
+  for _, count in ipairs({ 1, 3, not ranks.is_sanitized and 4 or nil }) do
     on(count)(("convert, view and communicate on %d"):format(count), function()
       assert.equal("", ranks.check(count, "spec/global/jobs/tensors.lua"))
     end)
@@ -62,9 +63,10 @@ describe("global tensors", function()
     end)
   end
 
-  local has_images = require("lfs").attributes(FASHION_MNIST) and not ranks.is_sanitized
-  local with_images = has_images and with_mpi or function(name) pending(name .. " (skipped)") end
-  with_images("take 20 steps of the demo as one process does", function()
+  unless_sanitized("take 20 steps of the demo as one process does", function()
+    if not require("lfs").attributes(FASHION_MNIST) then
+      return pending("Fashion-MNIST is not installed")
+    end
     ranks.check(1, ("records pack %strain-images-idx3-ubyte.gz %s/train --labels %strain-labels-idx1-ubyte.gz")
       :format(FASHION_MNIST, folder, FASHION_MNIST))
     -- In float32, one process on two instruction sets already differs by 2e-4, once a ReLU has tipped the other way.
