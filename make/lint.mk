@@ -12,6 +12,9 @@ LINT_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.ok,$(filter %.c,$(C_FILES)))
 LINT_FLAGS = $(LANGUAGE) $(WARNINGS) $(RUNTIME_FLAGS) $(LUA_CFLAGS) $(CPPFLAGS) \
   $(if $(filter $(KERNEL_SOURCES),$<),$(KERNEL_FLAGS_$(or $(filter avx2,$(KERNEL_BUILDS)),baseline)))
 
+# The default, nine times this many states for each function, takes seven minutes over the whole tree.
+ANALYSIS = -Xclang -analyzer-config -Xclang max-nodes=25000
+
 lint-c: $(LINT_STAMPS)
 	clang-format --dry-run --Werror $(C_FILES)
 
@@ -21,7 +24,7 @@ $(BUILD)/lint/%.ok: %.c .clang-tidy | $(BUILD)/libtide.so
 	@mkdir -p $(@D)
 	@$(CC) $(LINT_FLAGS) -Werror -fsyntax-only -MMD -MP -MT $@ -MF $(@:.ok=.d) $<
 	@echo clang-tidy $<
-	@clang-tidy --quiet $< -- $(LINT_FLAGS) -fno-caret-diagnostics
+	@clang-tidy --quiet $< -- $(LINT_FLAGS) $(ANALYSIS) -fno-caret-diagnostics
 	@touch $@
 
 -include $(LINT_STAMPS:.ok=.d)

@@ -123,10 +123,11 @@ tide_status tide_cache_choose_plan(tide_cached_trace *entry, const tide_trace *q
             i++;
         if (i == TIDE_PLANS_PER_TRACE - 1)
             memset(entry->is_kept, true, (size_t)queue->slot_count);
-        if (!entry->plans[i])
-            TIDE_TRY(tide_plan_new(&entry->plans[i], &entry->trace, entry->is_kept, entry->varies));
-        entry->latest_plan = entry->plans[i];
-        if (note_changed_numbers(entry, entry->plans[i], queue))
+        tide_plan *plan = entry->plans[i];
+        if (!plan)
+            TIDE_TRY(tide_plan_new(&plan, &entry->trace, entry->is_kept, entry->varies));
+        entry->latest_plan = entry->plans[i] = plan;
+        if (note_changed_numbers(entry, plan, queue))
             drop_plans(entry);
     } while (!entry->latest_plan);
     return TIDE_OK;
