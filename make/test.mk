@@ -38,7 +38,7 @@ $(BUILD)/catch: examples/embed/catch.c
 sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1
 sanitize: export UBSAN_OPTIONS = print_stacktrace=1
 sanitize:
-	$(MAKE) BUILD=$(BUILD)/sanitize test-c test-specs \
+	$(MAKE) BUILD=$(BUILD)/sanitize test-c test-specs VECTORISED= \
 	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
 
 sanitize-threads:

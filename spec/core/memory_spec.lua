@@ -105,7 +105,8 @@ describe("a handle", function()
   after_each(function() collectgarbage("restart") end)
 
   it("frees its tensor when it is closed", function()
-    local before, escaped = allocated(), nil
+    local before = allocated()
+    local escaped
     do
       local x <close> = tide.ones(MB)
       escaped = x
@@ -117,7 +118,8 @@ describe("a handle", function()
   end)
 
   it("spares other handles and views of the same tensor", function()
-    local x, view = tide.ones(2), nil
+    local x = tide.ones(2)
+    local view
     do
       local _ <close> = x:float()
       local y <close> = x * 2
@@ -128,7 +130,8 @@ describe("a handle", function()
 
   it("is not needed by the tape, which frees what it saved as backward passes", function()
     local w = tide.ones(1, { requires_grad = true })
-    local before, loss = allocated(), nil
+    local before = allocated()
+    local loss
     do
       local wide <close> = w:expand(MB)
       local saved <close> = wide:exp()

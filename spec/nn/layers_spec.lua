@@ -52,7 +52,8 @@ describe("layers", function()
       { nn.Sigmoid(), { 0.268941, 0.999089 } }, { nn.Tanh(), { -0.761594, 0.999998 } },
       { nn.Hardtanh(-0.5, 2), { -0.5, 2 } }, { nn.Softplus(2, 1), { 0.063464, 7 } },
       { nn.Softmax(1), { 0.000335, 0.999665 } }, { nn.LogSoftmax(-1), { -8.000335, -0.000335 } },
-      { nn.Dropout(1), { 0, 0 } }, { nn.Dropout(1):eval(), { -1, 7 } }, { nn.Unflatten(1, { -1, 1 }), { { -1 }, { 7 } } },
+      { nn.Dropout(1), { 0, 0 } }, { nn.Dropout(1):eval(), { -1, 7 } },
+      { nn.Unflatten(1, { -1, 1 }), { { -1 }, { 7 } } },
     }) do
       checks.near(case[2], case[1](floats({ -1, 7 })))
     end
