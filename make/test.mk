@@ -38,8 +38,18 @@ $(BUILD)/catch: examples/embed/catch.c
 sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1
 sanitize: export UBSAN_OPTIONS = print_stacktrace=1
 sanitize:
-	$(MAKE) BUILD=$(BUILD)/sanitize test-c test-specs VECTORISED= \
-	  CFLAGS='-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+	$(MAKE) BUILD=$(BUILD)/sanitize --output-sync=target $(SANITIZED) VECTORISED='$$(LESS_IF_UNROLLED)' \
+	  CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+
+# Instrumented, the two most unrolled kernels take minutes to optimise.
+LESS_IF_UNROLLED = $(if $(filter %/tile.c %/winograd_points.c,$<),-Og)
+
+# The specs in parts, which run side by side.
+SPEC_FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard spec/*/*_spec.lua))))
+SANITIZED = test-c $(addprefix test-,spec/ops $(filter-out spec/ops,$(SPEC_FOLDERS)))
+
+test-spec/%: all
+	$(BUILD)/tide spec/run.lua spec/$*
 
 sanitize-threads:
 	$(MAKE) BUILD=$(BUILD)/threads CFLAGS='-O0 -g -fsanitize=thread' $(BUILD)/threads/embedding_spec
