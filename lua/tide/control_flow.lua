@@ -33,7 +33,7 @@ function control_flow.cond(pred, f, g, ...)
   errors.check_callable(f, "cond")
   errors.check_callable(g, "cond")
   if is_traced(pred) then
-    return require("tide.jit.blocks").cond(pred, f, g, ...)
+    return require("tide.jit.blocks").cond(pred --[[@as tide.Tensor]], f, g, ...)
   end
   return (control_flow.holds(pred, "cond") and f or g)(...)
 end

@@ -17,19 +17,19 @@ function core.graph_signature(graph) end
 ---@return tide.jit.Graph?
 function core.traced_graph() end
 
----@return userdata session
+---@return tide.Scope session
 function core.start_profile() end
 
----@param session userdata
+---@param session tide.Scope
 ---@return tide.ProfileEvent[]
 ---@return number seconds
 function core.stop_profile(session) end
 
 ---bindings/trace_scopes.c and trace_values.c describe these.
 ---@class tide.core.Trace
----@field open fun(graph: tide.jit.Graph): userdata
----@field pause fun(for_lua_op: boolean): userdata
----@field rehearse fun(): userdata
+---@field open fun(graph: tide.jit.Graph): tide.Scope
+---@field pause fun(for_lua_op: boolean): tide.Scope
+---@field rehearse fun(): tide.Scope
 ---@field is_rehearsing fun(): boolean
 ---@field value_of fun(x: tide.Tensor): tide.jit.Value
 ---@field alias fun(x: tide.Tensor, value?: tide.jit.Value): tide.Tensor

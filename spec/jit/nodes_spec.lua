@@ -105,7 +105,7 @@ describe("a graph", function()
       nodes = g:nodes()
       for i = 2, #nodes do
         assert(nodes[i - 1]:is_before(nodes[i]) and nodes[i]:is_after(nodes[i - 1]) and
-        not nodes[i]:is_before(nodes[i - 1]))
+          not nodes[i]:is_before(nodes[i - 1]))
       end
     end)
 

@@ -169,7 +169,7 @@ describe("the passes", function()
       local expected = behaviour(seed, function() end)
       local actual, removed = behaviour(seed, function(graph)
         return passes.eliminate_common_subexpressions(graph) + passes.fold_constants(graph) +
-        passes.eliminate_dead_code(graph)
+          passes.eliminate_dead_code(graph)
       end)
       if expected then
         assert.same(expected, actual, "seed " .. seed)

@@ -170,12 +170,12 @@ local function check_sharing(case)
   local op, tensors = case.op, case:draw()
   local may_share = op.family == "view" or op.family == "composite" and not op.has_reference
   local shareable = not may_share and 0 or
-  has_param(op, "type", "Tensor[]") and op.params[1].type ~= "Tensor" and #tensors or 1
+    has_param(op, "type", "Tensor[]") and op.params[1].type ~= "Tensor" and #tensors or 1
   local results = case:call(tensors)
   for i = shareable + 1, #tensors do
     for k = 1, results.n do
       local is_shared = results[k] and results[k]:numel() > 0 and
-      results[k]:untyped_storage() == tensors[i]:untyped_storage()
+        results[k]:untyped_storage() == tensors[i]:untyped_storage()
       assert(not is_shared, ("result %d shares the memory of tensor %d"):format(k, i))
     end
   end

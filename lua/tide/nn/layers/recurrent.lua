@@ -103,8 +103,7 @@ end
 ---@param self tide.nn.Module
 ---@param x tide.Tensor
 ---@param hx? any
----@return tide.Tensor hidden
----@return tide.Tensor? cell
+---@return tide.Tensor ... the hidden state and, for an LSTM, the cell's
 local function step(self, x, hx)
   check_input(self, x, 1, 2)
   local has_batch = x.ndim == 2
@@ -117,7 +116,7 @@ local function step(self, x, hx)
   for i = 1, #states do
     states[i] = has_batch and results[i + 1] or results[i + 1]:squeeze(1)
   end
-  return table.unpack(states --[[@as table]])
+  return table.unpack(states)
 end
 
 -- Whole sequences -----------------------------------------------------------------------------------------------------
