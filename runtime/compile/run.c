@@ -141,6 +141,7 @@ static void run_sides(void *context, int64_t begin, int64_t end, int worker)
             w->statuses[side] = run_kernels(w->runner, &w->runner->plan->stages[at]);
 }
 
+/* A slot is given its memory, and released, on this thread only. */
 static tide_status run_wave(const runner *r, int start, int end)
 {
     int jobs[TIDE_MAX_CHAIN + 2];

@@ -134,9 +134,9 @@ TIDE_OP(clone, "clone(Tensor input, *, " FORMAT "=preserve_format) -> Tensor",
     .compose = clone_compose, .samples = "f[N,K]");
 
 /* Returns `x` itself where that will do. */
-static tide_status convert(tide_builder *b, tide_call *call, tide_dtype dtype, format wanted, bool copy)
+static tide_status convert(tide_builder *b, tide_call *call, tide_tensor *x, tide_dtype dtype, format wanted,
+                           bool copy)
 {
-    tide_tensor *x = call->args[0].tensor;
     TIDE_TRY(check_format(x, wanted));
     bool is_in_order = wanted == PRESERVE || tide_tensor_is_contiguous(x, order_of(wanted));
     if (copy || dtype != x->dtype || !is_in_order)
@@ -148,7 +148,8 @@ static tide_status convert(tide_builder *b, tide_call *call, tide_dtype dtype, f
 
 static tide_status contiguous(tide_builder *b, tide_call *call)
 {
-    return convert(b, call, call->args[0].tensor->dtype, (format)call->args[1].integer, false);
+    tide_tensor *x = call->args[0].tensor;
+    return convert(b, call, x, x->dtype, (format)call->args[1].integer, false);
 }
 
 TIDE_OP(contiguous, "contiguous(Tensor input, *, " FORMAT "=contiguous_format) -> Tensor",
@@ -156,9 +157,8 @@ TIDE_OP(contiguous, "contiguous(Tensor input, *, " FORMAT "=contiguous_format) -
     .compose = contiguous, .samples = "f[N,K]; f[n,C,k,m], memory_format='channels_last'");
 
 /* A local tensor becomes broadcast, and a global one keeps its layout if the mesh allows. */
-static tide_status place(tide_builder *b, tide_call *call, const tide_placement *placement)
+static tide_status place(tide_tensor **x, tide_builder *b, const tide_placement *placement)
 {
-    tide_tensor **x = &call->args[0].tensor;
     tide_global_options options = {placement->device, tide_tensor_sbp(*x), .copy = true};
     if (options.sbp.count != placement->mesh.rank)
         options.sbp = tide_sbp_broadcast(placement);
@@ -171,14 +171,15 @@ static tide_status move(tide_builder *b, tide_call *call, tide_device device, ti
                         const tide_value *options)
 {
     const tide_placement *from = tide_placement_of(call->device), *to = tide_placement_of(device);
+    tide_tensor *x = call->args[0].tensor;
     if (to && to != from) {
-        TIDE_TRY(place(b, call, to));
+        TIDE_TRY(place(&x, b, to));
     } else if (!to && !tide_device_equal(device, from ? from->local_device : call->device)) {
         const tide_backend *backend;
         TIDE_TRY(tide_backend_of(&backend, device));
         return TIDE_FAIL(TIDE_UNSUPPORTED, "cannot move a tensor to %s", tide_device_name(device).text);
     }
-    return convert(b, call, dtype, (format)options[2].integer, options[1].integer);
+    return convert(b, call, x, dtype, (format)options[2].integer, options[1].integer);
 }
 
 #define TO_OPTIONS "bool non_blocking=false, bool copy=false, *, " FORMAT "=preserve_format) -> Tensor"
