@@ -81,7 +81,9 @@ function Compiled:__tostring()
   return ("compiled %s"):format(self.target)
 end
 
----@param target any a function or a module
+---Something to call in place of `target`, which means the same and is faster: its Lua runs on every call, and its
+---kernels run by a cached plan. The result has `stats()` and `graph()`.
+---@param target any a function, a module or a graph
 ---@param ... any
 ---@return tide.Compiled
 return function(target, ...)

@@ -126,4 +126,14 @@ describe("the tide command", function()
     assert.matches("codecs: /[^\n]*/libtide%-codecs%.so\n", output)
     assert.same({ "tide info: takes no arguments, but got 'x'\n", 1 }, { run("info x") })
   end)
+
+  it("has --help for every command that its own help lists", function()
+    local count = 0
+    for name in run("--help"):match("\ncommands:(.*)"):gmatch("\n  (%l+)") do
+      local usage, status = run(name .. " --help")
+      assert.same({ name, 0 }, { usage:match("^Usage: tide (%l+)"), status })
+      count = count + 1
+    end
+    assert.equal(7, count)
+  end)
 end)

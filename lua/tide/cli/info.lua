@@ -1,6 +1,13 @@
 ---`tide info`: what this build finds on this machine.
 local core = require("tide.core")
 
+local USAGE = [=[
+Usage: tide info [-h]
+
+Show the version, devices, instruction set, threads and libraries. An optional library that cannot
+be loaded is marked MISSING.
+]=]
+
 ---The paths of the shared libraries in this process, which is the only way to tell which build of each was found.
 ---@return string[]
 local function loaded_libraries()
@@ -34,7 +41,10 @@ end
 ---@param words string[]
 ---@return integer status
 return function(words)
-  if #words > 0 then
+  if words[1] == "-h" or words[1] == "--help" then
+    io.write(USAGE)
+    return 0
+  elseif #words > 0 then
     io.stderr:write(("tide info: takes no arguments, but got '%s'\n"):format(words[1]))
     return 1
   end
