@@ -64,7 +64,11 @@ tide_text tide_lua_describe(lua_State *L, int index)
     if (type == LUA_TNIL || type == LUA_TNONE)
         return (tide_text){"nil"};
 
-    if (type == LUA_TBOOLEAN)
+    if (type == LUA_TTABLE && lua_checkstack(L, 2) &&
+        luaL_getmetafield(L, index, "__description") != LUA_TNIL) {
+        snprintf(out.text, sizeof out.text, "%.60s", lua_isstring(L, -1) ? lua_tostring(L, -1) : "a table");
+        lua_pop(L, 1);
+    } else if (type == LUA_TBOOLEAN)
         snprintf(out.text, sizeof out.text, "%s", lua_toboolean(L, index) ? "true" : "false");
     else if (tide_lua_to_module(L, index))
         snprintf(out.text, sizeof out.text, "the module %.60s",

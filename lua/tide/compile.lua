@@ -4,32 +4,33 @@ local errors = require("tide.errors")
 
 local REASONS_KEPT = 100
 
+---Its own fields start with two underscores, so that they hide none of a module's.
 ---@class tide.Compiled
----@field target any
----@field package compiler userdata
----@field package compiles integer
----@field package reasons string[]
+---@field __target any
+---@field package __compiler userdata
+---@field package __compiles integer
+---@field package __reasons string[]
 ---@overload fun(...: any): ...
-local Compiled = { __name = "tide.Compiled" }
+local Compiled = { __name = "tide.Compiled", __description = "a result of tide.compile" }
 
 ---@param self tide.Compiled
 ---@param ... any
 ---@return any ...
 local function run(self, ...)
-  local _ <close> = core.open_compilation(self.compiler)
-  return self.target(...)
+  local _ <close> = core.open_compilation(self.__compiler)
+  return self.__target(...)
 end
 
 ---@param self tide.Compiled
 ---@param ... any
 ---@return any ...
 local function note_reason(self, ...)
-  local reason = core.compiler_reason(self.compiler)
+  local reason = core.compiler_reason(self.__compiler)
   if reason then
-    self.compiles = self.compiles + 1
-    table.insert(self.reasons, reason)
-    if #self.reasons > REASONS_KEPT then
-      table.remove(self.reasons, 1)
+    self.__compiles = self.__compiles + 1
+    table.insert(self.__reasons, reason)
+    if #self.__reasons > REASONS_KEPT then
+      table.remove(self.__reasons, 1)
     end
   end
   return ...
@@ -44,19 +45,19 @@ end
 ---How many calls needed a new plan, and why the latest hundred did.
 ---@return {compiles: integer, reasons: string[]}
 function Compiled:stats()
-  return { compiles = self.compiles, reasons = table.move(self.reasons, 1, #self.reasons, 1, {}) }
+  return { compiles = self.__compiles, reasons = table.move(self.__reasons, 1, #self.__reasons, 1, {}) }
 end
 
 ---What the latest call ran, after the compiler's passes.
 ---@return tide.jit.Graph
 function Compiled:graph()
   require("tide.jit") -- which gives graphs their methods
-  return core.compiler_graph(self.compiler)
+  return core.compiler_graph(self.__compiler)
 end
 
 ---A compiled module has the module's fields and methods too.
 function Compiled:__index(key)
-  local target = self.target
+  local target = self.__target
   if Compiled[key] ~= nil or type(target) == "function" then
     return Compiled[key]
   end
@@ -73,12 +74,20 @@ function Compiled:__index(key)
 end
 
 function Compiled:__newindex(key, value)
-  errors.check(type(self.target) ~= "function", "cannot set %s of a compiled function", errors.describe(key))
-  self.target[key] = value
+  errors.check(type(self.__target) ~= "function", "cannot set %s of a compiled function", errors.describe(key))
+  self.__target[key] = value
+end
+
+function Compiled:__len()
+  return type(self.__target) == "function" and 0 or #self.__target
+end
+
+function Compiled:__pairs()
+  return pairs(type(self.__target) == "function" and {} or self.__target)
 end
 
 function Compiled:__tostring()
-  return ("compiled %s"):format(self.target)
+  return ("compiled %s"):format(self.__target)
 end
 
 ---Something to call in place of `target`, which means the same and is faster: its Lua runs on every call, and its
@@ -89,6 +98,6 @@ end
 return function(target, ...)
   errors.check_callable(target, "compile")
   errors.check(select("#", ...) == 0, "compile: got %d arguments, but takes 1", select("#", ...) + 1)
-  local fields = { target = target, compiler = core.new_compiler(), compiles = 0, reasons = {} }
+  local fields = { __target = target, __compiler = core.new_compiler(), __compiles = 0, __reasons = {} }
   return setmetatable(fields, Compiled --[[@as table]])
 end

@@ -263,6 +263,26 @@ describe("a compiled module", function()
     assert.same({ { "_convolution", "_batch_norm", "relu" }, "sin", "_product" }, kinds(f:graph()))
   end)
 
+  it("passes on its length, its children and fields of any name", function()
+    local model = nn.Sequential({ nn.ReLU(), nn.Tanh() })
+    local compiled, children = tide.compile(model), {}
+    for key, child in pairs(compiled) do
+      children[key] = child
+    end
+    assert.same({ 2, true, true }, { #compiled, children[1] == model[1], children[2] == model[2] })
+    for _, name in ipairs({ "target", "compiler", "compiles", "reasons" }) do
+      compiled[name] = name
+      assert.same({ name, name }, { model[name], compiled[name] })
+    end
+    assert.equal(0, compiled(tide.tensor(-1.0)):item())
+  end)
+
+  it("is named in an error where a module is needed", function()
+    local compiled = tide.compile(nn.ReLU())
+    assert.error_matches(function() nn.Sequential({ compiled }) end, "not a result of tide.compile\n.*its compile%(%)")
+    assert.error_matches(function() tide.summary(compiled, tide.ones(1)) end, "not a result of tide.compile")
+  end)
+
   it("cannot hide its parameters inside another module", function()
     local outer = nn.Module()
     outer.inner = tide.compile(nn.Linear(1, 1))

@@ -26,13 +26,24 @@ local function names_of(container)
   return (select(2, native.walk(container, container._item_kind, false, false, true)))
 end
 
+---@param item any what was given in place of a module
+---@return string
+local function hint_for(item)
+  if type(item) ~= "table" or not item.forward then
+    return ""
+  end
+  return item.__name == "tide.Compiled" and "\n  hint: give the module itself, and call its compile()"
+    or "\n  hint: that is a class; call it to make a module"
+end
+
 ---@param container tide.nn.Module
 ---@param name string
 ---@param item any
 local function put(container, name, item)
   if container._item_kind == "module" then
-    errors.check(native.is_module(item), "%s holds modules, not %s%s", container.__name, errors.describe(item),
-      type(item) == "table" and item.forward and "\n  hint: that is a class; call it to make a module" or "")
+    if not native.is_module(item) then
+      errors.raise("%s holds modules, not %s%s", container.__name, errors.describe(item), hint_for(item))
+    end
     container:add_module(name, item)
   else
     errors.check(core.is_tensor(item), "%s holds tensors, not %s", container.__name, errors.describe(item))

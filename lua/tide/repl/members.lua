@@ -37,7 +37,7 @@ local function homes(value, found)
         homes(class, found)
       end
     end
-    local target = metafield(value, "__name") == "tide.Compiled" and rawget(value, "target")
+    local target = metafield(value, "__name") == "tide.Compiled" and rawget(value, "__target")
     if target then
       homes(target, found)
     end

@@ -189,7 +189,7 @@ local function check_no_strays(root, recurse)
             name, module.__name, errors.describe(stray))
         end
       elseif type(value) == "table" and (getmetatable(value) or value).__name == "tide.Compiled" then
-        errors.check(not native.is_module(value.target) or is_accounted_for(value.target),
+        errors.check(not native.is_module(value.__target) or is_accounted_for(value.__target),
           'the field "%s" of %s is a compiled module, which would never be trained or saved\n'
           .. "  hint: assign the module itself, and call its compile()", name, module.__name)
       end
