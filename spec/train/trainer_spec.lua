@@ -61,7 +61,7 @@ describe("a Trainer", function()
 
   it("refuses unknown hooks and figures", function()
     checks.fails(function() line_trainer({ hooks = { on_stp = print } }) end, '"on_step"')
-    checks.fails(function() line_trainer({ monitor = "trainloss" }):fit() end, '"train_loss"')
+    checks.fails(function() line_trainer({ monitor = "trainloss" }):fit() end, 'the figures are "train_loss"')
   end)
 end)
 

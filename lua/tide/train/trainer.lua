@@ -194,8 +194,14 @@ function Trainer:measure(max_batches)
     for name, value in pairs(measured) do
       figures["val_" .. name] = value
     end
-    errors.check(figures[args.monitor], 'monitor is "%s", but there is no such figure%s', args.monitor,
-      errors.suggest(args.monitor, figures))
+    if not figures[args.monitor] then
+      local names = {}
+      for name in pairs(figures) do
+        names[#names + 1] = ('"%s"'):format(name)
+      end
+      table.sort(names)
+      errors.raise('monitor is "%s", but the figures are %s', args.monitor, table.concat(names, ", "))
+    end
     return figures, confusion
   end
 end
