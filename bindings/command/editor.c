@@ -8,14 +8,11 @@
 
 #include "command.h"
 
+/* clang-format off */
 #define LIBEDIT_FUNCTIONS(X) \
-    X(el_init) \
-    X(el_end) \
-    X(el_set) \
-    X(el_wset) \
-    X(el_get) \
-    X(el_source) X(el_gets) X(el_line) X(el_wline) X(el_cursor) X(el_insertstr) X(el_push) X(history_init) \
-        X(history_end) X(history)
+    X(el_init) X(el_end) X(el_set) X(el_wset) X(el_get) X(el_source) X(el_gets) X(el_line) X(el_wline) \
+    X(el_cursor) X(el_insertstr) X(el_push) X(history_init) X(history_end) X(history)
+/* clang-format on */
 
 static struct {
 #define DECLARE(name) __typeof__(&name) name; /* NOLINT(bugprone-macro-parentheses) */

@@ -6,13 +6,12 @@
 
 #include "core/library.h"
 
+/* clang-format off */
 #define EACH_FUNCTION(M) \
-    M(zip_fdopen) \
-    M(zip_discard) \
-    M(zip_get_num_entries) \
-    M(zip_get_name) \
-    M(zip_name_locate) M(zip_stat_index) M(zip_fopen_index) M(zip_fread) M(zip_fclose) M(zip_strerror) \
-        M(zip_file_strerror) M(zip_error_init_with_code) M(zip_error_strerror) M(zip_error_fini)
+    M(zip_fdopen) M(zip_discard) M(zip_get_num_entries) M(zip_get_name) M(zip_name_locate) \
+    M(zip_stat_index) M(zip_fopen_index) M(zip_fread) M(zip_fclose) M(zip_strerror) M(zip_file_strerror) \
+    M(zip_error_init_with_code) M(zip_error_strerror) M(zip_error_fini)
+/* clang-format on */
 #define DECLARE(name) __typeof__(name) *(name);
 #define SYMBOL(name) {#name, &lib.name},
 
