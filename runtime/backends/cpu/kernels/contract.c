@@ -174,9 +174,10 @@ static void run_task(const task *t)
         for (int64_t column = 0; column < columns.count; column += width) {
             block.columns = tide_min(width, columns.count - column);
             sum_over_depth(block, t, columns.first + column);
-            if (t->job->epilogue)
-                finish_block(&block, t, columns.first + column);
         }
+        block.columns = columns.count; /* whole rows, so that the epilogue's other operands stream */
+        if (t->job->epilogue)
+            finish_block(&block, t, columns.first);
     }
 }
 
