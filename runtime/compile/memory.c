@@ -97,8 +97,7 @@ static void inherit(tide_plan *plan, int at, int i)
             int number = plan->slot_of[a];
             tide_slot_plan *slot = &plan->slots[number];
             const tide_tensor *result = trace->jobs[stage->chain[i]].call->results.tensors[0];
-            bool may_be_in_use = stage->wave_start < at && slot->first_stage < at; /* by the other thread */
-            if (slot->home != TIDE_HOME_ARENA || may_be_in_use || slot->last_stage != at || number == heir ||
+            if (slot->home != TIDE_HOME_ARENA || slot->last_stage != at || number == heir ||
                 trace->slots[number].bytes != trace->slots[heir].bytes ||
                 trace->accesses[a].tensor->dtype != result->dtype || !is_read_in_step(plan, stage, i, number))
                 continue;
@@ -116,7 +115,7 @@ static void place(tide_plan *plan, int *live, int *live_count, int number)
     tide_slot_plan *slot = &plan->slots[number];
     int count = 0, at = 0;
     for (int i = 0; i < *live_count; i++)
-        if (plan->stages[plan->slots[live[i]].last_stage].wave_end > slot->first_stage)
+        if (plan->slots[live[i]].last_stage >= slot->first_stage)
             live[count++] = live[i];
     size_t bytes = aligned(plan->trace->slots[number].bytes);
     for (; at < count && plan->slots[live[at]].offset < slot->offset + bytes; at++)

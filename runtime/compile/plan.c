@@ -20,7 +20,6 @@ static tide_status build(tide_plan *plan, const bool *is_kept, const bool *varie
 
     TIDE_TRY(tide_plan_simplify(plan, varies));
     TIDE_TRY(tide_plan_fuse(plan));
-    tide_plan_overlap(plan);
     return tide_plan_memory(plan);
 }
 

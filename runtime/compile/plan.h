@@ -13,8 +13,6 @@ typedef struct tide_stage {
     int head, tail;
     int chain_length, chain[TIDE_MAX_CHAIN];
     bool stores[TIDE_MAX_CHAIN];
-    /* The first stage of a wave runs on one thread while the others run in order on a second. */
-    int wave_start, wave_end;
 } tide_stage;
 
 typedef struct tide_job_plan {
@@ -65,7 +63,6 @@ tide_status tide_use_derived_weights(tide_call *call, const tide_plan *plan, con
 /* The passes, in order. */
 tide_status tide_plan_simplify(tide_plan *plan, const bool *varies);
 tide_status tide_plan_fuse(tide_plan *plan);
-void tide_plan_overlap(tide_plan *plan);
 tide_status tide_plan_memory(tide_plan *plan);
 
 /* Lists a stage's jobs in order, and returns their number. */

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "compile/plan.h"
-#include "core/parallel.h"
 
 typedef struct runner {
     tide_plan *plan;
@@ -125,49 +124,6 @@ static tide_status run_stage(const runner *r, int at)
     return TIDE_OK;
 }
 
-typedef struct wave {
-    const runner *runner;
-    int start, end;
-    tide_status statuses[2];
-} wave;
-
-static void run_sides(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    wave *w = context;
-    for (int64_t side = begin; side < end; side++)
-        for (int at = w->start + (int)side;
-             at < (side ? w->end : w->start + 1) && w->statuses[side] == TIDE_OK; at++)
-            w->statuses[side] = run_kernels(w->runner, &w->runner->plan->stages[at]);
-}
-
-/* A slot is given its memory, and released, on this thread only. */
-static tide_status run_wave(const runner *r, int start, int end)
-{
-    int jobs[TIDE_MAX_CHAIN + 2];
-    for (int at = start; at < end; at++)
-        for (int i = tide_stage_jobs(jobs, &r->plan->stages[at]); i-- > 0;)
-            TIDE_TRY(prepare_job(r, jobs[i]));
-    wave w = {r, start, end, {TIDE_OK, TIDE_OK}};
-    tide_parallel_for(2, 1, run_sides, &w);
-    if (w.statuses[0] != TIDE_OK || w.statuses[1] != TIDE_OK) /* its message is the other thread's */
-        return TIDE_FAIL(TIDE_OUT_OF_MEMORY, "out of memory for a kernel's scratch space");
-    for (int at = start; at < end; at++)
-        for (int i = tide_stage_jobs(jobs, &r->plan->stages[at]); i-- > 0;)
-            release_inputs(r, jobs[i], at);
-    return TIDE_OK;
-}
-
-static tide_status run_stages(int *stages_run, const runner *r)
-{
-    while (*stages_run < r->plan->stage_count) {
-        int at = *stages_run, end = tide_may_be_profiled() ? at + 1 : r->plan->stages[at].wave_end;
-        TIDE_TRY(end == at + 1 ? run_stage(r, at) : run_wave(r, at, end));
-        *stages_run = end;
-    }
-    return TIDE_OK;
-}
-
 tide_status tide_plan_run(int *stages_run, tide_plan *plan, tide_trace *queue)
 {
     runner r = {plan, queue, NULL, tide_storage_retain(plan->constants)};
@@ -175,9 +131,9 @@ tide_status tide_plan_run(int *stages_run, tide_plan *plan, tide_trace *queue)
     tide_status status = plan->arena_bytes ? tide_storage_new(&r.arena, plan->arena_bytes, device) : TIDE_OK;
     if (status == TIDE_OK && plan->constant_bytes && !r.constants)
         status = tide_storage_new(&r.constants, plan->constant_bytes, device);
-    *stages_run = 0;
-    if (status == TIDE_OK)
-        status = run_stages(stages_run, &r);
+    for (*stages_run = 0; status == TIDE_OK && *stages_run < plan->stage_count;
+         *stages_run += status == TIDE_OK)
+        status = run_stage(&r, *stages_run);
 
     for (int slot = 0; slot < queue->slot_count; slot++)
         if (!plan->slots[slot].is_kept)
