@@ -1,7 +1,7 @@
 /* Batch normalisation: one fused op each way, and the function that keeps the running statistics. */
 #include "ops/batch_norm.h"
 
-#include "dispatch/builder.h"
+#include "ops/copies.h"
 
 /* Checking arguments ------------------------------------------------------------------------ */
 
@@ -63,18 +63,13 @@ static int64_t values_per_channel(const tide_tensor *x)
     return x->shape.dims[0] * tide_shape_product(&x->shape, 2, x->shape.rank);
 }
 
-static tide_tensor *widened(tide_builder *b, tide_tensor *x)
-{
-    return TIDE_CALL(b, to_dtype, x, tide_dtype_for_math(x->dtype));
-}
-
 /* Shapes a value for each channel so that it broadcasts over `x`. */
 static tide_tensor *along_channels(tide_builder *b, tide_tensor *values, const tide_tensor *x)
 {
     tide_shape shape = {1, {x->shape.dims[1]}};
     while (shape.rank < x->shape.rank - 1)
         shape.dims[shape.rank++] = 1;
-    return TIDE_CALL(b, reshape, widened(b, values), &shape);
+    return TIDE_CALL(b, reshape, tide_widened(b, values), &shape);
 }
 
 static tide_tensor *channel_sums(tide_builder *b, tide_tensor *x)
@@ -102,7 +97,7 @@ static standardised standardise(tide_builder *b, tide_tensor *x, tide_tensor *me
                                 tide_value eps)
 {
     standardised s;
-    tide_tensor *wide = widened(b, x);
+    tide_tensor *wide = tide_widened(b, x);
     s.mean = mean ? along_channels(b, mean, x) : as_means(b, channel_sums(b, wide), x);
     tide_tensor *centred = TIDE_CALL(b, sub, wide, s.mean);
     s.variance = variance ? along_channels(b, variance, x)
@@ -127,7 +122,7 @@ static tide_status infer_moments(tide_call *call)
 static tide_status compose_moments(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
-    tide_tensor *d = TIDE_CALL(b, sub, widened(b, x), along_channels(b, call->args[1].tensor, x));
+    tide_tensor *d = TIDE_CALL(b, sub, tide_widened(b, x), along_channels(b, call->args[1].tensor, x));
     tide_tensor *sums = channel_sums(b, d), *squares = channel_sums(b, TIDE_CALL(b, square, d));
     return tide_return(call, TIDE_CALL(b, stack, TIDE_TENSORS(sums, squares)));
 }
@@ -180,7 +175,8 @@ static tide_status compose_input_gradient(tide_builder *b, tide_call *call)
     tide_tensor *for_weight = along_channels(b, TIDE_CALL(b, select, args[6], 0, 0), x);
     tide_tensor *for_bias = along_channels(b, TIDE_CALL(b, select, args[6], 0, 1), x);
     return tide_return(
-        call, scaled_back(b, less_shared(b, widened(b, args[4].tensor), s, for_weight, for_bias), s, args));
+        call,
+        scaled_back(b, less_shared(b, tide_widened(b, args[4].tensor), s, for_weight, for_bias), s, args));
 }
 
 TIDE_OP(batch_norm_input_gradient,
@@ -205,7 +201,7 @@ static tide_status forward_across_ranks(tide_builder *b, tide_call *call)
     tide_tensor *x = args[0].tensor, *part = x;
     if (x->shape.rank > 2)
         part = TIDE_CALL(b, slice, x, 2, 0, tide_ceil_div(x->shape.dims[2], 8), 8);
-    tide_tensor *centre = mean_of_terms(b, channel_sums(b, widened(b, part)), part);
+    tide_tensor *centre = mean_of_terms(b, channel_sums(b, tide_widened(b, part)), part);
     tide_tensor *moments = mean_of_terms(b, TIDE_CALL(b, batch_moments, x, centre), x);
     tide_tensor *shift = TIDE_CALL(b, select, moments, 0, 0), *square = TIDE_CALL(b, select, moments, 0, 1);
     tide_tensor *variance =
@@ -299,7 +295,7 @@ static tide_status infer_backward(tide_call *call)
 static tide_status compose_backward(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
-    tide_tensor *x = args[0].tensor, *grad = widened(b, args[4].tensor);
+    tide_tensor *x = args[0].tensor, *grad = tide_widened(b, args[4].tensor);
     bool from_batch = args[6].integer;
     standardised s =
         standardise(b, x, from_batch ? NULL : args[1].tensor, from_batch ? NULL : args[2].tensor, args[5]);
@@ -344,7 +340,7 @@ static tide_status check_call(const tide_call *call)
 /* running = kept * running + share * batch, rounded once. */
 static void blend(tide_builder *b, tide_tensor *running, double kept, tide_tensor *batch, double share)
 {
-    tide_tensor *old = TIDE_CALL(b, mul, widened(b, running), kept);
+    tide_tensor *old = TIDE_CALL(b, mul, tide_widened(b, running), kept);
     TIDE_UPDATE(b, copy, running, TIDE_CALL(b, add, old, batch, share));
 }
 
