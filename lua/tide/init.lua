@@ -12,6 +12,7 @@ require("tide.global.methods")
 require("tide.tensor_type")
 
 ---@class tide: tide.Functions
+---@field [string] any the packages, which are loaded on first use
 local tide = {
   version = core.version,
 
@@ -75,19 +76,17 @@ for name, op in pairs(core.functions) do
   tide[name] = op
 end
 
----Loaded on first use, so that a host that wants only tensors pays for nothing else.
-local PACKAGES = {
-  cuda = true, nn = true, optim = true, data = true, image = true, progress = true, models = true, summary = true,
-  distributions = true, env = true, compile = true, train = true, jit = true, plot = true, profiler = true,
-  comm = true, placement = true, sbp = true,
-}
+local function load_package(name)
+  return require("tide." .. name)
+end
 
-return setmetatable(tide, {
-  __lazy = PACKAGES,
-  __index = function(_, name)
-    if PACKAGES[name] then
-      tide[name] = require("tide." .. name)
-    end
-    return rawget(tide, name)
-  end,
-})
+---Loaded on first use, so that a host that wants only tensors pays for nothing else.
+local packages = {}
+for _, name in ipairs({
+  "comm", "compile", "cuda", "data", "distributions", "env", "image", "jit", "models", "nn", "optim", "placement",
+  "plot", "profiler", "progress", "sbp", "summary", "train",
+}) do
+  packages[name] = load_package
+end
+
+return lazy(tide, packages)

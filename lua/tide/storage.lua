@@ -4,6 +4,7 @@
 ---count as any in-place op's do. A block of bools stays one whatever it is seen as, and so holds only 0 and 1.
 local core = require("tide.core")
 local errors = require("tide.errors")
+local row_major_strides = require("tide.row_major_strides")
 local signature = require("tide.signature")
 
 ---@class tide.Tensor
@@ -166,16 +167,6 @@ function Tensor:is_set_to(other)
   errors.check(core.is_tensor(other), "is_set_to: expected a tensor, but got %s", errors.describe(other))
   return self:untyped_storage() == other:untyped_storage() and self:storage_offset() == other:storage_offset()
     and self.shape == other.shape and self:stride() == other:stride()
-end
-
----@param size any[] what is not an integer is refused later
----@return integer[]
-local function row_major_strides(size)
-  local strides, stride = {}, 1
-  for dim = #size, 1, -1 do
-    strides[dim], stride = stride, stride * math.max(math.tointeger(size[dim]) or 1, 1)
-  end
-  return strides
 end
 
 ---The tensor whose block a source stands for, if `x` may look into it.

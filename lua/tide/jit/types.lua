@@ -1,6 +1,7 @@
 ---`tide.jit.types`: what a graph knows about its values.
 local core = require("tide.core")
 local errors = require("tide.errors")
+local row_major_strides = require("tide.row_major_strides")
 local signature = require("tide.signature")
 
 local ir = core.graph_classes.ir
@@ -74,16 +75,6 @@ local complete_args = signature("CompleteTensor", {
   { "dtype", "string" }, { "device", "string", default = "cpu" }, { "sizes", "list" },
   { "strides", "list", optional = true }, { "requires_grad", "boolean", default = false },
 })
-
----@param sizes any[]
----@return integer[]
-local function row_major_strides(sizes)
-  local strides, stride = {}, 1
-  for dim = #sizes, 1, -1 do
-    strides[dim], stride = stride, stride * math.max(math.tointeger(sizes[dim]) or 1, 1)
-  end
-  return strides
-end
 
 ---@param ... any dtype, device, sizes, strides (row-major if left out) and requires_grad
 ---@return tide.jit.Type

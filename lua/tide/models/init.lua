@@ -1,4 +1,6 @@
 ---Well-known networks, and the files of their weights. Each is loaded on first use.
+local lazy = require("tide.lazy")
+
 ---@class tide.models
 ---@field hub tide.models.hub
 ---@field [string] any
@@ -12,14 +14,12 @@ local HOMES = {
   UNet3d = "unet",
 }
 
-return setmetatable(models, {
-  __lazy = HOMES,
-  __index = function(_, name)
-    local home = HOMES[name]
-    if home then
-      local module = require("tide.models." .. home)
-      models[name] = name == home and module or module[name]
-    end
-    return rawget(models, name)
-  end,
-})
+local makers = {}
+for name, home in pairs(HOMES) do
+  makers[name] = function()
+    local module = require("tide.models." .. home)
+    return name == home and module or module[name]
+  end
+end
+
+return lazy(models, makers)

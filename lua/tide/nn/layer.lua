@@ -1,6 +1,7 @@
 ---Declaring tide's own layers: a list of settings gives the constructor, its checks and the printed form.
 local Module = require("tide.nn.module")
 local errors = require("tide.errors")
+local init = require("tide.nn.initializers")
 local signature = require("tide.signature")
 
 local layer = {}
@@ -213,6 +214,17 @@ function layer.define_all(declarations)
     classes[name] = layer.define(name, declaration)
   end
   return classes
+end
+
+---Gives a normalisation the weight and bias, where it has them, that change nothing.
+---@param self tide.nn.Module
+function layer.reset_affine(self)
+  if self.weight then
+    init.ones_(self.weight)
+  end
+  if self.bias then
+    init.zeros_(self.bias)
+  end
 end
 
 return layer

@@ -36,12 +36,7 @@ end
 ---@param self tide.nn.Module
 local function reset_parameters(self)
   self:reset_running_stats()
-  if self.weight then
-    init.ones_(self.weight)
-  end
-  if self.bias then
-    init.zeros_(self.bias)
-  end
+  layer.reset_affine(self)
 end
 
 ---PyTorch shows `bias` out of its place among the settings.

@@ -1,7 +1,6 @@
 ---Normalisations that treat each sample on its own and keep no statistics.
 local Parameter = require("tide.nn.parameter")
 local errors = require("tide.errors")
-local init = require("tide.nn.initializers")
 local layer = require("tide.nn.layer")
 
 local F, empty = layer.functional, require("tide.core").functions.empty
@@ -36,16 +35,6 @@ local function make_parameters(self, shape, is_affine, args)
 end
 
 ---@param self tide.nn.Module
-local function reset_parameters(self)
-  if self.weight then
-    init.ones_(self.weight)
-  end
-  if self.bias then
-    init.zeros_(self.bias)
-  end
-end
-
----@param self tide.nn.Module
 ---@param args table<string, any>
 local function setup_for_last_dims(self, args)
   local shape = args.normalized_shape
@@ -56,7 +45,7 @@ end
 layers.LayerNorm = layer.define("LayerNorm", {
   NORMALIZED_SHAPE, EPS, ELEMENTWISE_AFFINE, BIAS, layer.DEVICE, layer.DTYPE,
   setup = setup_for_last_dims,
-  reset_parameters = reset_parameters,
+  reset_parameters = layer.reset_affine,
   forward = function(self, x) return F.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps) end,
 })
 
@@ -65,7 +54,7 @@ layers.RMSNorm = layer.define("RMSNorm", {
   { "eps", "number", optional = true, rule = layer.at_least(0) },
   ELEMENTWISE_AFFINE, layer.DEVICE, layer.DTYPE,
   setup = setup_for_last_dims,
-  reset_parameters = reset_parameters,
+  reset_parameters = layer.reset_affine,
   forward = function(self, x) return F.rms_norm(x, self.normalized_shape, self.weight, self.eps) end,
 })
 
@@ -82,7 +71,7 @@ layers.GroupNorm = layer.define("GroupNorm", {
     make_parameters(self, args.num_channels, args.affine, args)
   end,
 
-  reset_parameters = reset_parameters,
+  reset_parameters = layer.reset_affine,
   forward = function(self, x) return F.group_norm(x, self.num_groups, self.weight, self.bias, self.eps) end,
 })
 
