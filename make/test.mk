@@ -34,8 +34,10 @@ $(C_SPECS): $(BUILD)/%: spec/c/%.c spec/c/support.h $(BUILD)/libtide.so
 $(BUILD)/catch: examples/embed/catch.c
 	$(BUILD_HOST)
 
-# Specs ask for more memory than exists, and expect an error.
-sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1
+# Specs ask for more memory than exists, and expect an error. Up to gcc 13 the sanitizer guesses the extent of a loaded
+# library's thread-local block, wrongly when it lies 16 bytes into a page, and the leak check then crashes. That check
+# reaches those blocks through the loader's own allocations anyway.
+sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1:intercept_tls_get_addr=0
 sanitize: export UBSAN_OPTIONS = print_stacktrace=1
 sanitize:
 	$(MAKE) BUILD=$(BUILD)/sanitize --output-sync=target $(SANITIZED) VECTORISED='$$(LESS_IF_UNROLLED)' \
