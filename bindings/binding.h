@@ -19,6 +19,7 @@ typedef struct tide_lua {
     tide_collector collector;
     struct mode_scope *scopes;       /* open, the newest first */
     struct mode_scope *compilations; /* likewise */
+    struct mode_scope *autocasts;    /* likewise */
     struct trace_scope *traces;      /* likewise */
     uint32_t trace_count;            /* ever begun */
     char dropped_scope_at[128];      /* where one was made that nobody closed, or empty */
@@ -187,7 +188,7 @@ const void *tide_lua_grad_scope(lua_State *L, bool *no_grad);
 static inline bool tide_lua_has_modes(const tide_lua *context)
 {
     return context->scopes || context->traces || context->is_profiled || context->compilations ||
-           context->dropped_scope_at[0] || context->detects_anomalies;
+           context->autocasts || context->dropped_scope_at[0] || context->detects_anomalies;
 }
 
 /* Evaluates `call`, which must not raise, under those modes, and gives its status. */

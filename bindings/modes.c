@@ -3,12 +3,21 @@
  * call looks at the few scopes that are open and works out which one covers it. */
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "binding.h"
+#include "tide/autocast.h"
 #include "tide/compile.h"
 #include "tide/profiler.h"
 
 static const char scope_class[] = "tide.mode";
+
+/* What a scope of autocast sets. */
+typedef struct casting {
+    tide_device_type device_type;
+    tide_dtype dtype;
+    tide_autocast *autocast; /* owned; NULL if the scope switches it off */
+} casting;
 
 /* A userdata; its user values keep `owner` and `compiler` alive. */
 typedef struct mode_scope {
@@ -16,6 +25,8 @@ typedef struct mode_scope {
     lua_State *owner;
     tide_modes modes;
     tide_lua_compiler *compiler; /* for a compiled call, which sets no other mode */
+    bool is_autocast;            /* likewise */
+    casting casting;
     char opened_at[sizeof((tide_lua *)NULL)->dropped_scope_at];
 } mode_scope;
 
@@ -58,11 +69,14 @@ bool tide_lua_covers(lua_State *L, lua_State *owner)
     return owner == L || is_active(owner);
 }
 
-static const mode_scope *nearest_scope(lua_State *L, const tide_lua *context)
+/* In the list that starts at `newest`. Scopes that are for no type of device count as the CPU's. */
+static mode_scope *nearest_for(lua_State *L, mode_scope *newest, tide_device_type type)
 {
-    const mode_scope *found = NULL;
+    mode_scope *found = NULL;
     int nearest = INT_MAX;
-    for (const mode_scope *scope = context->scopes; scope && nearest > 0; scope = scope->older) {
+    for (mode_scope *scope = newest; scope && nearest > 0; scope = scope->older) {
+        if (scope->casting.device_type != type)
+            continue;
         int distance = tide_lua_covers(L, scope->owner) ? distance_to(L, scope->owner) : INT_MAX;
         if (distance < nearest) {
             nearest = distance;
@@ -70,6 +84,11 @@ static const mode_scope *nearest_scope(lua_State *L, const tide_lua *context)
         }
     }
     return found;
+}
+
+static mode_scope *nearest_scope(lua_State *L, const tide_lua *context)
+{
+    return nearest_for(L, context->scopes, TIDE_DEVICE_CPU);
 }
 
 const void *tide_lua_grad_scope(lua_State *L, bool *no_grad)
@@ -107,6 +126,10 @@ tide_modes tide_lua_modes(lua_State *L)
     modes.no_grad |= modes.journal != NULL;
     const tide_lua_compiler *compiler = context->compilations ? tide_lua_active_compiler(L) : NULL;
     modes.compiler = compiler ? compiler->compiler : NULL;
+    for (tide_device_type type = 0; context->autocasts && type < TIDE_DEVICE_GLOBAL; type++) {
+        scope = nearest_for(L, context->autocasts, type);
+        modes.autocast[type] = scope ? scope->casting.autocast : NULL;
+    }
     if (context->is_profiled)
         tide_profile_set_scope(tide_lua_module_scope(L).text);
     if (context->detects_anomalies)
@@ -117,15 +140,18 @@ tide_modes tide_lua_modes(lua_State *L)
 
 static mode_scope **list_for(tide_lua *context, const mode_scope *scope)
 {
+    if (scope->is_autocast)
+        return &context->autocasts;
     return scope->compiler ? &context->compilations : &context->scopes;
 }
 
 /* Returns whether the scope was open. */
-static bool unlink_scope(tide_lua *context, const mode_scope *scope)
+static bool unlink_scope(tide_lua *context, mode_scope *scope)
 {
     for (mode_scope **link = list_for(context, scope); *link; link = &(*link)->older) {
         if (*link == scope) {
             *link = scope->older;
+            tide_autocast_free(scope->casting.autocast);
             return true;
         }
     }
@@ -134,7 +160,7 @@ static bool unlink_scope(tide_lua *context, const mode_scope *scope)
 
 static int close_scope(lua_State *L)
 {
-    const mode_scope *scope = luaL_checkudata(L, 1, scope_class);
+    mode_scope *scope = luaL_checkudata(L, 1, scope_class);
     if (unlink_scope(tide_lua_context(L), scope) && scope->compiler)
         tide_lua_flush(L, scope->compiler, "");
     return 0;
@@ -144,7 +170,7 @@ static int close_scope(lua_State *L)
 static int collect_scope(lua_State *L)
 {
     tide_lua *context = tide_lua_context(L);
-    const mode_scope *scope = luaL_checkudata(L, 1, scope_class);
+    mode_scope *scope = luaL_checkudata(L, 1, scope_class);
     if (unlink_scope(context, scope) && is_active(scope->owner))
         snprintf(context->dropped_scope_at, sizeof context->dropped_scope_at, "%s", scope->opened_at);
     return 0;
@@ -170,9 +196,51 @@ static int open_mode(lua_State *L)
     bool value = lua_toboolean(L, 2);
     mode_scope *scope = lua_newuserdatauv(L, sizeof *scope, 1);
     *scope = (mode_scope){.owner = L, .modes = tide_lua_modes(L)};
+    memset(scope->modes.autocast, 0, sizeof scope->modes.autocast); /* those scopes may close first */
     *(field == NO_GRAD ? &scope->modes.no_grad : &scope->modes.use_reference) = value;
     snprintf(scope->opened_at, sizeof scope->opened_at, "%.100s", tide_lua_caller(L).text);
     return open_scope(L, scope);
+}
+
+/* set_own_no_grad(flag): changes the innermost scope that this coroutine has open, and returns its earlier
+ * setting; or nothing if there is none. */
+static int set_own_no_grad(lua_State *L)
+{
+    mode_scope *scope = nearest_scope(L, tide_lua_context(L));
+    if (!scope || scope->owner != L)
+        return 0;
+    bool flag = lua_toboolean(L, 1);
+    lua_pushboolean(L, scope->modes.no_grad);
+    scope->modes.no_grad = flag;
+    return 1;
+}
+
+static tide_device_type check_device_type(lua_State *L, int index)
+{
+    return (tide_device_type)luaL_checkoption(L, index, NULL, (const char *[]){"cpu", "cuda", NULL});
+}
+
+/* open_autocast(device_type, dtype, keeps_weights): without a dtype, the scope switches autocast off. */
+static int open_autocast(lua_State *L)
+{
+    casting wanted = {.device_type = check_device_type(L, 1)};
+    bool is_on = lua_toboolean(L, 2), keeps_weights = lua_toboolean(L, 3);
+    if (is_on)
+        tide_lua_check(L, tide_dtype_parse(&wanted.dtype, luaL_checkstring(L, 2)));
+    mode_scope *scope = lua_newuserdatauv(L, sizeof *scope, 1);
+    *scope = (mode_scope){.owner = L, .is_autocast = true, .casting = wanted};
+    snprintf(scope->opened_at, sizeof scope->opened_at, "%.100s", tide_lua_caller(L).text);
+    if (is_on)
+        tide_lua_check(L, tide_autocast_new(&scope->casting.autocast, wanted.dtype, keeps_weights));
+    return open_scope(L, scope);
+}
+
+/* autocast_dtype(device_type): nil where autocast is off. */
+static int autocast_dtype(lua_State *L)
+{
+    const mode_scope *scope = nearest_for(L, tide_lua_context(L)->autocasts, check_device_type(L, 1));
+    lua_pushstring(L, scope && scope->casting.autocast ? tide_dtype_name(scope->casting.dtype) : NULL);
+    return 1;
 }
 
 /* open_compilation(compiler): a scope in which kernels are queued, and which runs them when it is closed. */
@@ -209,6 +277,9 @@ int tide_lua_open_modes(lua_State *L)
 {
     lua_settop(L, 1);
     tide_lua_set_functions(L, (luaL_Reg[]){{"open_mode", open_mode},
+                                           {"set_own_no_grad", set_own_no_grad},
+                                           {"open_autocast", open_autocast},
+                                           {"autocast_dtype", autocast_dtype},
                                            {"open_compilation", open_compilation},
                                            {"is_grad_enabled", is_grad_enabled},
                                            {"detect_anomalies", detect_anomalies},

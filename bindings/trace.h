@@ -44,6 +44,7 @@ typedef struct tide_lua_recording {
     const tide_op *op; /* NULL if the call is not being recorded */
     bool in_place, has_variable_shapes;
     int tracer;
+    tide_modes modes;
     uint64_t value_reads;
     tide_ir_value *inputs[TIDE_MAX_ARGS];
 } tide_lua_recording;

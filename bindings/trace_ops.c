@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "arguments.h"
+#include "tide/autocast.h"
 #include "trace.h"
 
 /* Arguments ------------------------------------------------------------------------------------ */
@@ -59,9 +60,40 @@ static const tide_op *choose_overload(lua_State *L, int count, const tide_op *co
     return NULL;
 }
 
+static tide_status insert_cast(tide_ir_value **value, tide_graph *graph, tide_dtype dtype)
+{
+    const tide_op *op = tide_op_find("to_dtype");
+    const tide_schema *schema = tide_op_schema(op);
+    tide_ir_value *inputs[TIDE_MAX_ARGS] = {*value};
+    for (int i = 1; i < schema->param_count; i++) {
+        const tide_param *param = &schema->params[i];
+        tide_value arg = i == 1 ? (tide_value){TIDE_VALUE_INT, .integer = dtype} : param->default_value;
+        TIDE_TRY(tide_graph_insert_argument(&inputs[i], graph, param, arg));
+    }
+    tide_ir_node *node;
+    TIDE_TRY(tide_graph_insert_op(&node, graph, op, false, inputs, (size_t)schema->param_count));
+    *value = node->outputs.items[0];
+    return TIDE_OK;
+}
+
+/* A graph spells out what autocast does. `traced` has a value for each tensor of argument `index`. */
+static tide_status insert_casts(const tide_lua_recording *r, tide_graph *graph, const tide_value *args,
+                                int index, tide_ir_value **traced, size_t count)
+{
+    const tide_value *arg = &args[index];
+    for (size_t k = 0; k < count && !r->in_place; k++) {
+        const tide_tensor *tensor = arg->kind == TIDE_VALUE_TENSOR ? arg->tensor : arg->tensors.items[k];
+        tide_dtype dtype =
+            tide_autocast_dtype(tensor, &r->modes, r->op, args, tide_op_schema(r->op)->param_count);
+        if (dtype != tide_tensor_dtype(tensor))
+            TIDE_TRY(insert_cast(&traced[k], graph, dtype));
+    }
+    return TIDE_OK;
+}
+
 /* `traced` has `traced_count` values, for the tensors among the arguments in order. */
 static tide_status insert_inputs(tide_lua_recording *r, lua_State *L, tide_graph *graph,
-                                 const tide_value *args, tide_ir_value *const *traced, size_t traced_count)
+                                 const tide_value *args, tide_ir_value **traced, size_t traced_count)
 {
     const tide_schema *schema = tide_op_schema(r->op);
     for (int i = 0; i < schema->param_count; i++) {
@@ -71,6 +103,7 @@ static tide_status insert_inputs(tide_lua_recording *r, lua_State *L, tide_graph
         TIDE_REQUIRE(args[i].kind != TIDE_VALUE_GENERATOR ||
                          args[i].generator == &tide_lua_context(L)->generator,
                      "a graph draws from the default generator, so a trace cannot record another");
+        TIDE_TRY(insert_casts(r, graph, args, i, traced, used));
         if (args[i].kind == TIDE_VALUE_TENSOR)
             r->inputs[i] = *traced;
         else if (args[i].kind == TIDE_VALUE_TENSORS)
@@ -94,6 +127,7 @@ static void record_inputs(tide_lua_recording *r, lua_State *L, tide_graph *graph
         r->has_variable_shapes |= !traced[i]->type->tensor;
         lua_pop(L, 1);
     }
+    r->modes = tide_lua_modes(L);
     tide_lua_arguments arguments;
     tide_status status = tide_lua_read_arguments(&arguments, L, r->count, schema);
     if (status == TIDE_OK)

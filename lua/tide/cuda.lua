@@ -2,6 +2,7 @@
 local core = require("tide.core")
 
 local cuda = {}
+cuda.amp = require("tide.amp").cuda
 
 ---The number of devices that the runtime can use: none, in a build without a CUDA back end.
 ---@return integer

@@ -1,5 +1,6 @@
 ---tide: tensors, gradients, modules and data for Lua.
 local core = require("tide.core")
+local autocast = require("tide.amp.autocast")
 local autograd = require("tide.autograd")
 local control_flow = require("tide.control_flow")
 local files = require("tide.files")
@@ -52,7 +53,11 @@ local tide = {
   grad = autograd.differentiate,
   no_grad = autograd.no_grad,
   enable_grad = autograd.enable_grad,
+  set_grad_enabled = autograd.set_grad_enabled,
   is_grad_enabled = core.is_grad_enabled,
+  autocast = autocast.autocast,
+  is_autocast_enabled = autocast.is_enabled,
+  get_autocast_dtype = autocast.get_dtype,
 
   Generator = random.Generator,
   default_generator = random.default_generator,
@@ -83,8 +88,8 @@ end
 ---Loaded on first use, so that a host that wants only tensors pays for nothing else.
 local packages = {}
 for _, name in ipairs({
-  "comm", "compile", "cuda", "data", "distributions", "env", "image", "jit", "models", "nn", "optim", "placement",
-  "plot", "profiler", "progress", "sbp", "summary", "train",
+  "amp", "comm", "compile", "cuda", "data", "distributions", "env", "image", "jit", "models", "nn", "optim",
+  "placement", "plot", "profiler", "progress", "sbp", "summary", "train",
 }) do
   packages[name] = load_package
 end

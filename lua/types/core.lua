@@ -195,6 +195,20 @@ function core.is_coalesced(x) end
 ---@return tide.Scope scope for a `<close>` variable
 function core.open_mode(name, value) end
 
+---@param no_grad boolean
+---@return boolean? earlier nil, with nothing changed, if this coroutine has no scope open
+function core.set_own_no_grad(no_grad) end
+
+---@param device_type string
+---@param dtype string|false|nil none switches autocast off
+---@param keeps_weights? boolean
+---@return tide.Scope scope for a `<close>` variable
+function core.open_autocast(device_type, dtype, keeps_weights) end
+
+---@param device_type string
+---@return string? dtype nil where autocast is off
+function core.autocast_dtype(device_type) end
+
 ---Whether ops are being recorded for gradients.
 ---@return boolean
 function core.is_grad_enabled() end

@@ -5,6 +5,7 @@
 
 #include "autograd/tape.h"
 #include "compile/compiler.h"
+#include "dispatch/autocast.h"
 #include "dispatch/bind.h"
 #include "dispatch/builder.h"
 #include "dispatch/profiler.h"
@@ -185,6 +186,9 @@ tide_status tide_dispatch(tide_results *out, const tide_op *op, const tide_value
 static tide_status settle_and_dispatch(tide_results *out, const tide_op *op, const tide_value *args,
                                        int count)
 {
+    if ((modes.autocast[TIDE_DEVICE_CPU] && op->autocast[TIDE_DEVICE_CPU]) ||
+        (modes.autocast[TIDE_DEVICE_CUDA] && op->autocast[TIDE_DEVICE_CUDA]))
+        return tide_dispatch_autocast(out, op, args, count);
     tide_status status = TIDE_OK;
     tide_tensors viewed = op->traits & TIDE_VIEW && count > 0 ? tide_value_tensors(args) : (tide_tensors){0};
     for (size_t i = 0; i < viewed.count && status == TIDE_OK; i++)

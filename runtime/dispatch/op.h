@@ -89,6 +89,18 @@ typedef enum tide_trait {
     TIDE_DIVIDES = 1 << 11,   /* an integer zero in the second argument is an error */
 } tide_trait;
 
+/* What autocast makes of an op's float16, bfloat16 and float32 arguments, unless the call names a dtype. */
+typedef enum tide_cast_rule {
+    TIDE_CAST_KEEP,
+    TIDE_CAST_LOWER, /* the 16-bit dtype that was asked for */
+    TIDE_CAST_FLOAT32,
+    TIDE_CAST_WIDEST,        /* their common dtype */
+    TIDE_CAST_WIDENS_ITSELF, /* as FLOAT32, but the composite asks tide_is_autocast and needs no copies */
+} tide_cast_rule;
+
+/* For a descriptor. PyTorch's rules differ between the two. */
+#define TIDE_AUTOCAST(on_cpu, on_cuda) .autocast = {TIDE_CAST_##on_cpu, TIDE_CAST_##on_cuda}
+
 struct tide_op {
     const char *id;
     const char *signature; /* tide_param_type has the grammar */
@@ -97,6 +109,7 @@ struct tide_op {
     unsigned traits;
     /* What the first tensor may be, or a pointwise op's promoted operands. 0 allows all. */
     unsigned dtypes;
+    tide_cast_rule autocast[TIDE_DEVICE_GLOBAL]; /* by type of device */
 
     /* Checks the arguments and describes the results with tide_infer*, reading no element. Only an
      * op whose shapes depend on values has a kernel without it, and that makes its own results. */

@@ -361,8 +361,12 @@ tide_status tide_graph_run(tide_values *out, tide_graph *graph, const tide_value
     program->references++;
     frame f = {.program = program, .slots = slots.items, .generator = generator};
     tide_status status = pass_inputs(&f, inputs, count);
+    tide_modes outer = tide_get_modes(), inner = outer;
+    memset(inner.autocast, 0, sizeof inner.autocast); /* a graph's dtypes are fixed */
+    tide_set_modes(inner);
     if (status == TIDE_OK)
         status = run_routine(&results, &f, &program->main, NULL);
+    tide_set_modes(outer);
     tide_values_release(&slots);
     tide_program_release(program);
     if (status != TIDE_OK) {

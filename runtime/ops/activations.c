@@ -101,7 +101,7 @@ TIDE_POINTWISE(softplus, FLOATS, (x, beta, threshold),
     x * beta > threshold ? x : (s_max(x * beta, 0) + s_log1p(s_exp(-s_abs(x * beta)))) / beta,
     "softplus(Tensor input, float beta=1, float threshold=20) -> Tensor",
     .doc = "log(1 + exp(beta * x)) / beta, or x once beta * x passes threshold.",
-    ACTIVATION, .vjp = softplus_vjp, .reads = {TIDE_ARG(0)});
+    ACTIVATION, .vjp = softplus_vjp, .reads = {TIDE_ARG(0)}, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 static void elu_vjp(tide_builder *b, tide_vjp *v)
 {

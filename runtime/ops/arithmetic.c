@@ -178,7 +178,8 @@ static tide_status pow_compose(tide_builder *b, tide_call *call)
 TIDE_OP(pow, "pow(Operand input, Operand exponent) -> Tensor",
     .doc = "Each element of input to the power of exponent.",
     .traits = TIDE_IN_PLACE, .compose = pow_compose, .domain = {0.3, 3},
-    .samples = "f[n,k], f[k]; f[n], 2; f[n], 3; f[n], 0.5; f[n], -1.5; 1.5, f[n]");
+    .samples = "f[n,k], f[k]; f[n], 2; f[n], 3; f[n], 0.5; f[n], -1.5; 1.5, f[n]",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 /* Choosing between operands ----------------------------------------------------------------- */
 

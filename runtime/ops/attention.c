@@ -303,4 +303,5 @@ TIDE_OP(scaled_dot_product_attention,
            "with is_causal query i sees keys 1..i. A query that sees no key gives zeros.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = scaled_dot_product_attention,
     .samples = "f[n,l,e], f[h,1,s,e], f[s,v], b[l,s]; f[l,e], f[s,e], f[s,v], nil, 0.3, true; "
-               "f[4,l,e], f[2,s,e], f[2,s,v], f[4,1,s], scale=0.3, enable_gqa=true");
+               "f[4,l,e], f[2,s,e], f[2,s,v], f[4,1,s], scale=0.3, enable_gqa=true",
+    TIDE_AUTOCAST(LOWER, LOWER));

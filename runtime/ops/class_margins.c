@@ -62,7 +62,8 @@ TIDE_OP(multi_margin_loss,
     .doc = "How far each other class is from being margin below the label's, to the power p, over the number "
            "of classes.",
     LOSS, .compose = multi_margin_loss,
-    .samples = "f[n,c], i(c)[n]; f[c], i(c)[]; f[n,c], i(c)[n], 2, 0.5, p[c], reduction='none'");
+    .samples = "f[n,c], i(c)[n]; f[c], i(c)[]; f[n,c], i(c)[n], 2, 0.5, p[c], reduction='none'",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 static tide_status multilabel_margin_loss(tide_builder *b, tide_call *call)
 {
@@ -88,4 +89,5 @@ static tide_status multilabel_margin_loss(tide_builder *b, tide_call *call)
 TIDE_OP(multilabel_margin_loss,
     "multilabel_margin_loss(Tensor input, Tensor target, " TIDE_LEGACY_REDUCTION ") -> Tensor",
     .doc = "multi_margin_loss for several labels, which each row of target lists up to its first -1.",
-    LOSS, .compose = multilabel_margin_loss, .samples = "f[n,c+2], i(2)[n,c+2]; f[c], i(c)[c]");
+    LOSS, .compose = multilabel_margin_loss, .samples = "f[n,c+2], i(2)[n,c+2]; f[c], i(c)[c]",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));

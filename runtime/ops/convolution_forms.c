@@ -117,7 +117,7 @@ static tide_status convolve_transposed(tide_builder *b, tide_call *call, int spa
 }
 
 #define HEAD(n) "d(Tensor input, Tensor weight, Tensor? bias=nil, int[" #n "] stride=1, "
-#define FORM .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS
+#define FORM .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, TIDE_AUTOCAST(LOWER, LOWER)
 
 /* `size` and `kernel` are the spatial sizes of the samples. */
 #define CONVOLUTIONS(n, size, kernel) \

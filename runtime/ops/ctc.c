@@ -169,7 +169,8 @@ TIDE_OP(ctc_loss, SIGNATURE("Tensor"),
     .doc = "Minus the log-probability that the steps of log_probs, (T, N, C), spell the targets once repeats and "
            "then blanks are removed. The mean is per label. A target that cannot be spelled has no gradient.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = ctc_loss,
-    .samples = "f[5,n,c+1], i(c)[n,3], i(5)[n], i(3)[n], c+1, zero_infinity=true");
+    .samples = "f[5,n,c+1], i(c)[n,3], i(5)[n], i(3)[n], c+1, zero_infinity=true",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 static tide_status ctc_loss_listed(tide_builder *b, tide_call *call)
 {
@@ -188,4 +189,5 @@ static tide_status ctc_loss_listed(tide_builder *b, tide_call *call)
 TIDE_OP(ctc_loss_listed, SIGNATURE("int[]"),
     .doc = "The same, with the lengths in arrays.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = ctc_loss_listed,
-    .samples = "f[6,2,c+1], i(c)[5], {6,4}, {3,2}, c+1, 'none'; f[4,c+1], i(c)[2], {4}, {2}, c+1");
+    .samples = "f[6,2,c+1], i(c)[5], {6,4}, {3,2}, c+1, 'none'; f[4,c+1], i(c)[2], {4}, {2}, c+1",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));

@@ -133,7 +133,8 @@ static tide_status trace(tide_builder *b, tide_call *call)
 }
 
 TIDE_OP(trace, "trace(Tensor input) -> Tensor",
-    .doc = "The sum of a matrix's diagonal.", .compose = trace, .samples = "f[n,k]");
+    .doc = "The sum of a matrix's diagonal.", .compose = trace, .samples = "f[n,k]",
+    TIDE_AUTOCAST(FLOAT32, KEEP));
 
 /* Triangles --------------------------------------------------------------------------------- */
 

@@ -353,4 +353,5 @@ static tide_status einsum(tide_builder *b, tide_call *call)
 TIDE_OP(einsum, "einsum(string equation, Tensor... operands) -> Tensor",
     .doc = "Multiplies tensors whose dims the equation labels, and sums over the labels that its result lacks.",
     .compose = einsum,
-    .samples = "'...ij,jk,ki->...', {f[m,n,k], f[k,j], f[j,n]}; 'iij', {f[n,n,k]}; 'bi,bj->jib', {f[m,n], f[1,k]}");
+    .samples = "'...ij,jk,ki->...', {f[m,n,k], f[k,j], f[j,n]}; 'iij', {f[n,n,k]}; 'bi,bj->jib', {f[m,n], f[1,k]}",
+    TIDE_AUTOCAST(LOWER, LOWER));

@@ -39,7 +39,7 @@ static tide_status mse_loss(tide_builder *b, tide_call *call)
 
 TIDE_OP(mse_loss, "mse_loss(" PAIR TIDE_LEGACY_REDUCTION ", Tensor? weight=nil) -> Tensor",
     .doc = "The squared difference of two tensors of one shape.",
-    LOSS, .compose = mse_loss, .samples = WEIGHTED_SAMPLES);
+    LOSS, .compose = mse_loss, .samples = WEIGHTED_SAMPLES, TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 static tide_status l1_loss(tide_builder *b, tide_call *call)
 {
@@ -48,7 +48,7 @@ static tide_status l1_loss(tide_builder *b, tide_call *call)
 
 TIDE_OP(l1_loss, "l1_loss(" PAIR TIDE_LEGACY_REDUCTION ", Tensor? weight=nil) -> Tensor",
     .doc = "The absolute difference of two tensors of one shape.",
-    LOSS, .compose = l1_loss, .samples = WEIGHTED_SAMPLES);
+    LOSS, .compose = l1_loss, .samples = WEIGHTED_SAMPLES, TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 TIDE_GRADIENT(huber, TIDE_CALL(b, mul, grad, TIDE_CALL(b, hardtanh, x, -args[1].real, args[1])))
 TIDE_POINTWISE(huber, FLOATS, (x, delta), s_abs(x) < delta ? x * x / 2 : delta * (s_abs(x) - delta / 2),
@@ -70,7 +70,7 @@ static tide_status huber_loss(tide_builder *b, tide_call *call)
 TIDE_OP(huber_loss,
     "huber_loss(" PAIR TIDE_LOSS_REDUCTION "=mean, float delta=1, Tensor? weight=nil) -> Tensor",
     .doc = "Half the squared difference up to delta, and linear beyond.",
-    LOSS, .compose = huber_loss, .samples = WEIGHTED_SAMPLES ", delta=0.7");
+    LOSS, .compose = huber_loss, .samples = WEIGHTED_SAMPLES ", delta=0.7", TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 static tide_status smooth_l1_loss(tide_builder *b, tide_call *call)
 {
@@ -84,7 +84,8 @@ static tide_status smooth_l1_loss(tide_builder *b, tide_call *call)
 
 TIDE_OP(smooth_l1_loss, "smooth_l1_loss(" PAIR TIDE_LEGACY_REDUCTION ", float beta=1) -> Tensor",
     .doc = "huber_loss with a delta of beta, divided by beta.",
-    LOSS, .compose = smooth_l1_loss, .samples = "f[n,K], f[n,K], beta=0.7; f[n], f[n], beta=0");
+    LOSS, .compose = smooth_l1_loss, .samples = "f[n,K], f[n,K], beta=0.7; f[n], f[n], beta=0",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 /* Binary targets ---------------------------------------------------------------------------- */
 
@@ -136,7 +137,7 @@ static tide_status binary_cross_entropy(tide_builder *b, tide_call *call)
 TIDE_OP(binary_cross_entropy, "binary_cross_entropy(" BINARY_PARAMS ") -> Tensor",
     .doc = "The cross-entropy of probabilities, with no logarithm below -100. Targets are from 0 to 1.",
     LOSS, .compose = binary_cross_entropy, .domain = {0.1, 0.9},
-    .samples = "f[n,K], f[n,K]; f[n,k], f[n,k], p[k], reduction='none'");
+    .samples = "f[n,K], f[n,K]; f[n,k], f[n,k], p[k], reduction='none'", TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 static void logistic_loss_vjp(tide_builder *b, tide_vjp *v)
 {
@@ -175,7 +176,8 @@ TIDE_OP(binary_cross_entropy_with_logits,
     "binary_cross_entropy_with_logits(" BINARY_PARAMS ", Tensor? pos_weight=nil) -> Tensor",
     .doc = "binary_cross_entropy of sigmoid(input), without overflow. pos_weight scales the positive term.",
     LOSS, .compose = binary_cross_entropy_with_logits,
-    .samples = "f[n,K], f[n,K]; f[n,k], f[n,k], p[n,1], reduction='none', pos_weight=p[k]");
+    .samples = "f[n,K], f[n,K]; f[n,k], f[n,k], p[n,1], reduction='none', pos_weight=p[k]",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 static tide_status multilabel_soft_margin_loss(tide_builder *b, tide_call *call)
 {
@@ -187,7 +189,8 @@ static tide_status multilabel_soft_margin_loss(tide_builder *b, tide_call *call)
 
 TIDE_OP(multilabel_soft_margin_loss, "multilabel_soft_margin_loss(" BINARY_PARAMS ") -> Tensor",
     .doc = "The mean of binary_cross_entropy_with_logits over the last dim.",
-    LOSS, .compose = multilabel_soft_margin_loss, .samples = "f[n,k], f[n,k], p[k], reduction='none'");
+    LOSS, .compose = multilabel_soft_margin_loss, .samples = "f[n,k], f[n,k], p[k], reduction='none'",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 /* Distributions ----------------------------------------------------------------------------- */
 
@@ -214,7 +217,8 @@ TIDE_OP(kl_div,
     "kl_div(" PAIR "bool? size_average=nil, bool? reduce=nil, {none|mean|sum|batchmean} reduction=mean, "
     "bool log_target=false) -> Tensor",
     .doc = "target * (log(target) - input), for log-probabilities as input. batchmean gives the divergence.",
-    LOSS, .compose = kl_div, .samples = "f[n,k], p[n,k], reduction='batchmean'; f[N], f[N], log_target=true");
+    LOSS, .compose = kl_div, .samples = "f[n,k], p[n,k], reduction='batchmean'; f[N], f[N], log_target=true",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 /* Stirling's approximation of log(n!) where n is above 1, and 0 elsewhere. */
 static tide_tensor *log_factorial(tide_builder *b, tide_tensor *counts)
@@ -244,7 +248,8 @@ TIDE_OP(poisson_nll_loss,
     "poisson_nll_loss(" PAIR "bool log_input=true, bool full=false, bool? size_average=nil, float eps=1e-8, "
     "bool? reduce=nil, " TIDE_LOSS_REDUCTION "=mean) -> Tensor",
     .doc = "Minus the log-likelihood of counts, given their rates. full adds Stirling's log(target!).",
-    LOSS, .compose = poisson_nll_loss, .samples = "f[n,K], p[n,K]; p[N], p[N], false, true");
+    LOSS, .compose = poisson_nll_loss, .samples = "f[n,K], p[n,K]; p[N], p[N], false, true",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 /* The variances in a shape that broadcasts to that of `x`, with at most one dim to repeat. */
 static tide_tensor *fit_variances(tide_builder *b, tide_tensor *x, tide_tensor *given)
@@ -287,4 +292,5 @@ TIDE_OP(gaussian_nll_loss,
     "-> Tensor",
     .doc = "Minus the log-likelihood of target, for a mean of input and a variance of at least eps.",
     LOSS, .compose = gaussian_nll_loss,
-    .samples = "f[n,K], f[n,K], p[n,K], true; f[n,k], f[n,k], p[n]; f[n], f[n], 1.5, reduction='none'");
+    .samples = "f[n,K], f[n,K], p[n,K], true; f[n,k], f[n,k], p[n]; f[n], f[n], 1.5, reduction='none'",
+    TIDE_AUTOCAST(KEEP, FLOAT32));

@@ -69,7 +69,7 @@ TIDE_OP(linalg_cholesky, "cholesky(Tensor A, *, bool upper=false) -> Tensor",
     .doc = "The lower triangle L with L L^T = A, or its transpose. A must be symmetric positive-definite.",
     TIDE_LINALG, .traits = TIDE_CHECKS_VALUES, .infer = infer_cholesky, .vjp = cholesky_vjp,
     .reads = {TIDE_RESULT(0)},
-    .samples = "s[j,n,n]; s[n,n], upper=true");
+    .samples = "s[j,n,n]; s[n,n], upper=true", TIDE_AUTOCAST(FLOAT32, KEEP));
 
 /* QR ---------------------------------------------------------------------------------------- */
 
@@ -128,7 +128,7 @@ static tide_status qr(tide_builder *b, tide_call *call)
 
 TIDE_OP(linalg_qr, "qr(Tensor A, {reduced|complete|r} mode=reduced) -> Tensor, Tensor",
     .doc = "Q with orthonormal columns and the upper triangle R with Q R = A. In mode r, Q is empty.",
-    TIDE_LINALG, .compose = qr, .samples = "w[n,k]; w[n,k], 'r'");
+    TIDE_LINALG, .compose = qr, .samples = "w[n,k]; w[n,k], 'r'", TIDE_AUTOCAST(FLOAT32, KEEP));
 
 /* Eigenvalues ------------------------------------------------------------------------------- */
 
@@ -168,10 +168,11 @@ static tide_status eigh(tide_builder *b, tide_call *call)
 
 TIDE_OP(linalg_eigh, "eigh(Tensor A, {L|U} UPLO=L) -> Tensor, Tensor",
     .doc = "The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns. Reads one triangle.",
-    TIDE_LINALG, .compose = eigh, .samples = "s[n,n]");
+    TIDE_LINALG, .compose = eigh, .samples = "s[n,n]", TIDE_AUTOCAST(FLOAT32, KEEP));
 
 TIDE_OP(linalg_eigvalsh, "eigvalsh(Tensor A, {L|U} UPLO=L) -> Tensor",
-    .doc = "The eigenvalues that eigh gives.", TIDE_LINALG, .compose = eigh, .samples = "s[j,n,n], 'U'");
+    .doc = "The eigenvalues that eigh gives.", TIDE_LINALG, .compose = eigh, .samples = "s[j,n,n], 'U'",
+    TIDE_AUTOCAST(FLOAT32, KEEP));
 
 /* Singular values --------------------------------------------------------------------------- */
 
@@ -241,7 +242,7 @@ static tide_status svd(tide_builder *b, tide_call *call)
 
 TIDE_OP(linalg_svd, "svd(Tensor A, bool full_matrices=true) -> Tensor, Tensor, Tensor",
     .doc = "U, the falling singular values S, and Vh, with U diag(S) Vh = A. With full_matrices both are square.",
-    TIDE_LINALG, .compose = svd, .samples = "w[n,n]");
+    TIDE_LINALG, .compose = svd, .samples = "w[n,n]", TIDE_AUTOCAST(FLOAT32, KEEP));
 
 static tide_status svdvals(tide_builder *b, tide_call *call)
 {
@@ -249,4 +250,5 @@ static tide_status svdvals(tide_builder *b, tide_call *call)
 }
 
 TIDE_OP(linalg_svdvals, "svdvals(Tensor A) -> Tensor",
-    .doc = "The singular values that svd gives.", TIDE_LINALG, .compose = svdvals, .samples = "w[j,n,k]");
+    .doc = "The singular values that svd gives.", TIDE_LINALG, .compose = svdvals, .samples = "w[j,n,k]",
+    TIDE_AUTOCAST(FLOAT32, KEEP));

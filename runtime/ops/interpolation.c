@@ -169,4 +169,5 @@ TIDE_OP(interpolate,
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS | TIDE_ONLY(TIDE_UINT8), .compose = interpolate,
     .samples = "f[2,C,k,3], scale_factor=2; f[2,c,k], m, mode='area'; "
                "f[1,c,k,m], {j,3}, mode='bicubic', antialias=true; "
-               "f[1,c,2,k,3], scale_factor={1.5,2,0.7}, mode='trilinear', align_corners=true");
+               "f[1,c,2,k,3], scale_factor={1.5,2,0.7}, mode='trilinear', align_corners=true",
+    TIDE_AUTOCAST(KEEP, FLOAT32));

@@ -38,7 +38,8 @@ static tide_status matrix_rank(tide_builder *b, tide_call *call)
 
 TIDE_OP(linalg_matrix_rank, "matrix_rank(Tensor A, *, " TOLERANCES ") -> Tensor",
     .doc = "How many singular values are above atol and rtol times the largest. By default, above rounding errors.",
-    TIDE_LINALG, .compose = matrix_rank, .samples = "w[j,n,k]; s[n,n], atol=3, hermitian=true");
+    TIDE_LINALG, .compose = matrix_rank, .samples = "w[j,n,k]; s[n,n], atol=3, hermitian=true",
+    TIDE_AUTOCAST(FLOAT32, KEEP));
 
 /* The pseudo-inverse ------------------------------------------------------------------------ */
 
@@ -142,4 +143,4 @@ TIDE_OP(linalg_lstsq,
     .doc = "The smallest X that brings A X closest to B; the squared residuals (not from gelsy), the rank (not "
            "from gels) and the singular values (from gelsd and gelss).",
     TIDE_LINALG, .compose = lstsq, .auxiliary = TIDE_RESULT(3),
-    .samples = "w[n,k], f[n]; w[j,n+k,n], f[j,n+k,m], driver='gelsd'");
+    .samples = "w[n,k], f[n]; w[j,n+k,n], f[j,n+k,m], driver='gelsd'", TIDE_AUTOCAST(FLOAT32, KEEP));

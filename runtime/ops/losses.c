@@ -4,6 +4,7 @@
  * gradient is one more op. Class weights, smoothing and probabilities as targets are composed. */
 #include "ops/losses.h"
 
+#include "dispatch/autocast.h"
 #include "ops/copies.h"
 
 /* A mean divides by `count`: a tensor or a number. */
@@ -72,7 +73,8 @@ static tide_status infer_label_loss(tide_call *call)
 {
     tide_shape shape;
     TIDE_TRY(check_label_loss(&shape, call->args));
-    return tide_infer(call, 0, call->args[TIDE_LABEL_LOSS_INPUT].tensor->dtype, &shape, NULL);
+    tide_dtype dtype = tide_dtype_for_math(call->args[TIDE_LABEL_LOSS_INPUT].tensor->dtype);
+    return tide_infer(call, 0, dtype, &shape, NULL);
 }
 
 /* A column of the labels, with a valid one in place of each that is not `kept`. */
@@ -97,8 +99,7 @@ static tide_status label_loss(tide_builder *b, tide_call *call)
     if (args[TIDE_LABEL_LOSS_FROM_LOGITS].integer)
         x = TIDE_CALL(b, log_softmax, x, 1);
     tide_tensor *losses = TIDE_CALL(b, neg, pick(b, x, labels, kept)), *count = TIDE_CALL(b, sum, kept);
-    tide_tensor *loss = reduce(b, losses, args[TIDE_LABEL_LOSS_REDUCTION].integer, TIDE_VALUE(count));
-    return tide_return(call, TIDE_CALL(b, to_dtype, loss, input->dtype));
+    return tide_return(call, reduce(b, losses, args[TIDE_LABEL_LOSS_REDUCTION].integer, TIDE_VALUE(count)));
 }
 
 static void label_loss_vjp(tide_builder *b, tide_vjp *v)
@@ -124,8 +125,7 @@ static tide_tensor *count_kept(tide_builder *b, const tide_value *args)
 static tide_status mean_across_ranks(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
-    tide_tensor *total =
-        TIDE_CALL(b, label_loss, tide_widened(b, args[0].tensor), args[1], args[2], TIDE_LOSS_SUM, args[4]);
+    tide_tensor *total = TIDE_CALL(b, label_loss, args[0], args[1], args[2], TIDE_LOSS_SUM, args[4]);
     return tide_return(call, TIDE_CALL(b, div, total, count_kept(b, args)));
 }
 
@@ -133,7 +133,8 @@ static tide_status mean_across_ranks(tide_builder *b, tide_call *call)
     "Tensor input, Tensor target, int ignore_index, " TIDE_LOSS_REDUCTION ", bool from_logits"
 
 TIDE_OP(label_loss, "_label_loss(" LABEL_LOSS_PARAMS ") -> Tensor",
-    .doc = "Minus each row's element at its label, after log_softmax if from_logits.",
+    .doc = "Minus each row's element at its label, after log_softmax if from_logits. A 16-bit input gives "
+           "a float32 loss.",
     .dtypes = TIDE_FLOATS, .traits = TIDE_CHECKS_VALUES, .infer = infer_label_loss, .compose = label_loss,
     .vjp = label_loss_vjp, .reads = {TIDE_ARG(0) | TIDE_ARG(1)},
     .sharding = {.splits_for = label_loss_splits, .across = mean_across_ranks},
@@ -146,7 +147,7 @@ static tide_status infer_label_loss_backward(tide_call *call)
     const tide_tensor *grad = call->args[TIDE_LABEL_LOSS_GRAD].tensor;
     tide_shape shape;
     TIDE_TRY(check_label_loss(&shape, call->args));
-    TIDE_REQUIRE(grad->dtype == x->dtype && tide_shape_equal(&grad->shape, &shape),
+    TIDE_REQUIRE(grad->dtype == tide_dtype_for_math(x->dtype) && tide_shape_equal(&grad->shape, &shape),
                  "%s cannot be the gradient of the loss of %s", TIDE_SHOW(grad), TIDE_SHOW(x));
     return tide_infer(call, 0, x->dtype, &x->shape, NULL);
 }
@@ -155,7 +156,7 @@ static tide_status label_loss_backward(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
     tide_tensor *input = args[TIDE_LABEL_LOSS_INPUT].tensor, *labels = args[TIDE_LABEL_LOSS_TARGET].tensor;
-    tide_tensor *x = tide_widened(b, input), *grad = tide_widened(b, args[TIDE_LABEL_LOSS_GRAD].tensor);
+    tide_tensor *x = tide_widened(b, input), *grad = args[TIDE_LABEL_LOSS_GRAD].tensor;
     tide_tensor *kept = TIDE_CALL(b, ne, labels, args[TIDE_LABEL_LOSS_IGNORE_INDEX]);
     if (args[TIDE_LABEL_LOSS_REDUCTION].integer == TIDE_LOSS_MEAN) {
         tide_tensor *count = TIDE_CALL(b, sum, kept);
@@ -319,6 +320,8 @@ static tide_status classify(tide_builder *b, tide_call *call, bool from_logits, 
     if (c.reduction == TIDE_LOSS_NONE)
         loss = TIDE_CALL(b, view, loss, &c.samples);
     tide_dtype dtype = tide_dtype_promote(c.input->dtype, c.target->dtype);
+    if (tide_is_autocast(call->device))
+        dtype = tide_dtype_for_math(dtype);
     return tide_return(call, loss->dtype == dtype ? loss : TIDE_CALL(b, to_dtype, loss, dtype));
 }
 
@@ -332,7 +335,8 @@ static tide_status cross_entropy(tide_builder *b, tide_call *call)
     return classify(b, call, true, call->args[7].real);
 }
 
-#define LOSS .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS
+#define LOSS \
+    .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, TIDE_AUTOCAST(WIDENS_ITSELF, WIDENS_ITSELF)
 #define CLASSIFICATION_PARAMS \
     "Tensor input, Tensor target, Tensor? weight=nil, bool? size_average=nil, int ignore_index=-100, " \
     "bool? reduce=nil, " TIDE_LOSS_REDUCTION "=mean"

@@ -115,7 +115,8 @@ TIDE_OP(matmul, "matmul(Tensor input, Tensor other) -> Tensor",
     .doc = "The matrix product over the last two dims; the others broadcast. A vector is a row on the "
            "left and a column on the right.",
     .dtypes = TIDE_NUMBERS, .compose = matmul,
-    .samples = "f[n,K], f[K,m]; f[k], f[j,k,M]; f[j,n,k], f[k]; f[K], f[K]; f[n,k], f[j,k,m]");
+    .samples = "f[n,K], f[K,m]; f[k], f[j,k,M]; f[j,n,k], f[k]; f[K], f[K]; f[n,k], f[j,k,m]",
+    TIDE_AUTOCAST(LOWER, LOWER));
 
 static tide_status matmul_of_ranks(tide_builder *b, tide_call *call, int left_rank, int right_rank)
 {
@@ -131,11 +132,14 @@ static tide_status matmul_of_ranks(tide_builder *b, tide_call *call, int left_ra
     TIDE_OP(name, #name "(Tensor input, Tensor " right_name ") -> Tensor", \
         .dtypes = TIDE_NUMBERS, .compose = name, __VA_ARGS__)
 
-FIXED_RANK_PRODUCT(dot, "tensor", 1, 1, .doc = "The inner product of two vectors.", .samples = "f[K], f[K]");
-FIXED_RANK_PRODUCT(mv, "vec", 2, 1, .doc = "A matrix times a vector.", .samples = "f[n,K], f[K]");
-FIXED_RANK_PRODUCT(mm, "mat2", 2, 2, .doc = "The product of two matrices.", .samples = "f[n,k], f[k,M]");
+FIXED_RANK_PRODUCT(dot, "tensor", 1, 1, .doc = "The inner product of two vectors.", .samples = "f[K], f[K]",
+                   TIDE_AUTOCAST(KEEP, WIDEST));
+FIXED_RANK_PRODUCT(mv, "vec", 2, 1, .doc = "A matrix times a vector.", .samples = "f[n,K], f[K]",
+                   TIDE_AUTOCAST(KEEP, LOWER));
+FIXED_RANK_PRODUCT(mm, "mat2", 2, 2, .doc = "The product of two matrices.", .samples = "f[n,k], f[k,M]",
+                   TIDE_AUTOCAST(LOWER, LOWER));
 FIXED_RANK_PRODUCT(bmm, "mat2", 3, 3, .doc = "The products of two equally long stacks of matrices.",
-                   .samples = "f[j,n,k], f[j,k,M]");
+                   .samples = "f[j,n,k], f[j,k,M]", TIDE_AUTOCAST(LOWER, LOWER));
 
 static tide_status outer(tide_builder *b, tide_call *call)
 {
@@ -230,7 +234,7 @@ static tide_status linear(tide_builder *b, tide_call *call)
 TIDE_OP(linear, "linear(Tensor input, Tensor weight, Tensor? bias=nil) -> Tensor",
     .doc = "input times the transpose of weight, plus bias.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_NUMBERS, .compose = linear,
-    .samples = "f[j,n,k], f[M,k], f[M]; f[n,k], f[k]; f[n,k], f[m,k], f[n,1]");
+    .samples = "f[j,n,k], f[M,k], f[M]; f[n,k], f[k]; f[n,k], f[m,k], f[n,1]", TIDE_AUTOCAST(LOWER, LOWER));
 
 /* A factor of 0 gives 0 even for NaN, and one for integers loses its fraction. */
 static tide_tensor *scaled(tide_builder *b, tide_tensor *x, tide_value factor)
@@ -275,7 +279,7 @@ static tide_status addmv(tide_builder *b, tide_call *call)
 TIDE_OP(addmv, "addmv(Tensor input, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
     .doc = "beta * input + alpha * mv(mat, vec).",
     .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addmv,
-    .samples = "f[n], f[n,k], f[k], beta=2, alpha=3");
+    .samples = "f[n], f[n,k], f[k], beta=2, alpha=3", TIDE_AUTOCAST(KEEP, LOWER));
 
 static tide_status addr(tide_builder *b, tide_call *call)
 {
@@ -285,7 +289,7 @@ static tide_status addr(tide_builder *b, tide_call *call)
 TIDE_OP(addr, "addr(Tensor input, Tensor vec1, Tensor vec2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
     .doc = "beta * input + alpha * outer(vec1, vec2).",
     .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addr,
-    .samples = "f[n,k], f[n], f[k], alpha=3");
+    .samples = "f[n,k], f[n], f[k], alpha=3", TIDE_AUTOCAST(KEEP, LOWER));
 
 static tide_status addbmm(tide_builder *b, tide_call *call)
 {
@@ -298,7 +302,7 @@ static tide_status addbmm(tide_builder *b, tide_call *call)
 TIDE_OP(addbmm, "addbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
     .doc = "beta * input + alpha * the sum of bmm(batch1, batch2) over its first dim.",
     .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addbmm,
-    .samples = "f[n,m], f[j,n,k], f[j,k,m], beta=2");
+    .samples = "f[n,m], f[j,n,k], f[j,k,m], beta=2", TIDE_AUTOCAST(LOWER, LOWER));
 
 static tide_status addmm(tide_builder *b, tide_call *call)
 {
@@ -308,7 +312,8 @@ static tide_status addmm(tide_builder *b, tide_call *call)
 TIDE_OP(addmm, "addmm(Tensor input, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
     .doc = "beta * input + alpha * mm(mat1, mat2).",
     .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = addmm,
-    .samples = "f[n,M], f[n,k], f[k,M], beta=2, alpha=3; f[m], f[n,k], f[k,m]; f[n,m], f[n,k], f[k,m], beta=0");
+    .samples = "f[n,M], f[n,k], f[k,M], beta=2, alpha=3; f[m], f[n,k], f[k,m]; f[n,m], f[n,k], f[k,m], beta=0",
+    TIDE_AUTOCAST(LOWER, LOWER));
 
 static tide_status baddbmm(tide_builder *b, tide_call *call)
 {
@@ -319,4 +324,5 @@ TIDE_OP(baddbmm,
     "baddbmm(Tensor input, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
     .doc = "beta * input + alpha * bmm(batch1, batch2).",
     .traits = TIDE_IN_PLACE, .dtypes = TIDE_NUMBERS, .compose = baddbmm,
-    .samples = "f[j,n,m], f[j,n,k], f[j,k,m], beta=2, alpha=3; f[m], f[j,n,k], f[j,k,m]");
+    .samples = "f[j,n,m], f[j,n,k], f[j,k,m], beta=2, alpha=3; f[m], f[j,n,k], f[j,k,m]",
+    TIDE_AUTOCAST(LOWER, LOWER));

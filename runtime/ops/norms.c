@@ -168,31 +168,35 @@ static tide_status linalg_norm(tide_builder *b, tide_call *call)
 
 TIDE_OP(norm, "norm(Tensor input, float p=2" NORM_PARAMS,
     .doc = "The same as linalg.vector_norm.",
-    .compose = vector_norm, .samples = "f[n,k]; f[n,k], 1/0, 2, true");
+    .compose = vector_norm, .samples = "f[n,k]; f[n,k], 1/0, 2, true", TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_OP(norm_named, "norm(Tensor input, {fro|nuc} p" NORM_PARAMS,
     .doc = "The norm of order 2 over any dims, or the sum of singular values over two.",
-    .compose = named_norm, .samples = "f[n,k,m], 'fro'; f[n,k], 'nuc'");
+    .compose = named_norm, .samples = "f[n,k,m], 'fro'; f[n,k], 'nuc'", TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_OP(linalg_vector_norm, "vector_norm(Tensor x, float ord=2" NORM_PARAMS,
     .doc = "sum(|x|^ord)^(1/ord) over some dims, or all. Order 0 counts non-zeros; infinite ones take an extreme.",
-    LINALG, .compose = vector_norm, .samples = "f[n,k,m], 3, {1,3}; f[n,k], -1/0, 2; f[n], 0");
+    LINALG, .compose = vector_norm, .samples = "f[n,k,m], 3, {1,3}; f[n,k], -1/0, 2; f[n], 0",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_OP(linalg_matrix_norm, "matrix_norm(Tensor A, {fro|nuc} ord=fro" NORM_PARAMS,
     .doc = "The root of the sum of squares, or the sum of singular values, over two dims: by default the last.",
-    LINALG, .compose = matrix_norm, .samples = "f[j,n,k]; f[n,j,k], 'nuc', {3,1}, true");
+    LINALG, .compose = matrix_norm, .samples = "f[j,n,k]; f[n,j,k], 'nuc', {3,1}, true",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_OP(linalg_matrix_norm_ordered, "matrix_norm(Tensor A, float ord" NORM_PARAMS,
     .doc = "The largest column sum (1), singular value (2) or row sum (infinity); the smallest if ord is negative.",
-    LINALG, .compose = matrix_norm, .samples = "f[j,n,k], 1; f[n,k], -1/0; f[n,k], 2, keepdim=true");
+    LINALG, .compose = matrix_norm, .samples = "f[j,n,k], 1; f[n,k], -1/0; f[n,k], 2, keepdim=true",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_OP(linalg_norm, "norm(Tensor A, float? ord=nil" NORM_PARAMS,
     .doc = "vector_norm over one dim, or matrix_norm over two. With neither ord nor dim, the norm of all elements.",
-    LINALG, .compose = linalg_norm, .samples = "f[n,k,m]; f[n,k], 1; f[n,k], 3, 2");
+    LINALG, .compose = linalg_norm, .samples = "f[n,k,m]; f[n,k], 1; f[n,k], 3, 2",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_OP(linalg_norm_named, "norm(Tensor A, {fro|nuc} ord" NORM_PARAMS,
     .doc = "The same as matrix_norm.",
-    LINALG, .compose = linalg_norm, .samples = "f[n,k], 'fro'");
+    LINALG, .compose = linalg_norm, .samples = "f[n,k], 'fro'", TIDE_AUTOCAST(KEEP, FLOAT32));
 
 /* Distances --------------------------------------------------------------------------------- */
 
@@ -204,7 +208,7 @@ static tide_status dist(tide_builder *b, tide_call *call)
 
 TIDE_OP(dist, "dist(Tensor input, Tensor other, float p=2) -> Tensor",
     .doc = "The norm of input - other.",
-    .compose = dist, .samples = "f[n,k], f[k], 3");
+    .compose = dist, .samples = "f[n,k], f[k], 3", TIDE_AUTOCAST(KEEP, FLOAT32));
 
 /* Its own op so that a distance of 0 passes on no gradient, and rounding below 0 is harmless. */
 TIDE_GRADIENT(distance_root, TIDE_CALL(b, div, TIDE_CALL(b, mul, grad, 0.5),
@@ -279,4 +283,5 @@ TIDE_OP(cdist,
     .doc = "The distance of order p from each row of x1 to each row of x2. Beyond 25 rows, order 2 is by default "
            "a matrix product, which is less exact for close rows.",
     .dtypes = TIDE_FLOATS, .compose = cdist,
-    .samples = "f[j,n,m], f[k,m]; f[n,m], f[k,m], 1; f[n,m+4], f[k,m+4], 2, 'use_mm_for_euclid_dist'");
+    .samples = "f[j,n,m], f[k,m]; f[n,m], f[k,m], 1; f[n,m+4], f[k,m+4], 2, 'use_mm_for_euclid_dist'",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));

@@ -33,7 +33,7 @@ TIDE_OP(linalg_cross, "cross(Tensor input, Tensor other, *, Dim dim=-1) -> Tenso
 
 TIDE_OP(cross, "cross(Tensor input, Tensor other, Dim? dim=nil) -> Tensor",
     .doc = "linalg.cross, by default along the first dim of size 3.",
-    .dtypes = TIDE_NUMBERS, .compose = cross, .samples = "f[2,3,n], f[2,3,n]");
+    .dtypes = TIDE_NUMBERS, .compose = cross, .samples = "f[2,3,n], f[2,3,n]", TIDE_AUTOCAST(KEEP, WIDEST));
 
 static tide_status vecdot(tide_builder *b, tide_call *call)
 {
@@ -43,7 +43,8 @@ static tide_status vecdot(tide_builder *b, tide_call *call)
 
 TIDE_OP(linalg_vecdot, "vecdot(Tensor x, Tensor y, *, Position dim=-1) -> Tensor",
     .doc = "The dot products of the vectors along dim. The two broadcast together.",
-    .scope = TIDE_SCOPE_LINALG, .dtypes = TIDE_NUMBERS, .compose = vecdot, .samples = "f[k], f[n,k]");
+    .scope = TIDE_SCOPE_LINALG, .dtypes = TIDE_NUMBERS, .compose = vecdot, .samples = "f[k], f[n,k]",
+    TIDE_AUTOCAST(LOWER, LOWER));
 
 static tide_status inner(tide_builder *b, tide_call *call)
 {
@@ -63,7 +64,7 @@ static tide_status inner(tide_builder *b, tide_call *call)
 
 TIDE_OP(inner, "inner(Tensor input, Tensor other) -> Tensor",
     .doc = "The dot product of each vector along input's last dim with each along other's.",
-    .compose = inner, .samples = "f[n,k], f[m,j,k]; f[k], f[k]");
+    .compose = inner, .samples = "f[n,k], f[m,j,k]; f[k], f[k]", TIDE_AUTOCAST(LOWER, LOWER));
 
 /* Each dim of the result is a pair, of which the factors have one each. Sizes of 1 are left out. */
 static tide_status kron(tide_builder *b, tide_call *call)

@@ -350,4 +350,5 @@ TIDE_OP(recurrent_layer,
     .dtypes = TIDE_FLOATS, .compose = recurrent_layer, .domain = {-0.7, 0.7},
     .samples = "f[5,m], {2,2,1}, 'lstm', true, f[2,j], f[2,2], f[8,m], f[8,j], f[8], f[8], f[j,2]; "
                "f[5,m], {2,2,1}, 'lstm', false, f[2,2], f[2,2], f[8,m], f[8,2]; "
-               "f[n,m], {n}, 'gru', false, f[n,2], nil, f[6,m], f[6,2], f[6], f[6]");
+               "f[n,m], {n}, 'gru', false, f[n,2], nil, f[6,m], f[6,2], f[6], f[6]",
+    TIDE_AUTOCAST(LOWER, LOWER));

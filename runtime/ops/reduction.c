@@ -53,7 +53,7 @@ TIDE_GRADIENT(sum, TIDE_CALL(b, expand, tide_keep_dims(b, grad, x, args[1]), &x-
 TIDE_REDUCTION(sum, total + x, 0, 0,
     "sum" TIDE_TOTAL_PARAMS,
     .doc = "The sum over some dims, or all. Integers and bools sum to int64.",
-    .infer = tide_infer_total, .vjp = sum_vjp, .sharding = {.sums = "P"});
+    .infer = tide_infer_total, .vjp = sum_vjp, .sharding = {.sums = "P"}, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 static tide_status sum_to_size(tide_builder *b, tide_call *call)
 {

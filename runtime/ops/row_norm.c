@@ -180,7 +180,8 @@ TIDE_OP(layer_norm,
     .doc = "Standardises over the last dims, whose sizes are normalized_shape, then scales by weight and "
            "adds bias.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = layer_norm,
-    .samples = "f[n,K], {K}, f[K], f[K], 0.01; f[n,k,m], {k,m}, f[k,m], eps=0.01");
+    .samples = "f[n,K], {K}, f[K], f[K], 0.01; f[n,k,m], {k,m}, f[k,m], eps=0.01",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 static tide_status rms_norm(tide_builder *b, tide_call *call)
 {
@@ -193,7 +194,7 @@ TIDE_OP(rms_norm,
     .doc = "Divides by the root mean square over the last dims, then scales by weight. By default eps is "
            "the precision of the arithmetic.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = rms_norm,
-    .samples = "f[n,K+3], {K+3}, f[K+3]; f[n,k,m], {k,m}, eps=0.01");
+    .samples = "f[n,K+3], {K+3}, f[K+3]; f[n,k,m], {k,m}, eps=0.01", TIDE_AUTOCAST(KEEP, FLOAT32));
 
 /* Over channels ----------------------------------------------------------------------------- */
 
@@ -235,7 +236,7 @@ TIDE_OP(group_norm,
     "group_norm(Tensor input, int num_groups, Tensor? weight=nil, Tensor? bias=nil, float eps=1e-5) -> Tensor",
     .doc = "Standardises each group of channels (dim 2) in each sample, then scales and shifts each channel.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = group_norm,
-    .samples = "f[n,2*c,L], 2, f[2*c], f[2*c], 0.01; f[n,3*c], 3, eps=0.01");
+    .samples = "f[n,2*c,L], 2, f[2*c], f[2*c], 0.01; f[n,3*c], 3, eps=0.01", TIDE_AUTOCAST(KEEP, FLOAT32));
 
 /* A value for each channel, repeated for each of `batch` samples. Always a copy. */
 static tide_tensor *for_each_sample(tide_builder *b, tide_tensor *values, int64_t batch)

@@ -128,11 +128,11 @@ static tide_status cumprod(tide_builder *b, tide_call *call)
 
 TIDE_OP(cumsum, "cumsum" RUNNING_PARAMS,
     .doc = "The running sum along a dim. Integers and bools sum to int64.",
-    .traits = TIDE_IN_PLACE, .compose = cumsum, ALONG_A_DIM);
+    .traits = TIDE_IN_PLACE, .compose = cumsum, ALONG_A_DIM, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_OP(cumprod, "cumprod" RUNNING_PARAMS,
     .doc = "The running product along a dim. Integers and bools multiply to int64.",
-    .traits = TIDE_IN_PLACE, .compose = cumprod, ALONG_A_DIM);
+    .traits = TIDE_IN_PLACE, .compose = cumprod, ALONG_A_DIM, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 static tide_status logcumsumexp(tide_builder *b, tide_call *call)
 {
@@ -165,7 +165,7 @@ TIDE_REDUCTION(prod, total * x, 1, 1,
     "prod" TIDE_TOTAL_PARAMS,
     .doc = "The product over some dims, or all. Integers and bools multiply to int64.",
     .infer = tide_infer_total, .vjp = prod_vjp, .reads = {TIDE_ARG(0)},
-    .samples = "f[]; f[n,k]; f[n,k,M], 2; f[n,k,m], {1,-1}, keepdim=true");
+    .samples = "f[]; f[n,k]; f[n,k,M], 2; f[n,k,m], {1,-1}, keepdim=true", TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 /* Extremes ---------------------------------------------------------------------------------- */
 

@@ -90,7 +90,8 @@ static tide_status scatter_add(tide_builder *b, tide_call *call)
 
 TIDE_OP(scatter_add, "scatter_add(Tensor input, Dim dim, Tensor index, Tensor src) -> Tensor",
     .doc = "Like scatter, but adds.",
-    .traits = TIDE_IN_PLACE | TIDE_OVERWRITES, .compose = scatter_add, .samples = "f[n,k], 2, i(k)[n,m], f[n,m]");
+    .traits = TIDE_IN_PLACE | TIDE_OVERWRITES, .compose = scatter_add, .samples = "f[n,k], 2, i(k)[n,m], f[n,m]",
+    TIDE_AUTOCAST(KEEP, WIDEST));
 
 static tide_status index_copy(tide_builder *b, tide_call *call)
 {
@@ -102,7 +103,7 @@ static tide_status index_copy(tide_builder *b, tide_call *call)
 TIDE_OP(index_copy, "index_copy(Tensor input, Dim dim, Tensor index, Tensor source) -> Tensor",
     .doc = "The reverse of index_select: input, with the slices of source at the positions in index.",
     .traits = TIDE_IN_PLACE | TIDE_OVERWRITES, .compose = index_copy,
-    .samples = "f[n,k,m], 2, i(k)[1], f[n,1,m]; f[], 1, i(1)[1], f[]");
+    .samples = "f[n,k,m], 2, i(k)[1], f[n,1,m]; f[], 1, i(1)[1], f[]", TIDE_AUTOCAST(WIDEST, KEEP));
 
 static tide_status index_add(tide_builder *b, tide_call *call)
 {

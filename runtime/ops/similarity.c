@@ -25,7 +25,7 @@ static tide_status normalize(tide_builder *b, tide_call *call)
 
 TIDE_OP(normalize, "normalize(Tensor input, float p=2, Dim dim=2, float eps=1e-12) -> Tensor",
     .doc = "input over its p-norm along a dim, or over eps if that is larger.",
-    FUNCTIONAL, .compose = normalize, .samples = "f[n,K]; p[n,k,m], 1.5, -1");
+    FUNCTIONAL, .compose = normalize, .samples = "f[n,K]; p[n,k,m], 1.5, -1", TIDE_AUTOCAST(KEEP, FLOAT32));
 
 /* The dim is one of the shape that the two broadcast to, so it cannot be checked against the first. */
 static tide_status cosine_similarity(tide_builder *b, tide_call *call)
@@ -54,7 +54,8 @@ static tide_status cosine_similarity(tide_builder *b, tide_call *call)
 
 TIDE_OP(cosine_similarity, "cosine_similarity(Tensor x1, Tensor x2, Position dim=2, float eps=1e-8) -> Tensor",
     .doc = "The cosine of the angle between vectors along a dim. No length counts as less than eps.",
-    FUNCTIONAL, .compose = cosine_similarity, .samples = "f[n,K], f[n,K]; f[k+1], f[n,1,k+1], -1");
+    FUNCTIONAL, .compose = cosine_similarity, .samples = "f[n,K], f[n,K]; f[k+1], f[n,1,k+1], -1",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 static tide_tensor *distance(tide_builder *b, tide_tensor *x, tide_tensor *y, tide_value p, tide_value eps,
                              bool keepdim)
@@ -73,7 +74,8 @@ static tide_status pairwise_distance(tide_builder *b, tide_call *call)
 TIDE_OP(pairwise_distance,
     "pairwise_distance(Tensor x1, Tensor x2, float p=2, float eps=1e-6, bool keepdim=false) -> Tensor",
     .doc = "The p-norm of x1 - x2 + eps along the last dim.",
-    FUNCTIONAL, .compose = pairwise_distance, .samples = "f[n,K], f[n,K]; f[n,k], f[k], 3, keepdim=true");
+    FUNCTIONAL, .compose = pairwise_distance, .samples = "f[n,K], f[n,K]; f[n,k], f[k], 3, keepdim=true",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 static tide_status bilinear(tide_builder *b, tide_call *call)
 {
@@ -98,7 +100,8 @@ static tide_status bilinear(tide_builder *b, tide_call *call)
 
 TIDE_OP(bilinear, "bilinear(Tensor input1, Tensor input2, Tensor weight, Tensor? bias=nil) -> Tensor",
     .doc = "input1 times each matrix of weight times input2, plus bias.",
-    FUNCTIONAL, .compose = bilinear, .samples = "f[n,j], f[n,k], f[m,j,k], f[m]; f[j], f[k], f[m,j,k]");
+    FUNCTIONAL, .compose = bilinear, .samples = "f[n,j], f[n,k], f[m,j,k], f[m]; f[j], f[k], f[m,j,k]",
+    TIDE_AUTOCAST(KEEP, WIDEST));
 
 /* Margins ----------------------------------------------------------------------------------- */
 
@@ -128,7 +131,7 @@ static tide_status soft_margin_loss(tide_builder *b, tide_call *call)
 
 TIDE_OP(soft_margin_loss, "soft_margin_loss(Tensor input, Tensor target, " TIDE_LEGACY_REDUCTION ") -> Tensor",
     .doc = "log(1 + exp(-target * input)), for targets of 1 and -1.",
-    FUNCTIONAL, .compose = soft_margin_loss, .samples = "f[n,K], f[n,K]");
+    FUNCTIONAL, .compose = soft_margin_loss, .samples = "f[n,K], f[n,K]", TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 static tide_status hinge_embedding_loss(tide_builder *b, tide_call *call)
 {
@@ -144,7 +147,8 @@ static tide_status hinge_embedding_loss(tide_builder *b, tide_call *call)
 TIDE_OP(hinge_embedding_loss,
     "hinge_embedding_loss(Tensor input, Tensor target, float margin=1, " TIDE_LEGACY_REDUCTION ") -> Tensor",
     .doc = "input where target is 1, and max(margin - input, 0) where it is -1.",
-    FUNCTIONAL, .compose = hinge_embedding_loss, .samples = "f[n,K], i(2)[n,K]");
+    FUNCTIONAL, .compose = hinge_embedding_loss, .samples = "f[n,K], i(2)[n,K]",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 #define PAIRS_PARAMS "Tensor input1, Tensor input2, Tensor target, float margin=0, " TIDE_LEGACY_REDUCTION
 
@@ -160,7 +164,8 @@ static tide_status margin_ranking_loss(tide_builder *b, tide_call *call)
 
 TIDE_OP(margin_ranking_loss, "margin_ranking_loss(" PAIRS_PARAMS ") -> Tensor",
     .doc = "max(margin - target * (input1 - input2), 0), for targets of 1 and -1.",
-    FUNCTIONAL, .compose = margin_ranking_loss, .samples = "f[N], f[N], f[N], 0.5");
+    FUNCTIONAL, .compose = margin_ranking_loss, .samples = "f[N], f[N], f[N], 0.5",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 static tide_tensor *row_products(tide_builder *b, tide_tensor *x, tide_tensor *y)
 {
@@ -190,7 +195,8 @@ static tide_status cosine_embedding_loss(tide_builder *b, tide_call *call)
 
 TIDE_OP(cosine_embedding_loss, "cosine_embedding_loss(" PAIRS_PARAMS ") -> Tensor",
     .doc = "1 - cosine where target is 1, and max(cosine - margin, 0) where it is -1.",
-    FUNCTIONAL, .compose = cosine_embedding_loss, .samples = "f[n,k+1], f[n,k+1], i(2)[n]; f[3], f[3], i(1)[]");
+    FUNCTIONAL, .compose = cosine_embedding_loss, .samples = "f[n,k+1], f[n,k+1], i(2)[n]; f[3], f[3], i(1)[]",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
 static tide_status triplet_margin_loss(tide_builder *b, tide_call *call)
 {
@@ -214,4 +220,5 @@ TIDE_OP(triplet_margin_loss,
     "float eps=1e-6, bool swap=false, " TIDE_LEGACY_REDUCTION ") -> Tensor",
     .doc = "How far the negative is from being margin further from the anchor than the positive is. With "
            "swap, its distance from the positive counts if that is less.",
-    FUNCTIONAL, .compose = triplet_margin_loss, .samples = "f[n,k], f[n,k], f[n,k]; f[k], f[k], f[k], 2, 3, swap=true");
+    FUNCTIONAL, .compose = triplet_margin_loss, .samples = "f[n,k], f[n,k], f[n,k]; f[k], f[k], f[k], 2, 3, swap=true",
+    TIDE_AUTOCAST(FLOAT32, FLOAT32));

@@ -87,7 +87,8 @@ static tide_status softmin(tide_builder *b, tide_call *call)
 }
 
 TIDE_OP(softmin, "softmin(Tensor input, Dim dim, *, DType? dtype=nil) -> Tensor",
-    .doc = "softmax of -x.", ACTIVATION, .compose = softmin, .samples = "f[n,K], 2");
+    .doc = "softmax of -x.", ACTIVATION, .compose = softmin, .samples = "f[n,K], 2",
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 static tide_status gumbel_softmax(tide_builder *b, tide_call *call)
 {
@@ -112,4 +113,4 @@ TIDE_OP(gumbel_softmax,
     "gumbel_softmax(Tensor logits, float tau=1, bool hard=false, float eps=1e-10, Dim dim=-1, *, "
     "Generator? generator=nil) -> Tensor",
     .doc = "A relaxed draw of one class. If hard it is one-hot, and keeps the relaxed gradient. eps is unused.",
-    COMPOSED, .compose = gumbel_softmax, .samples = "f[n,k], 2");
+    COMPOSED, .compose = gumbel_softmax, .samples = "f[n,k], 2", TIDE_AUTOCAST(KEEP, FLOAT32));

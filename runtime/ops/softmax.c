@@ -89,11 +89,11 @@ static tide_status log_softmax(tide_builder *b, tide_call *call)
 
 TIDE_OP(softmax, "softmax" SOFTMAX_PARAMS,
     .doc = "exp(x), scaled to sum to 1 along a dim. The input is first converted to dtype.",
-    .compose = softmax, SOFTMAX);
+    .compose = softmax, SOFTMAX, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_OP(log_softmax, "log_softmax" SOFTMAX_PARAMS,
     .doc = "The logarithm of softmax, accurate where softmax underflows.",
-    .compose = log_softmax, SOFTMAX);
+    .compose = log_softmax, SOFTMAX, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 static tide_status logsumexp(tide_builder *b, tide_call *call)
 {
@@ -113,4 +113,4 @@ static tide_status logsumexp(tide_builder *b, tide_call *call)
 
 TIDE_OP(logsumexp, "logsumexp(Tensor input, Dim[] dim, bool keepdim=false) -> Tensor",
     .doc = "log(sum(exp(x))) over some dims, without overflow.",
-    .compose = logsumexp, .samples = "f[n,K], 2; f[n,k,m], {1,3}, true");
+    .compose = logsumexp, .samples = "f[n,K], 2; f[n,k,m], {1,3}, true", TIDE_AUTOCAST(KEEP, FLOAT32));

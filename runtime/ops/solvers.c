@@ -84,7 +84,8 @@ static tide_status solve(tide_builder *b, tide_call *call)
 
 TIDE_OP(linalg_solve, "solve(Tensor A, Tensor B, *, bool left=true) -> Tensor",
     .doc = "X with A X = B, or without left X A = B. B may be a vector, or one for each matrix.",
-    TIDE_LINALG, .compose = solve, .samples = "w[n,n], f[n]; w[j,n,n], f[j,k,n], left=false");
+    TIDE_LINALG, .compose = solve, .samples = "w[n,n], f[n]; w[j,n,n], f[j,k,n], left=false",
+    TIDE_AUTOCAST(FLOAT32, KEEP));
 
 static tide_status solve_triangular(tide_builder *b, tide_call *call)
 {
@@ -113,7 +114,8 @@ static tide_status cholesky_solve(tide_builder *b, tide_call *call)
 
 TIDE_OP(cholesky_solve, "cholesky_solve(Tensor B, Tensor L, bool upper=false) -> Tensor",
     .doc = "X with A X = B, where L is A's factor from linalg.cholesky.",
-    .dtypes = TIDE_LAPACK_DTYPES, .compose = cholesky_solve, .samples = "f[n,k], w[j,n,n]");
+    .dtypes = TIDE_LAPACK_DTYPES, .compose = cholesky_solve, .samples = "f[n,k], w[j,n,n]",
+    TIDE_AUTOCAST(FLOAT32, KEEP));
 
 /* Inverses and powers ----------------------------------------------------------------------- */
 
@@ -132,7 +134,8 @@ static void invert_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_OP(linalg_inv, "inv(Tensor A) -> Tensor",
     .doc = "The inverse. A singular matrix is an error.",
-    TIDE_LINALG, .compose = invert, .vjp = invert_vjp, .reads = {TIDE_RESULT(0)}, .samples = "w[j,n,n]");
+    TIDE_LINALG, .compose = invert, .vjp = invert_vjp, .reads = {TIDE_RESULT(0)}, .samples = "w[j,n,n]",
+    TIDE_AUTOCAST(FLOAT32, KEEP));
 
 static tide_status matrix_power(tide_builder *b, tide_call *call)
 {

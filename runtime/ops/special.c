@@ -13,12 +13,12 @@ TIDE_UNARY(exp2, FLOATS, s_exp2(x),
 TIDE_GRADIENT(log2, TIDE_CALL(b, div, grad, TIDE_CALL(b, mul, x, M_LN2)))
 TIDE_UNARY(log2, FLOATS, s_log2(x),
     .doc = "The base-2 logarithm of each element.",
-    TIDE_REAL_FUNCTION, .vjp = log2_vjp, TIDE_ON_INPUT, POSITIVE);
+    TIDE_REAL_FUNCTION, .vjp = log2_vjp, TIDE_ON_INPUT, POSITIVE, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(log10, TIDE_CALL(b, div, grad, TIDE_CALL(b, mul, x, M_LN10)))
 TIDE_UNARY(log10, FLOATS, s_log10(x),
     .doc = "The base-10 logarithm of each element.",
-    TIDE_REAL_FUNCTION, .vjp = log10_vjp, TIDE_ON_INPUT, POSITIVE);
+    TIDE_REAL_FUNCTION, .vjp = log10_vjp, TIDE_ON_INPUT, POSITIVE, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 static void logaddexp_vjp(tide_builder *b, tide_vjp *v)
 {
@@ -101,7 +101,8 @@ static void erfinv_vjp(tide_builder *b, tide_vjp *v)
 
 TIDE_UNARY(erfinv, FLOATS, s_erfinv(x),
     .doc = "The inverse of erf.",
-    TIDE_REAL_FUNCTION, .vjp = erfinv_vjp, TIDE_ON_RESULT, .domain = {-0.9, 0.9});
+    TIDE_REAL_FUNCTION, .vjp = erfinv_vjp, TIDE_ON_RESULT, .domain = {-0.9, 0.9},
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 /* The gamma function ------------------------------------------------------------------------ */
 

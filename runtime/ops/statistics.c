@@ -151,11 +151,12 @@ static tide_status nanquantile(tide_builder *b, tide_call *call)
 
 TIDE_OP(quantile, "quantile" QUANTILE_PARAMS,
     .doc = "The value that the fraction q of the elements lie below; NaN wins. Several q make the first dim.",
-    QUANTILE, .compose = quantile, .samples = "f[n,k], 0.3; f[n,k,m], f[j], 2, true; f[n], 0.5, interpolation='higher'");
+    QUANTILE, .compose = quantile, .samples = "f[n,k], 0.3; f[n,k,m], f[j], 2, true; f[n], 0.5, interpolation='higher'",
+    TIDE_AUTOCAST(FLOAT32, KEEP));
 
 TIDE_OP(nanquantile, "nanquantile" QUANTILE_PARAMS,
     .doc = "quantile, with NaN left out.",
-    QUANTILE, .compose = nanquantile, .samples = "f[n,k], 0.3, 1");
+    QUANTILE, .compose = nanquantile, .samples = "f[n,k], 0.3, 1", TIDE_AUTOCAST(FLOAT32, KEEP));
 
 /* Histograms -------------------------------------------------------------------------------- */
 

@@ -273,4 +273,4 @@ TIDE_OP(index_put,
     "index_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate=false) -> Tensor",
     .doc = "input after input[indices] = values, or with values added there.",
     .traits = TIDE_IN_PLACE | TIDE_OVERWRITES, .compose = index_put,
-    .samples = "f[n,k], {i(n)[m]}, f[m,k], true; f[n,k], {b[n,k]}, f[]");
+    .samples = "f[n,k], {i(n)[m]}, f[m,k], true; f[n,k], {b[n,k]}, f[]", TIDE_AUTOCAST(KEEP, WIDEST));

@@ -31,18 +31,20 @@ SYNONYM(swapdims, transpose, "swapdims(Tensor input, Dim dim0, Dim dim1) -> Tens
         .traits = TIDE_VIEW | TIDE_IN_PLACE, .samples = "f[n,k], 1, 2");
 SYNONYM(type_as, to_other, "type_as(Tensor input, Tensor other) -> Tensor", .doc = "to, with a tensor.",
         .samples = "f[n], f[1]");
-SYNONYM(vdot, dot, "vdot(Tensor input, Tensor other) -> Tensor", .doc = "dot.", .samples = "f[n], f[n]");
+SYNONYM(vdot, dot, "vdot(Tensor input, Tensor other) -> Tensor", .doc = "dot.", .samples = "f[n], f[n]",
+        TIDE_AUTOCAST(KEEP, WIDEST));
 
 SYNONYM(det, linalg_det, "det(Tensor input) -> Tensor", .doc = "linalg.det.", .samples = "w[n,n]");
 SYNONYM(slogdet, linalg_slogdet, "slogdet(Tensor input) -> Tensor, Tensor", .doc = "linalg.slogdet.",
         .samples = "w[n,n]");
-SYNONYM(inverse, linalg_inv, "inverse(Tensor input) -> Tensor", .doc = "linalg.inv.", .samples = "w[n,n]");
+SYNONYM(inverse, linalg_inv, "inverse(Tensor input) -> Tensor", .doc = "linalg.inv.", .samples = "w[n,n]",
+        TIDE_AUTOCAST(FLOAT32, KEEP));
 SYNONYM(pinverse, linalg_pinv, "pinverse(Tensor input, float rcond=1e-15) -> Tensor", .doc = "linalg.pinv.",
-        .samples = "w[n,2]");
+        .samples = "w[n,2]", TIDE_AUTOCAST(FLOAT32, KEEP));
 SYNONYM(matrix_power, linalg_matrix_power, "matrix_power(Tensor input, int n) -> Tensor",
         .doc = "linalg.matrix_power.", .samples = "f[n,n], 2");
 SYNONYM(linalg_matmul, matmul, "matmul(Tensor input, Tensor other) -> Tensor", .doc = "tide.matmul.",
-        .scope = TIDE_SCOPE_LINALG, .samples = "f[n,k], f[k]");
+        .scope = TIDE_SCOPE_LINALG, .samples = "f[n,k], f[k]", TIDE_AUTOCAST(LOWER, LOWER));
 SYNONYM(linalg_diagonal, diagonal, "diagonal(Tensor A, *, int offset=0, Dim dim1=-2, Dim dim2=-1) -> Tensor",
         .doc = "tide.diagonal, by default of the last two dims.", .scope = TIDE_SCOPE_LINALG,
         .traits = TIDE_VIEW, .samples = "f[2,n,k]");

@@ -102,7 +102,8 @@ static tide_status prelu(tide_builder *b, tide_call *call)
 
 TIDE_OP(prelu, "prelu(Tensor input, Tensor weight) -> Tensor",
     .doc = "leaky_relu with a slope to learn: one, or one for each channel of dim 2.",
-    ACTIVATION, .dtypes = TIDE_FLOATS, .compose = prelu, .samples = "f[n,c,K], f[c]; f[N], f[]");
+    ACTIVATION, .dtypes = TIDE_FLOATS, .compose = prelu, .samples = "f[n,c,K], f[c]; f[N], f[]",
+    TIDE_AUTOCAST(LOWER, LOWER));
 
 static tide_status rrelu(tide_builder *b, tide_call *call)
 {

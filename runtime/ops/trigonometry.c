@@ -19,17 +19,17 @@ static tide_tensor *over_root(tide_builder *b, tide_tensor *grad, tide_tensor *r
 TIDE_GRADIENT(tan, TIDE_CALL(b, mul, grad, quadratic(b, 1, 1, y)))
 TIDE_UNARY(tan, FLOATS, s_tan(x),
     .doc = "The tangent of each element.",
-    TIDE_REAL_FUNCTION, .vjp = tan_vjp, TIDE_ON_RESULT, .domain = {-1.3, 1.3});
+    TIDE_REAL_FUNCTION, .vjp = tan_vjp, TIDE_ON_RESULT, .domain = {-1.3, 1.3}, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(asin, over_root(b, grad, quadratic(b, 1, -1, x)))
 TIDE_UNARY(asin, FLOATS, s_asin(x),
     .doc = "The angle in [-pi/2, pi/2] whose sine is each element.",
-    TIDE_REAL_FUNCTION, .vjp = asin_vjp, TIDE_ON_INPUT, INSIDE_ONE);
+    TIDE_REAL_FUNCTION, .vjp = asin_vjp, TIDE_ON_INPUT, INSIDE_ONE, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(acos, over_root(b, TIDE_CALL(b, neg, grad), quadratic(b, 1, -1, x)))
 TIDE_UNARY(acos, FLOATS, s_acos(x),
     .doc = "The angle in [0, pi] whose cosine is each element.",
-    TIDE_REAL_FUNCTION, .vjp = acos_vjp, TIDE_ON_INPUT, INSIDE_ONE);
+    TIDE_REAL_FUNCTION, .vjp = acos_vjp, TIDE_ON_INPUT, INSIDE_ONE, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(atan, TIDE_CALL(b, div, grad, quadratic(b, 1, 1, x)))
 TIDE_UNARY(atan, FLOATS, s_atan(x),
@@ -101,12 +101,12 @@ TIDE_OP(sinc, "sinc(Tensor input) -> Tensor",
 TIDE_GRADIENT(sinh, TIDE_CALL(b, mul, grad, TIDE_CALL(b, cosh, x)))
 TIDE_UNARY(sinh, FLOATS, s_sinh(x),
     .doc = "The hyperbolic sine of each element.",
-    TIDE_REAL_FUNCTION, .vjp = sinh_vjp, TIDE_ON_INPUT);
+    TIDE_REAL_FUNCTION, .vjp = sinh_vjp, TIDE_ON_INPUT, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(cosh, TIDE_CALL(b, mul, grad, TIDE_CALL(b, sinh, x)))
 TIDE_UNARY(cosh, FLOATS, s_cosh(x),
     .doc = "The hyperbolic cosine of each element.",
-    TIDE_REAL_FUNCTION, .vjp = cosh_vjp, TIDE_ON_INPUT);
+    TIDE_REAL_FUNCTION, .vjp = cosh_vjp, TIDE_ON_INPUT, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(asinh, over_root(b, grad, quadratic(b, 1, 1, x)))
 TIDE_UNARY(asinh, FLOATS, s_asinh(x),

@@ -14,7 +14,7 @@ TIDE_UNARY(abs, NUMBERS, s_abs(x),
 TIDE_GRADIENT(square, TIDE_CALL(b, mul, grad, TIDE_CALL(b, mul, x, 2)))
 TIDE_UNARY(square, NUMBERS, x * x,
     .doc = "The square of each element.",
-    .traits = TIDE_IN_PLACE | TIDE_TO_NUMBER, .vjp = square_vjp, TIDE_ON_INPUT);
+    .traits = TIDE_IN_PLACE | TIDE_TO_NUMBER, .vjp = square_vjp, TIDE_ON_INPUT, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(sqrt, TIDE_CALL(b, div, grad, TIDE_CALL(b, mul, y, 2)))
 TIDE_UNARY(sqrt, FLOATS, s_sqrt(x),
@@ -24,32 +24,33 @@ TIDE_UNARY(sqrt, FLOATS, s_sqrt(x),
 TIDE_GRADIENT(rsqrt, TIDE_CALL(b, mul, TIDE_CALL(b, mul, grad, -0.5), TIDE_CALL(b, pow, y, 3)))
 TIDE_UNARY(rsqrt, FLOATS, 1 / s_sqrt(x),
     .doc = "The reciprocal of each element's square root.",
-    TIDE_REAL_FUNCTION, .vjp = rsqrt_vjp, TIDE_ON_RESULT, .domain = {0.2, 4});
+    TIDE_REAL_FUNCTION, .vjp = rsqrt_vjp, TIDE_ON_RESULT, .domain = {0.2, 4}, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(reciprocal, TIDE_CALL(b, mul, TIDE_CALL(b, neg, grad), TIDE_CALL(b, square, y)))
 TIDE_UNARY(reciprocal, FLOATS, 1 / x,
     .doc = "One over each element.",
-    TIDE_REAL_FUNCTION, .vjp = reciprocal_vjp, TIDE_ON_RESULT, .domain = {0.3, 4});
+    TIDE_REAL_FUNCTION, .vjp = reciprocal_vjp, TIDE_ON_RESULT, .domain = {0.3, 4},
+    TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(exp, TIDE_CALL(b, mul, grad, y))
 TIDE_UNARY(exp, FLOATS, s_exp(x),
     .doc = "e to the power of each element.",
-    TIDE_REAL_FUNCTION, .vjp = exp_vjp, TIDE_ON_RESULT);
+    TIDE_REAL_FUNCTION, .vjp = exp_vjp, TIDE_ON_RESULT, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(expm1, TIDE_CALL(b, mul, grad, TIDE_CALL(b, add, y, 1)))
 TIDE_UNARY(expm1, FLOATS, s_expm1(x),
     .doc = "exp(x) - 1, accurate near 0.",
-    TIDE_REAL_FUNCTION, .vjp = expm1_vjp, TIDE_ON_RESULT);
+    TIDE_REAL_FUNCTION, .vjp = expm1_vjp, TIDE_ON_RESULT, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(log, TIDE_CALL(b, div, grad, x))
 TIDE_UNARY(log, FLOATS, s_log(x),
     .doc = "The natural logarithm of each element.",
-    TIDE_REAL_FUNCTION, .vjp = log_vjp, TIDE_ON_INPUT, .domain = {0.2, 8});
+    TIDE_REAL_FUNCTION, .vjp = log_vjp, TIDE_ON_INPUT, .domain = {0.2, 8}, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(log1p, TIDE_CALL(b, div, grad, TIDE_CALL(b, add, x, 1)))
 TIDE_UNARY(log1p, FLOATS, s_log1p(x),
     .doc = "log(1 + x), accurate near 0.",
-    TIDE_REAL_FUNCTION, .vjp = log1p_vjp, TIDE_ON_INPUT, .domain = {-0.8, 8});
+    TIDE_REAL_FUNCTION, .vjp = log1p_vjp, TIDE_ON_INPUT, .domain = {-0.8, 8}, TIDE_AUTOCAST(KEEP, FLOAT32));
 
 TIDE_GRADIENT(sin, TIDE_CALL(b, mul, grad, TIDE_CALL(b, cos, x)))
 TIDE_UNARY(sin, FLOATS, s_sin(x),

@@ -233,7 +233,8 @@ TIDE_OP(grid_sample,
     .doc = "input at the points of grid, whose last dim is x, y and perhaps z, from -1 to 1 across the input.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = grid_sample, .domain = {-1.4, 1.4},
     .samples = "f[n,c,k,3], f[n,m,2,2]; f[1,c,k,3], f[1,m,2,2], 'bicubic', 'reflection', true; "
-               "f[2,c,2,k,3], f[2,1,m,2,3], 'bilinear', 'border'; f[1,c,k,3], f[1,m,2,2], 'nearest'");
+               "f[2,c,2,k,3], f[2,1,m,2,3], 'bilinear', 'border'; f[1,c,k,3], f[1,m,2,2], 'nearest'",
+    TIDE_AUTOCAST(FLOAT32, WIDEST));
 
 static tide_status affine_grid(tide_builder *b, tide_call *call)
 {

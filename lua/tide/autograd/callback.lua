@@ -1,4 +1,5 @@
 ---What the tape calls: Lua functions that run during a backward pass.
+local autocast = require("tide.amp.autocast")
 local core = require("tide.core")
 
 ---Values that may be nil, with their number.
@@ -12,12 +13,13 @@ local callback = {}
 ---@type table<any, tide.autograd.Function>
 callback.functions = setmetatable({}, { __mode = "k" })
 
----Makes `f(grads, saved)` run in the pass's own mode: recorded only if the pass is.
+---Makes `f(grads, saved)` run in the pass's own mode: recorded only if the pass is, and never autocast.
 ---@param f fun(grads: tide.Packed, saved: tide.Packed): table?
 ---@return fun(records: boolean, grads: tide.Packed, saved: tide.Packed): table?
 function callback.new(f)
   return function(records, grads, saved)
     local _ <close> = core.open_mode("no_grad", not records)
+    local _ <close> = autocast.restore(autocast.OFF)
     return f(grads, saved)
   end
 end

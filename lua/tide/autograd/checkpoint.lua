@@ -1,4 +1,5 @@
 ---Activation checkpointing: trading a second forward pass for the memory of the first.
+local autocast = require("tide.amp.autocast")
 local callback = require("tide.autograd.callback")
 local core = require("tide.core")
 local errors = require("tide.errors")
@@ -11,17 +12,28 @@ local gather, scatter = nested.gather, nested.scatter
 
 local checkpoint = {}
 
+---Each run converts weights for itself, so that both reach them by the same path on the tape.
+---@param f function
+---@param args tide.Packed
+---@param casting tide.amp.State
+---@return tide.Packed
+local function run_once(f, args, casting)
+  local _ <close> = autocast.restore(casting)
+  return table.pack(f(table.unpack(args, 1, args.n)))
+end
+
 ---@param f function
 ---@param args tide.Packed
 ---@param rng_state tide.Tensor as it was for the first run
+---@param casting tide.amp.State likewise
 ---@return tide.Tensor[]
-local function run_again(f, args, rng_state)
+local function run_again(f, args, rng_state, casting)
   local later_state = tide.get_rng_state()
   local _ <close> = setmetatable({}, { __close = function() tide.set_rng_state(later_state) end })
   local _ <close> = core.open_mode("no_grad", false)
   local _ <close> = replay.open()
   tide.set_rng_state(rng_state)
-  return gather(table.pack(f(table.unpack(args, 1, args.n))), callback.requires_grad)
+  return gather(run_once(f, args, casting), callback.requires_grad)
 end
 
 ---Takes PyTorch's two choices of method, which change nothing here, out of a trailing table of keywords.
@@ -53,12 +65,12 @@ function checkpoint.checkpoint(f, ...)
   if not core.is_grad_enabled() or core.traced_graph() then
     return f(table.unpack(args, 1, args.n))
   end
-  local rng_state, mark = tide.get_rng_state(), core.tape_mark()
+  local rng_state, casting, mark = tide.get_rng_state(), autocast.state(), core.tape_mark()
   local arguments, versions = gather(args), {}
   for i, x in ipairs(arguments) do
     versions[i] = x._version
   end
-  local results = table.pack(f(table.unpack(args, 1, args.n)))
+  local results = run_once(f, args, casting)
   local outputs = gather(results, callback.requires_grad)
   if #outputs == 0 then
     return table.unpack(results, 1, results.n)
@@ -72,7 +84,7 @@ function checkpoint.checkpoint(f, ...)
   local skeleton = nested.map(args, function() return rng_state end) -- the arguments' places, without them
   local function backward(grads, saved)
     local create_graph, roots, seeds = core.is_grad_enabled(), {}, {}
-    local again = run_again(f, scatter(skeleton, saved), rng_state)
+    local again = run_again(f, scatter(skeleton, saved), rng_state, casting)
     errors.check(#again == count, "checkpoint: the function gave %d results with gradients, but %d when called again",
       count, #again)
     for i, y in ipairs(again) do

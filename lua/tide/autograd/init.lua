@@ -95,6 +95,29 @@ autograd.no_grad = mode("no_grad", true)
 ---The opposite of `no_grad`, for use inside it.
 autograd.enable_grad = mode("enable_grad", false)
 
+---The scopes that `set_grad_enabled` has opened, which need not be closed.
+---@type table<thread, tide.Scope>
+local standing = setmetatable({}, { __mode = "k" })
+
+---Sets the mode until the coroutine's innermost scope ends, or the result is closed. With `f`, only for `f(...)`.
+---@param enabled boolean
+---@param ... any f and its arguments
+---@return any ...
+function autograd.set_grad_enabled(enabled, ...)
+  errors.check(type(enabled) == "boolean", "set_grad_enabled: mode must be true or false, not %s",
+    errors.describe(enabled))
+  if select("#", ...) > 0 or core.traced_graph() then
+    return mode("set_grad_enabled", not enabled)(...)
+  end
+  local earlier = core.set_own_no_grad(not enabled)
+  if earlier ~= nil then
+    return setmetatable({}, { __close = function() core.set_own_no_grad(earlier) end })
+  end
+  local scope = core.open_mode("no_grad", not enabled)
+  standing[coroutine.running()] = scope
+  return scope
+end
+
 ---Turns anomaly detection on or off for the whole Lua state. While it is on, the tape notes the line of each op, and
 ---a backward pass stops at the first gradient that holds a NaN.
 ---@param is_on boolean

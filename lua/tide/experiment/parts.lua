@@ -38,13 +38,14 @@ local function find(config, key, library, library_name)
   return type(given) == "string" and library[given] or given, options_of(config[key])
 end
 
+local WEIGHT_DTYPES = { float64 = "float64", float32 = "float32", bfloat16 = "float32", float16 = "float32" }
+
 ---@param config table<string, any>
----@return string dtype
+---@return string dtype of the weights and the inputs
 local function dtype_of(config)
-  errors.check(config.precision == "float32" or config.precision == "float64",
-    'precision must be "float32" or "float64", not "%s"%s', config.precision,
-    config.precision:find("16") and "\n  training in 16 bits needs autocast, which this version lacks" or "")
-  return config.precision
+  local dtype = WEIGHT_DTYPES[config.precision]
+  errors.check(dtype, 'precision must be "float32", "float64", "bfloat16" or "float16", not "%s"', config.precision)
+  return dtype
 end
 
 ---@param config table<string, any>
@@ -92,6 +93,7 @@ function parts.measures(config)
   return {
     loss = next(own) == nil and loss or function(outputs, targets) return loss(outputs, targets, own) end,
     metrics = config.metrics, transform = config.transform, device = config.device, dtype = dtype_of(config),
+    autocast = config.precision ~= dtype_of(config) and config.precision or nil,
   }
 end
 

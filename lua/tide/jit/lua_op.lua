@@ -1,4 +1,5 @@
 ---prim::LuaOp: a node that calls a Lua function.
+local autocast = require("tide.amp.autocast")
 local callback = require("tide.autograd.callback")
 local core = require("tide.core")
 local errors = require("tide.errors")
@@ -18,6 +19,7 @@ local KIND, NO_NAME = "prim::LuaOp", "<lua_value>"
 ---@field cconv string
 ---@field scalar_args tide.Packed
 ---@field name string
+---@field casting tide.amp.State as it was when the node was made
 ---@field expected? string[] the structure of its results, if it was traced
 local Call = {}
 
@@ -26,6 +28,7 @@ local Call = {}
 ---@return table
 function Call:__call(records, inputs)
   local _ <close> = core.open_mode("no_grad", not records)
+  local _ <close> = autocast.restore(self.casting)
   local args, sources, taken = {}, { c = self.scalar_args, d = inputs }, { c = 0, d = 0 }
   for i = 1, #self.cconv do
     local letter = self.cconv:sub(i, i)
@@ -74,7 +77,8 @@ function Node:init(fn, cconv, scalar_args, name)
   end
   local owner = callback.functions[fn] or fn
   name = name or type(owner) == "table" and rawget(owner, "name") or NO_NAME
-  local call = setmetatable({ fn = fn, cconv = cconv, scalar_args = scalars, name = name }, Call)
+  local call = { fn = fn, cconv = cconv, scalar_args = scalars, name = name, casting = autocast.state() }
+  setmetatable(call, Call)
   ir.set_host_op(self:expect(KIND), call, name, cconv, table.unpack(texts))
   return self
 end

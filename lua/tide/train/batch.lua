@@ -34,6 +34,12 @@ function batch.prepare(options, inputs, targets, is_training)
   return in_precision(inputs, options), in_precision(targets, options)
 end
 
+---@param options table<string, any> with any of device and autocast
+---@return tide.Scope? scope for a `<close>` variable, in which to run the model and its loss
+function batch.autocast(options)
+  return options.autocast and tide.autocast(options.device or "cpu", options.autocast)
+end
+
 ---@param inputs any
 ---@param targets any
 ---@return integer samples

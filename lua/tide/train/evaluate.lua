@@ -55,6 +55,7 @@ end
 local function add_batch(tally, args, inputs, targets)
   local samples = batch.size(inputs, targets)
   inputs, targets = batch.prepare(args, inputs, targets, false)
+  local _ <close> = batch.autocast(args)
   local outputs = args.model(inputs)
   tally.samples = tally.samples + samples
   add_figure(tally, "loss", args.loss(outputs, targets), samples)
@@ -91,7 +92,7 @@ local evaluate_args = signature("evaluate", {
   { "loss", "any", default = tide.nn.functional.cross_entropy }, { "metrics", "table", default = {} },
   { "transform", "any", optional = true }, { "device", "string", optional = true },
   { "dtype", "string", optional = true }, { "max_batches", "integer", default = math.maxinteger },
-  { "is_interrupted", "function", optional = true },
+  { "autocast", "string", optional = true }, { "is_interrupted", "function", optional = true },
 })
 
 ---Each module goes back to its own mode, as some may have been frozen.

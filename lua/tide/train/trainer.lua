@@ -30,6 +30,7 @@ local HOOKS = { on_start = true, on_step = true, on_epoch = true, on_finish = tr
 ---@field model tide.nn.Module
 ---@field optimizer tide.optim.Optimizer
 ---@field scheduler tide.optim.LRScheduler?
+---@field scaler tide.amp.GradScaler enabled only for float16
 ---@field state tide.train.State
 ---@field options table<string, any>
 ---@field steps_per_epoch integer
@@ -43,6 +44,7 @@ local trainer_args = settings.signature("Trainer", options.with({
   { "model", "module" }, { "optimizer", "table" }, { "loader", "any" }, { "validation", "any", optional = true },
   { "loss", "function|module", default = tide.nn.functional.cross_entropy }, { "scheduler", "table", optional = true },
   { "schedule_every", "string", default = "step", range = settings.either("step", "epoch") },
+  { "autocast", "string", optional = true, range = settings.either("bfloat16", "float16") },
   { "dtype", "string", optional = true }, { "is_interrupted", "function", default = function() return false end },
 }))
 
@@ -73,23 +75,29 @@ function Trainer:init(...)
     step = 0, epoch = 1, epoch_steps = 0, epoch_samples = 0, epoch_loss = 0, measured_at = 0, stale_epochs = 0,
     is_stopped = false, extra = {},
   }
+  self.scaler = tide.amp.GradScaler({ enabled = args.autocast == "float16" })
   self.hooks = {}
   self:add_hooks(args.hooks)
 
+  local function forward(inputs, targets)
+    local _ <close> = batch.autocast(args)
+    return args.loss(self.model(inputs), targets)
+  end
   local function backward(inputs, targets, share)
-    inputs, targets = batch.prepare(args, inputs, targets, true)
-    local loss = args.loss(self.model(inputs), targets)
+    local loss = forward(batch.prepare(args, inputs, targets, true))
     errors.check(tide.is_tensor(loss) and loss:numel() == 1, "the loss must be a tensor of one element, not %s",
       errors.describe(loss))
     loss = loss * share
-    loss:backward()
+    self.scaler:scale(loss):backward()
     return loss:detach()
   end
   local function update()
     if args.clip_grad_norm then
+      self.scaler:unscale_(self.optimizer)
       tide.nn.utils.clip_grad_norm_(self.model:parameters(), args.clip_grad_norm)
     end
-    self.optimizer:step()
+    self.scaler:step(self.optimizer)
+    self.scaler:update()
   end
   self.backward = args.compile and tide.compile(backward) or backward
   self.update = args.compile and tide.compile(update) or update
@@ -187,7 +195,7 @@ function Trainer:measure(max_batches)
     args.validation:set_epoch(1)
     measured, confusion = evaluate(self.model, args.validation, {
       loss = args.loss, metrics = args.metrics, transform = args.transform, device = args.device, dtype = args.dtype,
-      max_batches = max_batches, is_interrupted = args.is_interrupted,
+      autocast = args.autocast, max_batches = max_batches, is_interrupted = args.is_interrupted,
     })
   end
   if measured then
@@ -293,7 +301,7 @@ function Trainer:state_dict()
   return {
     version = STATE_VERSION, state = self.state, epochs = self.options.epochs, model = self.model:state_dict(),
     optimizer = self.optimizer:state_dict(), scheduler = self.scheduler and self.scheduler:state_dict(),
-    loader = self.options.loader:state_dict(),
+    loader = self.options.loader:state_dict(), scaler = self.scaler:is_enabled() and self.scaler:state_dict() or nil,
   }
 end
 
@@ -305,6 +313,9 @@ function Trainer:load_state_dict(saved)
   self.options.loader:load_state_dict(saved.loader)
   self.model:load_state_dict(saved.model)
   self.optimizer:load_state_dict(saved.optimizer)
+  if saved.scaler then
+    self.scaler:load_state_dict(saved.scaler)
+  end
   self.state = settings.copy(saved.state)
   local scheduler = self.scheduler
   local has_new_length = saved.epochs ~= self.options.epochs and self.state.epoch <= self.options.epochs

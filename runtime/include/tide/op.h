@@ -171,6 +171,7 @@ tide_status tide_apply_in_place(const tide_op *op, const tide_value *args, int c
  * as it was, the shapes of its results follow from those of its arguments. */
 uint64_t tide_value_reads(void);
 
+typedef struct tide_autocast tide_autocast;
 typedef struct tide_compiler tide_compiler;
 typedef struct tide_journal tide_journal;
 
@@ -182,8 +183,9 @@ typedef struct tide_modes {
     /* Where the caller is, for anomaly detection. The tape keeps a copy with each op that it records, and
      * names it in an error if that op's gradient holds a NaN. */
     const char *origin;
-    tide_compiler *compiler; /* queues the kernels: see tide/compile.h */
-    tide_journal *journal;   /* lets writes be undone: see tide/journal.h */
+    tide_compiler *compiler;                     /* queues the kernels: see tide/compile.h */
+    tide_journal *journal;                       /* lets writes be undone: see tide/journal.h */
+    tide_autocast *autocast[TIDE_DEVICE_GLOBAL]; /* by type of device: see tide/autocast.h */
 } tide_modes;
 
 tide_modes tide_get_modes(void);
