@@ -1,5 +1,5 @@
 -- The workloads of peers/torch_bench.py, as a user of tide would write them: no layouts, no tuning.
--- Each takes { device, compiled } and returns the function that makes one step.
+-- Each takes { device, is_gpu, compiled } and returns the function that makes one step.
 local tide = require("tide")
 
 local workloads = {}
@@ -9,13 +9,16 @@ local function workload(name, make)
 end
 
 -- One step: forward, cross-entropy, backward, AdamW, zeroed gradients.
-local function training_step(bench, model, x, y)
+local function training_step(bench, model, x, y, in_bfloat16)
   local F = tide.nn.functional
   model:to(bench.device)
   local optimizer = tide.optim.AdamW(model:parameters(), { lr = 1e-4 })
+  local function loss_of(inputs, labels)
+    local _ <close> = in_bfloat16 and tide.autocast(bench.device, tide.bfloat16)
+    return F.cross_entropy(model(inputs), labels)
+  end
   local step = bench.compiled(function(inputs, labels)
-    local loss = F.cross_entropy(model(inputs), labels)
-    loss:backward()
+    loss_of(inputs, labels):backward()
     optimizer:step()
     optimizer:zero_grad()
   end)
@@ -23,9 +26,10 @@ local function training_step(bench, model, x, y)
 end
 
 -- The step of a classifier, on random data.
-local function trainer(bench, model, input_shape, classes)
+local function trainer(bench, model, input_shape, classes, in_bfloat16)
   local x = tide.randn(input_shape, { device = bench.device })
-  return training_step(bench, model, x, tide.randint(1, classes + 1, { input_shape[1] }, { device = bench.device }))
+  local y = tide.randint(1, classes + 1, { input_shape[1] }, { device = bench.device })
+  return training_step(bench, model, x, y, in_bfloat16)
 end
 
 -- Stages of convolution, normalisation, ReLU and pooling between the numbers of `channels`, then `head`.
@@ -66,11 +70,12 @@ end)
 workload("cnn3d", function(bench)
   local nn = tide.nn
   local head = { nn.AdaptiveAvgPool3d(1), nn.Flatten(), nn.Linear(128, 10) }
-  return trainer(bench, convolutional("3d", { 1, 32, 64, 128 }, head), { 4, 1, 32, 32, 32 }, 10)
+  local input_shape = bench.is_gpu and { 16, 1, 96, 96, 96 } or { 4, 1, 32, 32, 32 }
+  return trainer(bench, convolutional("3d", { 1, 32, 64, 128 }, head), input_shape, 10, bench.is_gpu)
 end)
 
 workload("bn3d", function(bench)
-  local x = tide.randn(2, 64, 16, 56, 56, { device = bench.device, requires_grad = true })
+  local x = tide.randn(bench.is_gpu and 32 or 2, 64, 16, 56, 56, { device = bench.device, requires_grad = true })
   local grad, norm = tide.randn_like(x), tide.nn.BatchNorm3d(64):to(bench.device)
   local forward = bench.compiled(norm)
   return function()
@@ -79,6 +84,9 @@ workload("bn3d", function(bench)
 end)
 
 workload("resnet", function(bench)
+  if bench.is_gpu then
+    return trainer(bench, tide.models.resnet50(), { 256, 3, 224, 224 }, 1000, true)
+  end
   return trainer(bench, tide.models.resnet18(), { 16, 3, 224, 224 }, 1000)
 end)
 
@@ -91,6 +99,9 @@ end)
 workload("gpt", function(bench)
   local nn, F = tide.nn, tide.nn.functional
   local vocab, context, width, heads, layers, batch = 256, 128, 256, 4, 4, 16
+  if bench.is_gpu then
+    vocab, context, width, heads, layers = 50304, 1024, 768, 12, 12
+  end
 
   local Block = nn.Module:extend("Block")
   function Block:init()
@@ -128,7 +139,7 @@ workload("gpt", function(bench)
   end
 
   local ids = tide.randint(1, vocab + 1, { 2, batch, context }, { device = bench.device })
-  return training_step(bench, GPT(), ids[1], ids[2]:flatten())
+  return training_step(bench, GPT(), ids[1], ids[2]:flatten(), bench.is_gpu)
 end)
 
 -- One epoch of 512 photos, as peers/torch_jpeg.py has it.
