@@ -1,6 +1,7 @@
 #include "backends/cpu/fused.h"
 
 #include "backends/cpu/walk.h"
+#include "core/balance.h"
 #include "ops/pointwise.h"
 
 typedef struct operand {
@@ -153,7 +154,7 @@ static tide_status run_in_pool(const tide_fusion *fusion, tide_pool *pool)
         if (is_done || status != TIDE_OK)
             return status;
     }
-    tide_parallel_for(fusion->chain[0]->results.tensors[0]->numel, TIDE_GRAIN, run_share, &chain);
+    tide_balanced_for(fusion->chain[0]->results.tensors[0]->numel, TIDE_GRAIN, run_share, &chain);
     return TIDE_OK;
 }
 

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/fused.h"
 #include "backends/cpu/walk.h"
+#include "core/balance.h"
 
 typedef struct plan {
     tide_loop *loop;
@@ -145,6 +146,6 @@ tide_status tide_cpu_pointwise(tide_call *call, tide_pool *pool)
         if (call->args[i].kind == TIDE_VALUE_TENSOR)
             tide_walk_add_tensor(&p.walk, call->args[i].tensor);
     tide_walk_optimise(&p.walk);
-    tide_parallel_for(result->numel, TIDE_GRAIN, run_share, &p);
+    tide_balanced_for(result->numel, TIDE_GRAIN, run_share, &p);
     return TIDE_OK;
 }

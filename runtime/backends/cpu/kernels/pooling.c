@@ -6,6 +6,7 @@
  * by one. */
 #include "backends/cpu/fused.h"
 #include "backends/cpu/kernels/simd.h"
+#include "core/balance.h"
 #include "ops/windows.h"
 
 enum {
@@ -246,7 +247,7 @@ static void share_out(walk *job, fold kind)
     int64_t items = scatters ? job->channels / job->to.position_step
                              : tide_ceil_div(job->channels, job->group_width) * job->to.plane;
     int64_t item_size = tide_ceil_div(job->channels * (job->from.plane + job->to.plane), items);
-    tide_parallel_for(items, tide_ceil_div(TIDE_GRAIN, item_size), scatters ? scatter_to_maxima : tasks[kind],
+    tide_balanced_for(items, tide_ceil_div(TIDE_GRAIN, item_size), scatters ? scatter_to_maxima : tasks[kind],
                       job);
 }
 

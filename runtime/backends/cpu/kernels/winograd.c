@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "backends/cpu/kernels/winograd_points.h"
+#include "core/balance.h"
 #include "ops/convolution.h"
 
 /* Choosing ---------------------------------------------------------------------------------- */
@@ -157,6 +158,10 @@ typedef struct convolving {
     tide_contraction sizes; /* rows are tiles */
     tide_grid grid;
     int64_t block_tiles, block_depth;
+    /* A share is cut into this many tasks: its blocks of tiles or, if there is only one, its panels. */
+    int64_t tasks_each;
+    bool splits_panels;
+    int64_t *spread_tiles; /* by worker: the first of the tiles that its `patches` hold, or -1 */
     /* Kernels that several blocks of tiles need are spread once, a copy for each panel. Otherwise each worker
      * spreads a few at a time, and the whole, four times the weight's size, never goes to memory. */
     bool shares_kernels;
@@ -182,12 +187,21 @@ static void spread_shared_kernels(void *context, int64_t begin, int64_t end, int
  * multiplying does. */
 static upcoming memory_of_kernels(const tide_winograd *w, tide_range depth, tide_range channels)
 {
-    if (depth.count <= 0 || w->depth != w->source.channels ||
+    if (channels.count <= 0 || w->depth != w->source.channels ||
         tide_min(w->source_step, w->target_step) != TAPS)
         return (upcoming){0};
     const real *first = w->weight + depth.first * w->source_step + channels.first * w->target_step;
     return w->source_step == TAPS ? (upcoming){first, channels.count, w->target_step, depth.count * TAPS}
                                   : (upcoming){first, depth.count, w->source_step, channels.count * TAPS};
+}
+
+/* The same panel's next kernels, or else the next panel's first. */
+static upcoming kernels_after(const convolving *job, tide_range depth, tide_range channels)
+{
+    const tide_range all_depth = {0, job->w->depth}, all_channels = {0, job->w->target.channels};
+    const int64_t done = (depth.first + depth.count) % all_depth.count;
+    return memory_of_kernels(job->w, piece_of(all_depth, done, job->block_depth),
+                             done ? channels : piece_of(all_channels, channels.first + PANEL, PANEL));
 }
 
 /* One panel of the target's channels, for tiles whose patches are spread. */
@@ -208,8 +222,7 @@ static void convolve_block(convolving *job, tide_range tiles, tide_range channel
         } else {
             p.right = copy_of(job->kernels, worker);
             tide_spread_kernels(p.right, job->w, depth, channels);
-            p.next = memory_of_kernels(job->w, piece_of(all_depth, done + depth.count, job->block_depth),
-                                       channels);
+            p.next = kernels_after(job, depth, channels);
         }
         multiply_points(p);
     }
@@ -217,16 +230,24 @@ static void convolve_block(convolving *job, tide_range tiles, tide_range channel
         job->is_finite = false;
 }
 
-static void convolve_share(void *context, int64_t begin, int64_t end, int worker)
+static void convolve_tasks(void *context, int64_t begin, int64_t end, int worker)
 {
-    (void)begin, (void)end;
     convolving *job = context;
-    const tide_share share = tide_share_of(&job->grid, &job->sizes, worker);
-    for (int64_t row = 0; row < share.rows.count && job->is_finite; row += job->block_tiles) {
-        const tide_range tiles = piece_of(share.rows, row, job->block_tiles);
-        tide_spread_patches(copy_of(job->patches, worker), job->w, tiles, (tide_range){0, job->w->depth});
-        for (int64_t column = 0; column < share.columns.count; column += PANEL)
-            convolve_block(job, tiles, piece_of(share.columns, column, PANEL), worker);
+    for (int64_t task = begin; task < end && job->is_finite; task++) {
+        const tide_share share = tide_share_of(&job->grid, &job->sizes, (int)(task / job->tasks_each));
+        const int64_t index = task % job->tasks_each;
+        const tide_range tiles = job->splits_panels
+                                     ? share.rows
+                                     : piece_of(share.rows, index * job->block_tiles, job->block_tiles);
+        const tide_range channels =
+            job->splits_panels ? piece_of(share.columns, index * PANEL, PANEL) : share.columns;
+        if (tiles.count <= 0 || channels.count <= 0)
+            continue;
+        if (job->spread_tiles[worker] != tiles.first)
+            tide_spread_patches(copy_of(job->patches, worker), job->w, tiles, (tide_range){0, job->w->depth});
+        job->spread_tiles[worker] = tiles.first;
+        for (int64_t column = 0; column < channels.count; column += PANEL)
+            convolve_block(job, tiles, piece_of(channels, column, PANEL), worker);
     }
 }
 
@@ -245,6 +266,11 @@ tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, cons
     job.shares_kernels = tiles_each > MOST_TILES_IN_ONE_PASS || keeps_kernels;
     job.block_tiles = job.shares_kernels ? even_size(tiles_each, BLOCK_TILES, TILE_ROWS) : tiles_each;
     job.block_depth = even_size(w->depth, job.shares_kernels ? LONGEST : UNSHARED_DEPTH, 16);
+    job.splits_panels = job.block_tiles == tiles_each;
+    job.tasks_each = job.splits_panels ? tide_ceil_div(tide_ceil_div(channels, PANEL), job.grid.ways.columns)
+                                       : tide_ceil_div(tiles_each, job.block_tiles);
+    int64_t spread_tiles[TIDE_MAX_THREADS];
+    job.spread_tiles = memset(spread_tiles, -1, (size_t)workers * sizeof *spread_tiles);
     TIDE_TRY(allocate_points(&job.patches, pool, workers, job.block_tiles, w->depth));
     TIDE_TRY(allocate_points(&job.products, pool, workers, job.block_tiles, pitch));
     if (job.shares_kernels) {
@@ -255,12 +281,12 @@ tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, cons
                                                   (size_t)job.kernels.step * sizeof(real));
         if (!job.kernels.data)
             return TIDE_OUT_OF_MEMORY;
-        tide_parallel_for(is_filled ? 0 : panels * w->depth, TIDE_GRAIN / POINTS / PANEL,
+        tide_balanced_for(is_filled ? 0 : panels * w->depth, TIDE_GRAIN / POINTS / PANEL,
                           spread_shared_kernels, &job);
     } else {
         TIDE_TRY(allocate_points(&job.kernels, pool, workers, job.block_depth, pitch));
     }
-    tide_run_workers(workers, workers, convolve_share, &job);
+    tide_balance_workers(workers, workers * job.tasks_each, 1, convolve_tasks, &job);
     *is_finite = job.is_finite;
     return TIDE_OK;
 }
@@ -363,9 +389,9 @@ tide_status tide_winograd_derive_weight(bool *is_finite, const tide_winograd *w,
     job.partials = tide_pool_scratch(pool, job.parts - 1, (size_t)job.weight_size * sizeof(real));
     if (job.parts > 1 && !job.partials)
         return TIDE_OUT_OF_MEMORY;
-    tide_run_workers(workers, blocks * job.parts, derive_blocks, &job);
+    tide_balance_workers(workers, blocks * job.parts, 1, derive_blocks, &job);
     if (job.parts > 1)
-        tide_parallel_for(job.weight_size, TIDE_GRAIN, add_partials, &job);
+        tide_balanced_for(job.weight_size, TIDE_GRAIN, add_partials, &job);
     *is_finite = job.is_finite;
     return TIDE_OK;
 }
