@@ -79,6 +79,19 @@ describe("batch_norm", function()
     end
   end)
 
+  it("gives a result too large for the caches the same values as a small one", function()
+    local mean, variance = tide.tensor({ 1.0, -2.0 }), tide.tensor({ 4.0, 0.25 })
+    for _, layout in ipairs({ "contiguous_format", "channels_last" }) do
+      for _, width in ipairs({ 1024, 1025 }) do
+        local x <close> = tide.rand(2, 2, 1027, width):contiguous({ memory_format = layout })
+        local y <close> = F.batch_norm(x, mean, variance)
+        for sample = 1, 2 do
+          assert.is_true(tide.equal(F.batch_norm(x:narrow(1, sample, 1), mean, variance), y:narrow(1, sample, 1)))
+        end
+      end
+    end
+  end)
+
   it("keeps a NaN inside its channel", function()
     near({ { 0 / 0, -1 }, { 0 / 0, 1 } }, train(tide.tensor({ { 0 / 0, 0 }, { 1, 10 } })))
   end)

@@ -2,6 +2,7 @@
  * memory is read as rows of `period` columns, each of which belongs to one channel, and vectors go
  * across channels. Sums are kept in `real` for a few hundred terms, and from there on in double. */
 #include "backends/cpu/kernels/channels.h"
+#include "core/balance.h"
 
 enum {
     SHORTEST_RUN = 32,
@@ -9,6 +10,7 @@ enum {
     CHAINS = 4,   /* independent sums, to hide the latency of an addition */
     TILE_ROWS = 128,
     TILE_COLUMNS = 512,
+    LEAST_STREAMED_BYTES = 16 << 20,
 };
 
 /* Along runs -------------------------------------------------------------------------------- */
@@ -89,7 +91,7 @@ static void sum_pieces(void *context, int64_t begin, int64_t end, int worker)
 static void sum_along_runs(tide_channel_group *group)
 {
     int64_t pieces = count_pieces(group->all);
-    tide_parallel_for(pieces, TIDE_GRAIN / PIECE, sum_pieces, group);
+    tide_balanced_for(pieces, TIDE_GRAIN / PIECE, sum_pieces, group);
     tide_channel *channel = &group->all->items[group->first];
     const real *partial = group->all->partial_sums + 2 * group->first * pieces;
     for (int64_t piece = 0; piece < pieces; piece++) {
@@ -104,24 +106,40 @@ typedef struct coefficients {
     int step;
 } coefficients;
 
+TIDE_INLINE vec coefficient_at(const real *values, coefficients c, int64_t i, int64_t lanes)
+{
+    return c.step ? vec_load_first(values + i, lanes) : vec_splat(*values);
+}
+
+TIDE_INLINE vec combine_vector(const real *x, const real *grad, coefficients c, int64_t i, int64_t lanes)
+{
+    vec rest = coefficient_at(c.offset, c, i, lanes);
+    if (grad)
+        rest += vec_load_first(grad + i, lanes) * coefficient_at(c.gain, c, i, lanes);
+    const vec d = vec_load_first(x + i, lanes) - coefficient_at(c.centre, c, i, lanes);
+    return d * coefficient_at(c.slope, c, i, lanes) + rest;
+}
+
+/* Writing past the caches spares reading the old contents, but the next kernel must then go to memory. */
+static bool streams_result(const tide_channels *all)
+{
+    return !all->epilogue &&
+           all->outer * all->count * all->inner >= LEAST_STREAMED_BYTES / (int64_t)sizeof(real);
+}
+
 TIDE_INLINE void combine_run(const tide_channels *all, run r, coefficients c)
 {
-    const real *x = all->x + r.start;
+    const real *x = all->x + r.start, *grad = all->grad ? all->grad + r.start : NULL;
     real *out = all->out + r.start;
-    if (all->grad) {
-        const real *grad = all->grad + r.start;
-#pragma omp simd
-        for (int64_t i = 0; i < r.length; i++) {
-            int64_t k = i * c.step;
-            out[i] = (x[i] - c.centre[k]) * c.slope[k] + (grad[i] * c.gain[k] + c.offset[k]);
-        }
-    } else {
-#pragma omp simd
-        for (int64_t i = 0; i < r.length; i++) {
-            int64_t k = i * c.step;
-            out[i] = (x[i] - c.centre[k]) * c.slope[k] + c.offset[k];
-        }
-    }
+    const bool has_whole_lines = ((uintptr_t)out | (uintptr_t)r.length * sizeof(real)) % 64 == 0;
+    int64_t i = 0;
+    if (has_whole_lines && streams_result(all))
+        for (; i < r.length; i += LANES)
+            vec_stream(out + i, combine_vector(x, grad, c, i, LANES));
+    for (; i + LANES <= r.length; i += LANES)
+        vec_store(out + i, combine_vector(x, grad, c, i, LANES));
+    if (i < r.length)
+        vec_store_first(out + i, combine_vector(x, grad, c, i, r.length - i), r.length - i);
     tide_cpu_finish(all->epilogue, r.start, r.length);
 }
 
@@ -137,6 +155,7 @@ static void combine_pieces(void *context, int64_t begin, int64_t end, int worker
                     (coefficients){&channel.centre, &channel.slope, &channel.gain, &channel.offset, 0});
         index += r.length;
     }
+    end_streaming();
 }
 
 /* Across channels --------------------------------------------------------------------------- */
@@ -211,6 +230,7 @@ static void combine_tiles(void *context, int64_t begin, int64_t end, int worker)
         for (int row = 0; (r = tile_row(&all, t, row)).length > 0; row++)
             combine_run(&all, r, c);
     }
+    end_streaming();
 }
 
 /* Gives every column its channel's coefficients, and runs `task` on all tiles. */
@@ -228,7 +248,7 @@ static void pass_over_tiles(const tide_channels *all, tide_task *task)
         }
     }
     int64_t tiles = count_tile_rows(all) * tide_ceil_div(period, TILE_COLUMNS);
-    tide_parallel_for(tiles, tide_ceil_div(TIDE_GRAIN, count_elements(all) / tiles), task, (void *)all);
+    tide_balanced_for(tiles, tide_ceil_div(TIDE_GRAIN, count_elements(all) / tiles), task, (void *)all);
 }
 
 static void sum_across_channels(const tide_channels *all)
@@ -313,7 +333,8 @@ void tide_channels_each_group(const tide_channels *channels,
     int apart = tide_workers_for(count, tide_ceil_div(TIDE_GRAIN, size));
     int sharing = tide_workers_for(size, TIDE_GRAIN);
     bool shares = 4 * count <= 3 * tide_ceil_div(count, apart) * sharing;
-    tide_run_workers(shares ? 1 : apart, count, visit_channels, &(visit){channels, finish, context});
+    tide_balance_workers(shares ? 1 : apart, count, tide_ceil_div(TIDE_GRAIN, size), visit_channels,
+                         &(visit){channels, finish, context});
 }
 
 void tide_channels_sum(tide_channel_group group)
@@ -331,5 +352,5 @@ void tide_channels_combine(tide_channel_group group)
     if (group.all->period)
         pass_over_tiles(group.all, combine_tiles);
     else
-        tide_parallel_for(count_pieces(group.all), TIDE_GRAIN / PIECE, combine_pieces, &group);
+        tide_balanced_for(count_pieces(group.all), TIDE_GRAIN / PIECE, combine_pieces, &group);
 }

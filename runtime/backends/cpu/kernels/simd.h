@@ -58,6 +58,26 @@ TIDE_INLINE void vec_store(real *target, vec v)
     memcpy(target, &v, sizeof v);
 }
 
+/* A store that goes past the caches, to an aligned address. Other threads may not see it until this one has
+ * called end_streaming. */
+TIDE_INLINE void vec_stream(real *target, vec v)
+{
+#if defined(__AVX512F__) && !defined(TIDE_REAL_IS_DOUBLE)
+    _mm512_stream_ps(target, v);
+#elif VECTOR_BYTES == 32 && !defined(TIDE_REAL_IS_DOUBLE)
+    _mm256_stream_ps(target, v);
+#else
+    vec_store(target, v);
+#endif
+}
+
+TIDE_INLINE void end_streaming(void)
+{
+#ifdef __AVX2__
+    _mm_sfence();
+#endif
+}
+
 /* The next two touch only the first `lanes` elements, from 1 to LANES. The others load as 0. */
 
 TIDE_INLINE vec vec_load_first(const real *source, int64_t lanes)
