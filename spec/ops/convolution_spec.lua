@@ -104,6 +104,13 @@ describe("convolution", function()
     end
   end)
 
+  it("matches it for a wide 1x1 kernel, at any stride and padding", function()
+    for _, options in ipairs({ {}, { stride = 2 }, { stride = 4 }, { padding = 1 } }) do
+      check({ 2, 65, 4, 5 }, { 130, 65, 1, 1 }, options)
+    end
+    check({ 3, 275, 1, 1 }, { 64, 275, 1, 1 }, { stride = 2 })
+  end)
+
   it("matches it where many channels make a few", function()
     for _, channels in ipairs({ { 16, 1 }, { 48, 3 }, { 3, 48 }, { 32, 7 }, { 480, 5 } }) do
       check({ 2, channels[1], 5, 9 }, { channels[2], channels[1], 3, 3 }, { padding = 1 })
@@ -130,7 +137,9 @@ describe("convolution", function()
     for _, count in ipairs({ 1, 2, 6 }) do
       tide.set_num_threads(count)
       check({ 3, 8, 33, 31 }, { 24, 8, 3, 3 }, { padding = 1 })
+      check({ 2, 4, 67, 65 }, { 5, 4, 3, 3 }, { padding = 1 })
       check({ 1, 140, 4, 3 }, { 200, 140, 3, 3 }, { padding = 1 })
+      check({ 2, 140, 7, 8 }, { 200, 140, 1, 1 }, {})
       check({ 3, 24, 20, 21 }, { 24, 8, 3, 3 }, { padding = 1, groups = 3 })
     end
   end)

@@ -5,10 +5,12 @@
  *     weight                tap, channel    pixel           the output's channels
  *
  * Groups are the batch. Where each has a single channel in and out, they are the columns instead.
- * Most 3x3 kernels take a shorter way: see winograd.h. */
+ * Most 3x3 kernels take a shorter way: see winograd.h, and for 1x1 kernels one_tap.h. */
 #include "backends/cpu/kernels/contract.h"
+#include "backends/cpu/kernels/one_tap.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/regions.h"
+#include "core/balance.h"
 
 typedef struct convolution_job {
     tide_job job;
@@ -60,14 +62,16 @@ static void describe_region(tide_contraction *c, const convolution_job *j, int64
     c->start[j->makes_weight ? TIDE_RIGHT : TIDE_OUT] = target_start;
 }
 
-static void convolve_share(void *context, int64_t begin, int64_t end, int worker)
+static void convolve_shares(void *context, int64_t begin, int64_t end, int worker)
 {
-    (void)begin, (void)end;
+    (void)worker;
     const convolution_job *j = context;
-    for (int64_t index = 0; index < j->regions.count; index++) {
-        tide_contraction c;
-        describe_region(&c, j, index);
-        tide_job_run(&j->job, &c, worker);
+    for (int64_t share = begin; share < end; share++) {
+        for (int64_t index = 0; index < j->regions.count; index++) {
+            tide_contraction c;
+            describe_region(&c, j, index);
+            tide_job_run(&j->job, &c, (int)share);
+        }
     }
 }
 
@@ -178,6 +182,17 @@ static void fill_with_bias(tide_tensor *target, const real *bias)
         out[i] = bias ? bias[i % target->shape.dims[1]] : 0;
 }
 
+/* With the weight packed, a share needs no memory of its own, so there may be more shares than workers. */
+static void convolve_in_slices(convolution_job *j, tide_extents size)
+{
+    enum { LEAST_PIXELS = 1024, LEAST_PRODUCTS = 1 << 23, MOST_SLICES = 16 };
+    tide_grid *grid = &j->job.grid;
+    const int64_t least = tide_max(LEAST_PIXELS, LEAST_PRODUCTS / (size.batch * size.depth * size.columns));
+    const int64_t slices = tide_min(tide_max(size.rows / grid->ways.rows / least, 1), MOST_SLICES);
+    grid->ways.rows *= slices;
+    tide_balance_workers(grid->workers, grid->workers * slices, 1, convolve_shares, j);
+}
+
 static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim)
 {
     tide_tensor *source = call->args[0].tensor, *weight = call->args[1].tensor;
@@ -190,6 +205,8 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
     }
 
     TIDE_TRY(tide_cpu_require(&source, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
+    if (tide_one_tap_suits(call, source, weight, target))
+        return tide_one_tap_convolve(call, pool, source, biases, target_dim);
     tide_winograd w;
     bool suits_winograd = tide_winograd_suits(&w, call, source, weight, target);
     if (suits_winograd) {
@@ -210,7 +227,7 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
     tide_extents size = {j.groups, pixel_count(target), tap_count(weight) * j.source_channels,
                          j.target_channels};
     TIDE_TRY(tide_job_prepare(&j.job, pool, size));
-    tide_run_workers(j.job.grid.workers, j.job.grid.workers, convolve_share, &j);
+    convolve_in_slices(&j, size);
     return TIDE_OK;
 }
 
@@ -272,6 +289,8 @@ static tide_status convolution_weight(tide_call *call, tide_pool *pool)
 
     TIDE_TRY(tide_cpu_require(&input, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
     TIDE_TRY(tide_cpu_require(&output, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
+    if (tide_one_tap_suits(call, input, weight, output))
+        return tide_one_tap_derive_weight(call, pool, input, output);
     tide_winograd w;
     if (tide_winograd_suits(&w, call, input, weight, output)) {
         bool is_finite;
@@ -297,7 +316,7 @@ static tide_status convolution_weight(tide_call *call, tide_pool *pool)
     TIDE_TRY(tide_pool_add(pool, partials));
     tide_cpu_fill(partials, (tide_value){TIDE_VALUE_INT, .integer = 0});
     j.job.out = tide_tensor_data(partials);
-    tide_run_workers(j.job.grid.workers, j.job.grid.workers, convolve_share, &j);
+    tide_run_workers(j.job.grid.workers, j.job.grid.workers, convolve_shares, &j);
     tide_parallel_for(weight->numel, TIDE_GRAIN, add_partials, &j.job);
     return store_weight(weight, partials, &j, pool);
 }
