@@ -47,16 +47,21 @@ uint32_t tide_lua_handle_birth(lua_State *L, int index)
     return h ? h->birth : 0;
 }
 
-tide_tensor **tide_lua_new_handle(lua_State *L, tide_lua *context)
+static tide_tensor **push_handle(lua_State *L, tide_lua *context)
 {
     tide_collector *collector = &context->collector;
-    tide_collector_check(collector, L);
     handle *h = lua_newuserdatauv(L, sizeof *h, 0);
     *h = (handle){.tag = &handle_tag, .collector = collector, .birth = context->trace_count};
     lua_pushvalue(L, lua_upvalueindex(TIDE_UPVALUE_TENSOR_METATABLE));
     lua_setmetatable(L, -2);
     collector->handles++;
     return &h->tensor;
+}
+
+tide_tensor **tide_lua_new_handle(lua_State *L, tide_lua *context)
+{
+    tide_collector_check(&context->collector, L);
+    return push_handle(L, context);
 }
 
 tide_tensor **tide_lua_new_tensor(lua_State *L)
@@ -134,22 +139,30 @@ static int collect_results(lua_State *L)
     return 0;
 }
 
-void tide_lua_take_tensor(lua_State *L, tide_tensor **slot)
+static void take_without_collecting(lua_State *L, tide_tensor **slot)
 {
     if (!*slot) {
         lua_pushnil(L);
         return;
     }
-    tide_tensor **owner = tide_lua_new_handle(L, tide_lua_context(L));
+    tide_tensor **owner = push_handle(L, tide_lua_context(L));
     *owner = *slot;
     *slot = NULL;
 }
 
+void tide_lua_take_tensor(lua_State *L, tide_tensor **slot)
+{
+    tide_collector_check(&tide_lua_context(L)->collector, L);
+    take_without_collecting(L, slot);
+}
+
+/* The list's memory is allocated already. A collection now would only age the call's arguments, which are
+ * often about to die, until none but a full one could free them. */
 void tide_lua_take_list(lua_State *L, tide_tensors list)
 {
     lua_newtable(L);
     for (size_t i = 0; i < list.count; i++) {
-        tide_lua_take_tensor(L, &list.items[i]);
+        take_without_collecting(L, &list.items[i]);
         lua_rawseti(L, -2, (lua_Integer)i + 1);
     }
 }

@@ -50,6 +50,16 @@ for _, mode in ipairs({ "generational", "incremental" }) do
       assert.is_true(peak <= 4 * 40 and reserved <= 4 * 40, peak)
     end)
 
+    it("does not keep one step's output through the next", function()
+      local peak = measure(mode, [[
+        local x = tide.ones(6 << 20, { requires_grad = true })
+        local upstream = tide.ones_like(x)
+        for _ = 1, 8 do tide.autograd.grad(-x, x, upstream) end
+        print(peak())
+      ]])
+      assert.is_true(peak < 4.5 * 24, peak)
+    end)
+
     it("is reclaimed inside one forward call, and inside no_grad", function()
       local in_forward, in_no_grad = measure(mode, [[
         local Wasteful = nn.Module:extend("Wasteful")
