@@ -76,7 +76,8 @@ int main(void)
         flops = arithmetic > flops ? arithmetic : flops;
         bandwidth = traffic > bandwidth ? traffic : bandwidth;
     }
-    printf("{\"cores\": %d, \"flops\": %.4g, \"bandwidth\": %.4g}\n", omp_get_max_threads(), flops, bandwidth);
+    printf("{\"cores\": %d, \"flops\": %.4g, \"bandwidth\": %.4g}\n", omp_get_max_threads(), flops,
+           bandwidth);
     free(memory);
     return EXIT_SUCCESS;
 }
