@@ -72,29 +72,44 @@ tide_status tide_group_along(tide_group *out, tide_pool *pool, const tide_placem
     return TIDE_OK;
 }
 
-/* Round a ring, so that it takes one message's time. Some rank is next to the one that differs. */
+static tide_status compare_notes(const tide_group *group, const tide_note *said, int distance)
+{
+    tide_note heard;
+    int from = group->ranks[(group->own + group->count - distance) % group->count];
+    TIDE_TRY(network->swap_notes(&heard, from, said, group->ranks[(group->own + distance) % group->count]));
+    bool is_same = strcmp(said->doing.text, heard.doing.text) == 0;
+    if (is_same && said->group == heard.group)
+        return TIDE_OK;
+    return TIDE_FAIL(TIDE_IO_ERROR,
+                     "the ranks are out of step\n  rank %d is %s\n  rank %d %s%s%s\n"
+                     "  every rank must make the same calls on global tensors, reading and printing included",
+                     group->ranks[group->own], said->doing.text, from,
+                     heard.doing.text[0] ? "is " : "has exited", heard.doing.text,
+                     is_same ? ", but with other ranks" : "");
+}
+
+/* Each round doubles the distance, so that in the end a rank has heard of all the others. The transfer that
+ * follows therefore never waits for one that is somewhere else. */
 tide_status tide_agree(const tide_group *group, const char *format, ...)
 {
     if (group->count == 1)
         return TIDE_OK;
-    tide_text said, heard;
+    tide_note said = {0};
+    for (int i = 0; i < group->count; i++)
+        said.group = said.group * 1000003 + (uint64_t)group->ranks[i] + 1;
     va_list values;
     va_start(values, format);
-    vsnprintf(said.text, sizeof said.text, format, values);
+    vsnprintf(said.doing.text, sizeof said.doing.text, format, values);
     va_end(values);
 
     TIDE_TRY(open_network());
-    int previous = group->ranks[(group->own + group->count - 1) % group->count];
-    TIDE_TRY(network->swap_notes(&heard, previous, &said, group->ranks[(group->own + 1) % group->count]));
-    if (strcmp(said.text, heard.text) == 0)
-        return TIDE_OK;
-    is_out_of_step = true;
-    network->abandon();
-    return TIDE_FAIL(TIDE_IO_ERROR,
-                     "the ranks are out of step\n  rank %d is %s\n  rank %d %s%s\n"
-                     "  every rank must make the same calls on global tensors, reading and printing included",
-                     group->ranks[group->own], said.text, previous, heard.text[0] ? "is " : "has exited",
-                     heard.text);
+    tide_status status = TIDE_OK;
+    for (int distance = 1; status == TIDE_OK && distance < group->count; distance *= 2)
+        status = compare_notes(group, &said, distance);
+    is_out_of_step = status != TIDE_OK;
+    if (is_out_of_step)
+        network->abandon();
+    return status;
 }
 
 /* Tensors ----------------------------------------------------------------------------------- */

@@ -1,8 +1,8 @@
 /* Communication between ranks, in terms of local tensors.
  *
  * Ranks first tell their neighbours what they are about to do. So one that has skipped a call, made another
- * or exited causes an error that names both sides, where the transport alone would hang or mix up the data.
- */
+ * or exited causes an error that names both sides, as do ranks that wait for each other in a cycle. The
+ * transport alone would hang or mix up the data. */
 #pragma once
 
 #include "core/placement.h"

@@ -2,6 +2,8 @@
  * needs only a tide_transport, since the notes that keep ranks in step always go by the host's. */
 #pragma once
 
+#include <stdint.h>
+
 #include "tide/device.h"
 #include "tide/dtype.h"
 
@@ -35,12 +37,18 @@ typedef struct tide_transport {
     void (*advance)(void);
 } tide_transport;
 
+/* What a rank is about to do, and with whom. `doing` is empty from one that has exited. */
+typedef struct tide_note {
+    uint64_t group; /* a hash of its ranks */
+    tide_text doing;
+} tide_note;
+
 typedef struct tide_network {
     /* Waits for the other ranks. The network closes itself if the process exits with success; otherwise it is
      * left as it is, which makes the launcher end the job. */
     tide_status (*open)(void);
-    /* An empty note is heard from a rank that has exited. */
-    tide_status (*swap_notes)(tide_text *heard, int from, const tide_text *said, int to);
+    /* Fails if `from` can never answer, because it waits, through any others, for the caller. */
+    tide_status (*swap_notes)(tide_note *heard, int from, const tide_note *said, int to);
     /* Makes any exit count as a failure, for when others may be left waiting. */
     void (*abandon)(void);
     tide_transport host;

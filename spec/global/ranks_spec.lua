@@ -112,6 +112,21 @@ describe("a fault on one rank", function()
   end
 end)
 
+describe("ranks that wait for each other", function()
+  with_mpi("end the job, saying who waits for whom, if they do so in a cycle", function()
+    local output, status = ranks.run(4, "spec/global/jobs/waits.lua cycle")
+    assert.is_true(status ~= 0 and status ~= 124, output)
+    assert.matches("3 ranks are deadlocked", output)
+    for _, pair in ipairs({ { 0, 1 }, { 1, 2 }, { 2, 0 } }) do
+      assert.matches(("rank %d waits for rank %d, and is converting f32"):format(pair[1], pair[2]), output)
+    end
+  end)
+
+  with_mpi("go on if one is only slow", function()
+    assert.equal("", ranks.check(3, "spec/global/jobs/waits.lua chain"))
+  end)
+end)
+
 describe("tide.placement and tide.sbp", function()
   local checks = require("spec.support.checks")
 

@@ -1,13 +1,10 @@
 /* libtide-mpi.so: the network, over MPI. */
-#include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "global/transport.h"
+#include "backends/mpi/notes.h"
 #include "tide/world.h"
-
-enum { NOTE_TAG, DATA_TAG, GROUP_TAG };
 
 /* MPI counts in int, so anything longer goes in several messages. */
 static const size_t longest = 1 << 30;
@@ -30,7 +27,7 @@ static struct {
     pid_t opener; /* 0 once the network must not be closed */
 } state;
 
-static tide_status check(int code)
+tide_status tide_mpi_check(int code)
 {
     if (code == MPI_SUCCESS)
         return TIDE_OK;
@@ -49,12 +46,6 @@ static int next_length(size_t total, size_t done)
 
 /* Opening and closing ----------------------------------------------------------------------- */
 
-static tide_status swap_notes(tide_text *heard, int from, const tide_text *said, int to)
-{
-    return check(MPI_Sendrecv(said->text, (int)strlen(said->text) + 1, MPI_CHAR, to, NOTE_TAG, heard->text,
-                              sizeof heard->text, MPI_CHAR, from, NOTE_TAG, state.all, MPI_STATUS_IGNORE));
-}
-
 /* MPI_Finalize waits for every rank. So first tell them all, and one that still expects this rank fails. */
 static void close_network(int exit_status, void *unused)
 {
@@ -63,34 +54,26 @@ static void close_network(int exit_status, void *unused)
     MPI_Finalized(&is_closed);
     if (exit_status != 0 || is_closed || state.opener != getpid())
         return;
-    tide_world world = tide_get_world();
-    tide_text note = {""};
-    for (int rank = 0; rank < world.size; rank++)
-        if (rank != world.rank)
-            swap_notes(&note, MPI_PROC_NULL, &(tide_text){""}, rank);
-    for (int rank = 0; rank < world.size; rank++)
-        while (rank != world.rank && swap_notes(&note, rank, &(tide_text){""}, MPI_PROC_NULL) == TIDE_OK &&
-               note.text[0])
-            continue;
+    tide_notes_close();
     MPI_Finalize();
 }
 
 static tide_status open_network(void)
 {
     int is_hosts, threading, rank, size;
-    TIDE_TRY(check(MPI_Initialized(&is_hosts)));
+    TIDE_TRY(tide_mpi_check(MPI_Initialized(&is_hosts)));
     if (!is_hosts) {
-        TIDE_TRY(check(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading)));
+        TIDE_TRY(tide_mpi_check(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading)));
         state.opener = getpid();
         on_exit(close_network, NULL);
     }
-    TIDE_TRY(check(MPI_Comm_dup(MPI_COMM_WORLD, &state.all)));
-    TIDE_TRY(check(MPI_Comm_set_errhandler(state.all, MPI_ERRORS_RETURN)));
-    TIDE_TRY(check(MPI_Comm_rank(state.all, &rank)));
-    TIDE_TRY(check(MPI_Comm_size(state.all, &size)));
+    TIDE_TRY(tide_mpi_check(MPI_Comm_dup(MPI_COMM_WORLD, &state.all)));
+    TIDE_TRY(tide_mpi_check(MPI_Comm_set_errhandler(state.all, MPI_ERRORS_RETURN)));
+    TIDE_TRY(tide_mpi_check(MPI_Comm_rank(state.all, &rank)));
+    TIDE_TRY(tide_mpi_check(MPI_Comm_size(state.all, &size)));
     tide_world world = tide_get_world();
     if (rank == world.rank && size == world.size)
-        return TIDE_OK;
+        return tide_notes_open(state.all);
     state.opener = 0;
     return TIDE_FAIL(TIDE_IO_ERROR, "the launcher's variables say rank %d of %d, but MPI says %d of %d",
                      world.rank, world.size, rank, size);
@@ -106,13 +89,13 @@ static void abandon(void)
 static tide_status new_communicator(MPI_Comm *out, const tide_group *group)
 {
     MPI_Group all, members;
-    TIDE_TRY(check(MPI_Comm_group(state.all, &all)));
+    TIDE_TRY(tide_mpi_check(MPI_Comm_group(state.all, &all)));
     int code = MPI_Group_incl(all, group->count, group->ranks, &members);
     MPI_Group_free(&all);
-    TIDE_TRY(check(code));
+    TIDE_TRY(tide_mpi_check(code));
     code = MPI_Comm_create_group(state.all, members, GROUP_TAG, out);
     MPI_Group_free(&members);
-    return check(code);
+    return tide_mpi_check(code);
 }
 
 static tide_status communicator_of(MPI_Comm *out, const tide_group *group)
@@ -126,7 +109,7 @@ static tide_status communicator_of(MPI_Comm *out, const tide_group *group)
         TIDE_TRY(new_communicator(&communicator, group));
         known = malloc(sizeof *known + bytes);
         if (!known)
-            return check(MPI_ERR_NO_MEM);
+            return tide_mpi_check(MPI_ERR_NO_MEM);
         *known = (known_group){state.groups, communicator, group->count};
         memcpy(known->ranks, group->ranks, bytes);
         state.groups = known;
@@ -139,7 +122,7 @@ static tide_status swap(tide_message sent, tide_message received)
 {
     for (size_t done = 0; done < sent.bytes || done < received.bytes; done += longest) {
         int out = next_length(sent.bytes, done), in = next_length(received.bytes, done);
-        TIDE_TRY(check(MPI_Sendrecv(
+        TIDE_TRY(tide_mpi_check(MPI_Sendrecv(
             out ? (char *)sent.data + done : NULL, out, MPI_BYTE, out ? sent.peer : MPI_PROC_NULL, DATA_TAG,
             in ? (char *)received.data + done : NULL, in, MPI_BYTE, in ? received.peer : MPI_PROC_NULL,
             DATA_TAG, state.all, MPI_STATUS_IGNORE)));
@@ -155,8 +138,8 @@ static tide_status broadcast(const tide_group *group, tide_message message)
     while (group->ranks[root] != message.peer)
         root++;
     for (size_t done = 0; done < message.bytes; done += longest)
-        TIDE_TRY(check(MPI_Bcast((char *)message.data + done, next_length(message.bytes, done), MPI_BYTE,
-                                 root, communicator)));
+        TIDE_TRY(tide_mpi_check(MPI_Bcast((char *)message.data + done, next_length(message.bytes, done),
+                                          MPI_BYTE, root, communicator)));
     return TIDE_OK;
 }
 
@@ -179,7 +162,7 @@ static tide_status start_sum(tide_transfer **out, MPI_Comm communicator, void *d
                  : MPI_ERR_NO_MEM;
     if (code != MPI_SUCCESS) {
         free(transfer);
-        return check(code);
+        return tide_mpi_check(code);
     }
     state.pending++;
     *out = transfer;
@@ -194,9 +177,9 @@ static tide_status sum(tide_transfer **pending, const tide_group *group, void *d
     if (pending && (size_t)count <= longest)
         return start_sum(pending, communicator, data, (int)count, type_for(dtype));
     for (size_t done = 0; done < (size_t)count; done += longest)
-        TIDE_TRY(
-            check(MPI_Allreduce(MPI_IN_PLACE, (char *)data + done * tide_dtype_size(dtype),
-                                next_length((size_t)count, done), type_for(dtype), MPI_SUM, communicator)));
+        TIDE_TRY(tide_mpi_check(MPI_Allreduce(MPI_IN_PLACE, (char *)data + done * tide_dtype_size(dtype),
+                                              next_length((size_t)count, done), type_for(dtype), MPI_SUM,
+                                              communicator)));
     return TIDE_OK;
 }
 
@@ -205,7 +188,7 @@ static tide_status finish(tide_transfer *pending)
     int code = MPI_Wait(&pending->request, MPI_STATUS_IGNORE);
     free(pending);
     state.pending--;
-    return check(code);
+    return tide_mpi_check(code);
 }
 
 /* MPI has no thread of its own, and works only inside its calls. */
@@ -218,7 +201,7 @@ static void advance(void)
 
 const tide_network tide_mpi_network = {
     .open = open_network,
-    .swap_notes = swap_notes,
+    .swap_notes = tide_notes_swap,
     .abandon = abandon,
     .host = {.swap = swap, .broadcast = broadcast, .sum = sum, .finish = finish, .advance = advance},
 };
