@@ -153,13 +153,29 @@ static int open_reader(lua_State *L)
     return 1;
 }
 
+static int await_batch(lua_State *L)
+{
+    bool collected = false;
+    while (tide_lua_retry(L, tide_lua_blame("OFRecordReader", tide_record_reader_await(check_reader(L))),
+                          &collected))
+        continue;
+    return 0;
+}
+
+/* next_batch(reader, skipped, count, batch?) adds that part of the reader's next batch to one, or to a new
+ * one. */
 static int next_batch(lua_State *L)
 {
-    tide_records *batch = tide_lua_new_owner(L, batch_class, sizeof *batch);
-    bool collected = false;
-    while (tide_lua_retry(
-        L, tide_lua_blame("OFRecordReader", tide_record_reader_next(batch, check_reader(L))), &collected))
-        continue;
+    size_t skipped = (size_t)luaL_checkinteger(L, 2), count = (size_t)luaL_checkinteger(L, 3);
+    lua_settop(L, 4);
+    tide_records *batch = lua_isnil(L, 4) ? tide_lua_new_owner(L, batch_class, sizeof *batch)
+                                          : luaL_checkudata(L, 4, batch_class);
+    tide_records whole = {0};
+    tide_status status = tide_record_reader_next(&whole, check_reader(L));
+    if (status == TIDE_OK)
+        status = tide_records_move(batch, &whole, skipped, count);
+    tide_records_release(&whole);
+    tide_lua_check(L, tide_lua_blame("OFRecordReader", status));
     return 1;
 }
 
@@ -301,13 +317,21 @@ int tide_lua_open_records(lua_State *L)
         {0},
     };
     static const luaL_Reg functions[] = {
-        {"count_records", count_records},   {"count_skipped", count_skipped},
-        {"decode_bytes", decode_bytes},     {"decode_raw", decode_raw},
-        {"list_parts", list_parts},         {"next_batch", next_batch},
-        {"open_reader", open_reader},       {"open_records", open_records},
-        {"raw_decoder", raw_decoder},       {"record_offsets", record_offsets},
-        {"restore_reader", restore_reader}, {"save_reader", save_reader},
-        {"seek_record", seek_record},       {0},
+        {"await_batch", await_batch},
+        {"count_records", count_records},
+        {"count_skipped", count_skipped},
+        {"decode_bytes", decode_bytes},
+        {"decode_raw", decode_raw},
+        {"list_parts", list_parts},
+        {"next_batch", next_batch},
+        {"open_reader", open_reader},
+        {"open_records", open_records},
+        {"raw_decoder", raw_decoder},
+        {"record_offsets", record_offsets},
+        {"restore_reader", restore_reader},
+        {"save_reader", save_reader},
+        {"seek_record", seek_record},
+        {0},
     };
     tide_lua_new_class(
         L, file_class,

@@ -21,8 +21,14 @@ function core.open_records(path) end
 function core.open_reader(folder, prefix, count, digits, batch_size, shuffle_buffer_size, shuffle_parts, seed, ...) end
 
 ---@param reader userdata
+---@param skipped integer
+---@param count integer
+---@param batch? userdata
 ---@return userdata batch
-function core.next_batch(reader) end
+function core.next_batch(reader, skipped, count, batch) end
+
+---@param reader userdata
+function core.await_batch(reader) end
 
 ---@param reader userdata
 ---@return integer

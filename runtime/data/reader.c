@@ -84,13 +84,20 @@ static tide_status keep_reading(tide_record_reader *reader)
     return TIDE_OK;
 }
 
-static tide_status take_batch(tide_records *out, tide_record_reader *reader)
+tide_status tide_record_reader_await(tide_record_reader *reader)
 {
-    TIDE_TRY(keep_reading(reader));
-    batch_job *batch = (batch_job *)tide_crew_wait(reader->crew);
-    TIDE_TRY(tide_outcome_report(&batch->outcome));
+    tide_status status = keep_reading(reader);
+    if (status == TIDE_OK)
+        status = tide_outcome_report(&((batch_job *)tide_crew_wait(reader->crew))->outcome);
+    if (status != TIDE_OK)
+        stop_reading(reader);
+    return status;
+}
 
-    tide_stretch *stretch = &batch->stretch;
+tide_status tide_record_reader_next(tide_records *out, tide_record_reader *reader)
+{
+    TIDE_TRY(tide_record_reader_await(reader));
+    tide_stretch *stretch = &((batch_job *)tide_crew_wait(reader->crew))->stretch;
     reader->cursor = stretch->cursor;
     for (int64_t i = 0; i < stretch->arrival_count; i++)
         reader->buffer[stretch->arrivals[i].slot] = stretch->arrivals[i].place;
@@ -99,14 +106,6 @@ static tide_status take_batch(tide_records *out, tide_record_reader *reader)
     tide_crew_drop_oldest(reader->crew);
     reader->jobs--;
     return TIDE_OK;
-}
-
-tide_status tide_record_reader_next(tide_records *out, tide_record_reader *reader)
-{
-    tide_status status = take_batch(out, reader);
-    if (status != TIDE_OK)
-        stop_reading(reader);
-    return status;
 }
 
 /* Opening and closing --------------------------------------------------------------------------- */

@@ -159,6 +159,24 @@ void tide_record_release(tide_record *record)
         release_blocks(((owned_record *)record)->blocks);
 }
 
+tide_status tide_records_move(tide_records *to, tide_records *from, size_t first, size_t count)
+{
+    TIDE_REQUIRE(first <= from->count && count <= from->count - first,
+                 "%zu records have no %zu after the first %zu", from->count, count, first);
+    tide_record **items = tide_realloc(to->items, to->count + count, sizeof(tide_record *));
+    if (!items)
+        return TIDE_OUT_OF_MEMORY;
+    to->items = items;
+    for (size_t i = first; i < from->count; i++) {
+        if (i < first + count)
+            items[to->count++] = from->items[i];
+        else
+            from->items[i - count] = from->items[i];
+    }
+    from->count -= count;
+    return TIDE_OK;
+}
+
 void tide_records_release(tide_records *records)
 {
     for (size_t i = 0; i < records->count; i++)

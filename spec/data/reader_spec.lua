@@ -220,10 +220,10 @@ describe("reading batches:", function()
       checks.fails(function() nn.OFRecordReader(dir, { world_size = 2 }):load_state_dict(state) end, "world_size was 1")
       checks.fails(function() reader:load_state_dict({ position = tide.ones(3) }) end, "f32[3] is not")
       checks.fails(function() reader:load_state_dict({}) end, 'missing keys: "position"')
-      write_part("part-1", 3)
-      checks.fails(function() nn.OFRecordReader(dir):load_state_dict(state) end, "size of the parts")
       state.position[{ { 8, -1 } }] = 2
       checks.fails(function() reader:load_state_dict(state) end, "damaged")
+      write_part("part-1", 3)
+      checks.fails(function() nn.OFRecordReader(dir):load_state_dict(state) end, "size of the parts")
       assert.same({ 1 }, next_ids(reader))
     end)
 

@@ -17,6 +17,11 @@ describe("tide train under mpirun", function()
     checks.near(one.model.weight, two.model.weight)
     assert.near(one.state.figures.val_loss, two.state.figures.val_loss, 1e-5)
     assert.same(one.state.confusion, two.state.confusion)
+
+    lab:succeeds("train c.lua --out mixed max_steps=3", ON_TWO)
+    lab:succeeds("train c.lua --out mixed --resume max_steps=5")
+    lab:succeeds("train c.lua --out mixed --resume max_steps=1000", ON_TWO)
+    checks.near(one.model.weight, tide.load(lab.path .. "/mixed/checkpoint.safetensors").model.weight)
   end)
 
   it("saves when one rank gets a signal, and resumes bit for bit", function()

@@ -292,8 +292,9 @@ end
 
 DataLoader.__call = DataLoader.__pairs
 
----What two loaders must agree on for a position to mean the same to both. The rank is not among them.
-local SETTINGS = { "version", "length", "batch_size", "shuffle", "drop_last", "world_size" }
+---What two loaders must agree on for a position to mean the same to both. They also need batches of one size,
+---counted over all ranks, but may share them differently.
+local SETTINGS = { "version", "length", "shuffle", "drop_last" }
 
 ---@param loader tide.data.DataLoader
 ---@return table<string, any>
@@ -314,7 +315,7 @@ function DataLoader:state_dict()
   return state
 end
 
-local LEAST_COUNTS = { seed = math.mininteger, epoch = 1, taken = 0, skipped = 0 }
+local LEAST_COUNTS = { seed = math.mininteger, epoch = 1, taken = 0, skipped = 0, batch_size = 1, world_size = 1 }
 local load_args = signature("load_state_dict", { { "state_dict", "table" } })
 
 ---Goes to a saved position, and takes its seed. A failure changes nothing.
@@ -330,6 +331,10 @@ function DataLoader:load_state_dict(...)
     errors.check(state[name] == own[name], "load_state_dict: %s was %s when the state was saved, but is %s now",
       name == "length" and "an epoch's length" or name, state[name], own[name])
   end
+  errors.check(state.batch_size * state.world_size == own.batch_size * own.world_size,
+    "load_state_dict: batch_size was %d on %d ranks when the state was saved, but is %d on %d now\n"
+    .. "  the ranks together must take as many samples in a batch", state.batch_size, state.world_size, own.batch_size,
+    own.world_size)
   self:set_epoch(state.epoch)
   self.seed, self.taken, self.skipped = state.seed, state.taken, state.skipped
 end

@@ -1,5 +1,6 @@
 ---OneFlow's reader and decoders of records, which tide.nn offers.
 local Module = require("tide.nn.module")
+local Streams = require("tide.data.streams")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local options = require("tide.data.options")
@@ -10,7 +11,7 @@ local signature = require("tide.signature")
 ---@class tide.nn.OFRecordReader: tide.nn.Module
 ---@field ofrecord_dir string
 ---@field batch_size integer
----@field private handle userdata
+---@field private streams tide.data.Streams
 ---@field private share tide.data.RankShare? with a placement
 local OFRecordReader = Module:extend("OFRecordReader")
 
@@ -45,53 +46,37 @@ function OFRecordReader:init(...)
   if self.share then
     errors.check(args.batch_size >= self.share.count, "OFRecordReader: a batch of %d is too small for %d ranks",
       args.batch_size, self.share.count)
-    args.rank, args.world_size = self.share.index, self.share.count
-    args.batch_size = select(2, self.share:of(args.batch_size))
   end
-  local seed = args.random_seed ~= -1 and args.random_seed or options.shared_seed(args)
-  self.handle = core.open_reader(args.ofrecord_dir, args.part_name_prefix, args.data_part_num or 0,
-    options.digits(args), args.batch_size, args.random_shuffle and args.shuffle_buffer_size or 0,
-    args.shuffle_after_epoch, seed, args.rank, args.world_size, options.skips("OFRecordReader", args), args.check_image)
+  local seed = args.random_seed ~= -1 and args.random_seed
+    or options.shared_seed({ world_size = self.share and self.share.count or args.world_size })
+  local digits, skips = options.digits(args), options.skips("OFRecordReader", args)
+  local function open(size, index, total)
+    local is_own_share = not index or args.world_size > 1
+    local handle = core.open_reader(args.ofrecord_dir, args.part_name_prefix, args.data_part_num or 0, digits, size,
+      args.random_shuffle and args.shuffle_buffer_size or 0, args.shuffle_after_epoch, seed,
+      is_own_share and args.rank or index, is_own_share and args.world_size or total, skips, args.check_image)
+    seed = seed or 0 -- any later stream takes a saved one, and must not draw
+    return handle
+  end
+  self.streams = Streams.new(open, args.batch_size, self.share)
 end
 
 ---@return userdata batch for a decoder
 function OFRecordReader:forward()
-  local records = core.next_batch(self.handle)
+  local records = self.streams:next()
   return self.share and self.share:give(records) or records
 end
 
 ---How often `on_error = "skip"` has left something out of the batches so far.
 ---@return integer
 function OFRecordReader:count_skipped()
-  return core.count_skipped(self.handle)
-end
-
----The positions of all ranks, as rows that start with their length.
----@param position tide.Tensor
----@return tide.Tensor
-local function gather_positions(position)
-  local comm, ops = require("tide.comm"), core.functions
-  local length = position:new_full({ 1 }, #position)
-  local longest = ops.cat(comm.all_gather({}, length)):max():item()
-  return ops.stack(comm.all_gather({}, ops.cat({ length, position, position:new_zeros(longest - #position) })))
-end
-
----This rank's row of those. Anything else is left for the reader to refuse.
----@param positions any
----@return any
-local function own_position(positions)
-  local rank, world_size = core.world()
-  if not (core.is_tensor(positions) and positions.ndim == 2 and #positions == world_size) then
-    return positions
-  end
-  return positions[{ rank + 1, { 2, positions[{ rank + 1, 1 }]:item() + 1 } }]
+  return self.streams:count_skipped()
 end
 
 ---@param destination table<string, any>
 ---@param prefix string
 function OFRecordReader:_save_to_state_dict(destination, prefix)
-  local position = core.save_reader(self.handle)
-  destination[prefix .. "position"] = self.share and gather_positions(position) or position
+  destination[prefix .. "position"] = self.streams:save()
 end
 
 ---@param state table<string, any>
@@ -104,22 +89,23 @@ end
 ---@return function undo
 function OFRecordReader:_load_from_state_dict(state, prefix, metadata, strict, missing, unexpected, problems)
   local key = prefix .. "position"
-  local position, before = state[key], core.save_reader(self.handle)
+  local position, before = state[key], self.streams
   state[key] = nil
   Module._load_from_state_dict(self, state, prefix, metadata, strict, missing, unexpected, problems)
   if position == nil then
     table.insert(missing, key)
   else
-    local problem = core.restore_reader(self.handle, self.share and own_position(position) or position)
+    local restored, problem = before:restored(position)
+    self.streams = restored or before
     problems[#problems + 1] = problem and ('"%s": %s'):format(key, problem)
   end
-  return function() core.restore_reader(self.handle, before) end
+  return function() self.streams = before end
 end
 
 ---The number of records in an epoch, for all ranks together, found by going through the parts without parsing them.
 ---@return integer
 function OFRecordReader:count_records()
-  return core.count_records(self.handle)
+  return core.count_records(self.streams[1].handle)
 end
 
 ---@return string

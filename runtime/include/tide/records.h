@@ -48,6 +48,8 @@ typedef struct tide_records {
 
 /* Releases every record and the array, and leaves `records` empty. */
 void tide_records_release(tide_records *records);
+/* Moves `count` records of `from`, starting at `first`, to the end of `to`. */
+tide_status tide_records_move(tide_records *to, tide_records *from, size_t first, size_t count);
 
 /* One file, from start to end ------------------------------------------------------------- */
 
@@ -93,6 +95,8 @@ tide_status tide_record_reader_open(tide_record_reader **out, const tide_parts *
                                     const tide_reader_options *options);
 /* A failure loses no record: the next call goes on from the one that failed. */
 tide_status tide_record_reader_next(tide_records *out, tide_record_reader *reader);
+/* Waits for the next batch without taking it, after which taking it cannot fail for want of records. */
+tide_status tide_record_reader_await(tide_record_reader *reader);
 /* The number of records in an epoch, for all ranks together. It goes through every part, and does not
  * move the reader. */
 tide_status tide_record_reader_count(int64_t *out, const tide_record_reader *reader);
