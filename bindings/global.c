@@ -4,6 +4,8 @@
 
 #include "data.h"
 
+static const char sum_class[] = "tide.Sum";
+
 /* world(): the rank, the size, and the same two among the ranks on this machine. */
 static int world(lua_State *L)
 {
@@ -116,6 +118,13 @@ static int to_local(lua_State *L)
     return 1;
 }
 
+/* set_blank_sbp(sbp) */
+static int set_blank_sbp(lua_State *L)
+{
+    tide_set_blank_sbp(check_sbp(L, 1));
+    return 0;
+}
+
 static int check_rank(lua_State *L, int index)
 {
     lua_Integer rank = luaL_checkinteger(L, index);
@@ -140,6 +149,30 @@ static int receive(lua_State *L)
     return 1;
 }
 
+/* start_sum(x): something for finish_sum. */
+static int start_sum(lua_State *L)
+{
+    tide_sum **sum = tide_lua_new_owner(L, sum_class, sizeof(tide_sum *));
+    tide_tensor *x = tide_lua_check_tensor(L, 1, "all_reduce: the input");
+    tide_lua_check(L, tide_lua_blame("all_reduce", tide_sum_start(sum, x)));
+    return 1;
+}
+
+static int advance_sums(lua_State *L)
+{
+    (void)L;
+    tide_advance_sums();
+    return 0;
+}
+
+static int finish_sum(lua_State *L)
+{
+    tide_sum **slot = luaL_checkudata(L, 1, sum_class), *sum = *slot;
+    *slot = NULL;
+    tide_lua_check(L, tide_lua_blame("all_reduce", tide_sum_finish(sum)));
+    return 0;
+}
+
 static int barrier(lua_State *L)
 {
     tide_lua_check(L, tide_lua_blame("barrier", tide_barrier()));
@@ -149,18 +182,23 @@ static int barrier(lua_State *L)
 int tide_lua_open_global(lua_State *L)
 {
     static const luaL_Reg functions[] = {
+        {"advance_sums", advance_sums},
         {"barrier", barrier},
         {"describe_placement", describe_placement},
+        {"finish_sum", finish_sum},
         {"is_global", is_global},
         {"new_placement", new_placement},
         {"receive", receive},
         {"sbp_of", sbp_of},
         {"send", send},
+        {"set_blank_sbp", set_blank_sbp},
+        {"start_sum", start_sum},
         {"to_global", to_global},
         {"to_local", to_local},
         {"world", world},
         {0},
     };
+    tide_lua_new_class(L, sum_class, (luaL_Reg[]){{"__gc", finish_sum}, {0}});
     lua_settop(L, 1);
     tide_lua_set_functions(L, functions);
     return 0;

@@ -10,8 +10,12 @@
 ---@field sbp_of fun(x: tide.Tensor): integer[]
 ---@field to_global fun(x: tide.Tensor, device: string, sbp: integer[], grad_sbp: integer[], copy: boolean): tide.Tensor
 ---@field to_local fun(x: tide.Tensor): tide.Tensor
+---@field set_blank_sbp fun(sbp: integer[])
 ---@field send fun(x: tide.Tensor, rank: integer)
 ---@field receive fun(rank: integer): tide.Tensor
+---@field start_sum fun(x: tide.Tensor): userdata
+---@field advance_sums fun()
+---@field finish_sum fun(sum: userdata?)
 ---@field barrier fun()
 
 ---@class tide.Tensor

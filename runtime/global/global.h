@@ -19,6 +19,11 @@ static inline tide_status tide_require_local(const tide_tensor *tensor)
     return TIDE_OK;
 }
 
+/* Whether each rank has some of a matrix's rows, and not all. */
+bool tide_splits_rows(const tide_tensor *table);
+/* _look_up in such a table, without gathering it. */
+tide_tensor *tide_look_up_split(tide_builder *b, tide_tensor *table, tide_tensor *ids, tide_value padding);
+
 /* The leaves' gradients that a backward pass is summing over ranks. NULL is none. */
 typedef struct tide_buckets tide_buckets;
 

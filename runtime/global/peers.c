@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "compile/compiler.h"
@@ -233,6 +234,52 @@ tide_status tide_barrier(void)
     const void *records;
     tide_status status = tide_gather_records(&records, &pool, "", 1, "waiting at a barrier");
     tide_pool_release(&pool);
+    return status;
+}
+
+struct tide_sum {
+    tide_tensor *tensor;
+    tide_transfer *transfer;
+};
+
+static tide_status start_sum(tide_sum *sum, tide_pool *pool)
+{
+    const tide_placement *world;
+    tide_group group;
+    TIDE_TRY(tide_placement_of_world(&world));
+    TIDE_TRY(tide_group_of_both(&group, pool, world, world));
+    TIDE_TRY(tide_agree(&group, "summing %s", TIDE_SHOW(sum->tensor)));
+    sum->tensor->storage->version++;
+    return tide_sum_over(&sum->transfer, &group, sum->tensor);
+}
+
+tide_status tide_sum_start(tide_sum **out, tide_tensor *tensor)
+{
+    TIDE_TRY(tide_require_dense(tensor));
+    TIDE_TRY(tide_require_local(tensor));
+    TIDE_REQUIRE(tide_tensor_is_row_major(tensor), "cannot sum %s in place, since it is not contiguous",
+                 TIDE_SHOW(tensor));
+    tide_sum *sum = tide_calloc(1, sizeof *sum);
+    if (!sum)
+        return TIDE_OUT_OF_MEMORY;
+    sum->tensor = tide_tensor_retain(tensor);
+    tide_pool pool = {0};
+    tide_status status = start_sum(sum, &pool);
+    tide_pool_release(&pool);
+    if (status == TIDE_OK)
+        *out = sum;
+    else
+        tide_sum_finish(sum);
+    return status;
+}
+
+tide_status tide_sum_finish(tide_sum *sum)
+{
+    if (!sum)
+        return TIDE_OK;
+    tide_status status = tide_finish_sum(sum->transfer);
+    tide_tensor_release(sum->tensor);
+    free(sum);
     return status;
 }
 

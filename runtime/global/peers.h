@@ -28,7 +28,6 @@ tide_status tide_share(const tide_group *group, tide_tensor *tensor, int source)
 /* In place. With `pending`, which starts out NULL, it is done only after tide_finish_sum. */
 tide_status tide_sum_over(tide_transfer **pending, const tide_group *group, tide_tensor *tensor);
 tide_status tide_finish_sum(tide_transfer *pending);
-void tide_advance_sums(void);
 
 /* The `size` bytes of every rank of the world, by rank. They last as long as the pool. */
 tide_status tide_gather_records(const void **out, tide_pool *pool, const void *own, size_t size,

@@ -241,6 +241,9 @@ static void plan_axis(const planner *p, int axis)
             consider(&best, plan, axis,
                      (choice){label, .is_summed = !memchr(result->labels, label, TIDE_MAX_DIMS)});
     }
+    /* Whatever dim is split, drawing by rows and trading them spares each rank the whole. */
+    if (p->call->op->sharding.position_param && result->held.count && result->held.axes[axis] >= 0)
+        best = (choice){.label = result->labels[0]};
     for (const char *word = p->call->op->sharding.sums; word; word = strchr(word, ' ')) {
         word += *word == ' ';
         if (can_pass_sums(p, axis, word))
@@ -280,6 +283,31 @@ static void find_result_layout(tide_sharding_plan *plan)
         result->held.count = 0;
 }
 
+static _Thread_local tide_sbp blank_sbp;
+
+void tide_set_blank_sbp(tide_sbp sbp)
+{
+    blank_sbp = sbp;
+}
+
+/* Its operands are a Size or a model, and the result. */
+static bool plan_blank(tide_sharding_plan *plan, const tide_op *op)
+{
+    if (blank_sbp.count != plan->placement->mesh.rank ||
+        (op != TIDE_OP_REF(empty) && op != TIDE_OP_REF(empty_like)))
+        return false;
+    tide_operand *model = &plan->operands[0], *result = &plan->operands[1];
+    for (int axis = 0; axis < blank_sbp.count; axis++) {
+        int64_t dim = blank_sbp.axes[axis];
+        if (dim < TIDE_BROADCAST)
+            dim += result->shape.rank + 1;
+        if (dim >= 0 && dim < result->shape.rank)
+            result->sbp.axes[axis] = model->sbp.axes[axis] = dim;
+    }
+    model->is_model = true;
+    return true;
+}
+
 static bool is_spread(const tide_sharding_plan *plan)
 {
     for (size_t i = 0; i < plan->count; i++)
@@ -295,6 +323,8 @@ tide_status tide_plan_sharding(tide_sharding_plan *out, tide_pool *pool, const t
     *out = (tide_sharding_plan){.placement = tide_placement_of(call->device)};
     TIDE_REQUIRE(out->placement, "there is no placement %d", call->device.index);
     TIDE_TRY(list_operands(out, pool, call));
+    if (plan_blank(out, op))
+        return TIDE_OK;
     if (op->sharding.zips) {
         plan_zipped(out, &op->schema);
         return TIDE_OK;

@@ -1,6 +1,7 @@
 /* Looking rows up in a table of embeddings. */
 #include <math.h>
 
+#include "global/global.h"
 #include "ops/copies.h"
 
 /* The arguments of _look_up. */
@@ -109,6 +110,8 @@ static tide_status embedding(tide_builder *b, tide_call *call)
         TIDE_REQUIRE(args[4].real > 0, "norm_type must be positive, not %g", args[4].real);
         shorten_rows(b, table, ids, args[3].real, args[4].real);
     }
+    if (tide_splits_rows(table) && !args[5].integer && !args[6].integer)
+        return tide_return(call, tide_look_up_split(b, table, ids, padding));
     return tide_return(call, TIDE_CALL(b, look_up, table, ids, padding, args[5], args[6]));
 }
 

@@ -12,7 +12,7 @@ static tide_status infer_uniform(tide_call *call)
     return tide_infer_like_input(call);
 }
 
-static tide_status draw_by_pieces(tide_builder *b, tide_call *call)
+static tide_status draw_uniform_by_pieces(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
     return tide_return(call, TIDE_CALL(b, uniform_after, args[0], args[1], args[2], args[3], 0));
@@ -21,12 +21,17 @@ static tide_status draw_by_pieces(tide_builder *b, tide_call *call)
 TIDE_OP(uniform, "uniform_(Tensor input, float from=0, float to=1, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with uniform draws from [from, to).",
     SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_uniform, .samples = "f[N,k], -1, 3",
-    .sharding = {.across = draw_by_pieces});
+    .sharding = {.across = draw_uniform_by_pieces});
+
+static tide_status check_skipped(int64_t skipped)
+{
+    TIDE_REQUIRE(skipped >= 0 && skipped <= INT64_MAX / 8, "cannot skip " TIDE_I64 " draws", skipped);
+    return TIDE_OK;
+}
 
 static tide_status infer_uniform_after(tide_call *call)
 {
-    int64_t skipped = call->args[4].integer;
-    TIDE_REQUIRE(skipped >= 0 && skipped <= INT64_MAX / 8, "cannot skip " TIDE_I64 " draws", skipped);
+    TIDE_TRY(check_skipped(call->args[4].integer));
     return infer_uniform(call);
 }
 
@@ -42,10 +47,28 @@ static tide_status infer_normal(tide_call *call)
     return tide_infer_like_input(call);
 }
 
+static tide_status draw_normal_by_pieces(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    return tide_return(call, TIDE_CALL(b, normal_after, args[0], args[1], args[2], args[3], 0));
+}
+
 TIDE_OP(normal, "normal_(Tensor input, float mean=0, float std=1, " TIDE_GENERATOR_PARAM ") -> Tensor",
     .doc = "Fills input with normal draws.",
     SAMPLER, .dtypes = TIDE_FLOATS, .infer = infer_normal, .samples = "f[N,k], 1, 2",
-    .sharding = {.splits = "?~->~"});
+    .sharding = {.across = draw_normal_by_pieces});
+
+static tide_status infer_normal_after(tide_call *call)
+{
+    TIDE_TRY(check_skipped(call->args[4].integer));
+    return infer_normal(call);
+}
+
+TIDE_OP(normal_after,
+    "_normal_after(Tensor input, float mean, float std, Generator? generator, int skipped) -> Tensor",
+    .doc = "The draws that normal_ would give after skipping some, so that a rank makes only its own.",
+    .traits = TIDE_CONSTANT, .dtypes = TIDE_FLOATS, .infer = infer_normal_after,
+    .sharding = {.splits = "?n~->n~", .position_param = 4}, .samples = "f[N,k], 1, 2, nil, 9*M");
 
 static tide_status infer_random(tide_call *call)
 {

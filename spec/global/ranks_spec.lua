@@ -50,7 +50,7 @@ describe("global tensors", function()
     end)
   end
 
-  for _, count in ipairs({ 3, 2, 1 }) do
+  for _, count in ipairs({ 2, 3, 1 }) do
     on(count)(("train, load data, and resume from other runs' files on %d"):format(count), function()
       assert.equal("", ranks.check(count, "spec/global/jobs/training.lua " .. folder))
     end)

@@ -48,6 +48,20 @@ function global.to_local(x, ...)
   return to_local_args(...).copy and core.to_local(x):clone() or core.to_local(x)
 end
 
+local Splitting = { __close = function() core.set_blank_sbp({}) end }
+
+---Has factories make only this rank's piece, until the result is closed.
+---@param layout tide.Sbp[]
+---@return table
+local function split_blanks(layout)
+  local dims = {}
+  for axis, kind in ipairs(layout) do
+    dims[axis] = kind.dim or 0
+  end
+  core.set_blank_sbp(dims)
+  return setmetatable({}, Splitting)
+end
+
 ---Calls a factory whose options have `placement` or `sbp`. It makes what it would in one process.
 ---@param name string
 ---@param factory fun(...: any): tide.Tensor
@@ -65,8 +79,9 @@ function global.make(name, factory, ...)
   options.device = placement.check(name, where).device
   options.placement, options.sbp, options.requires_grad, args[args.n] = nil, nil, nil, options
 
-  local whole <close> = factory(table.unpack(args, 1, args.n))
-  local result = core.to_global(whole, options.device, sbp.encode(name, layout, whole), {}, false)
+  local _ <close> = split_blanks(sbp.list(name, layout))
+  local made <close> = factory(table.unpack(args, 1, args.n))
+  local result = core.to_global(made, options.device, sbp.encode(name, layout, made), {}, false)
   return requires_grad ~= nil and result:requires_grad_(requires_grad) or result
 end
 

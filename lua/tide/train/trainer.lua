@@ -1,5 +1,6 @@
 ---The training loop. A step's random draws depend only on the seed and its number, and all else that changes is
 ---in `state_dict`, so a run that is resumed from any hook goes on bit for bit.
+local Buckets = require("tide.train.buckets")
 local Class = require("tide.class")
 local batch = require("tide.train.batch")
 local errors = require("tide.errors")
@@ -136,6 +137,26 @@ function Trainer:reseed(use)
   math.randomseed(self.options.seed, stream)
 end
 
+---@private
+---@param group any[][] this rank's batches, as inputs, targets and their size
+---@param samples number of all ranks
+---@return number loss
+function Trainer:find_gradients(group, samples)
+  self.optimizer:zero_grad()
+  local buckets <close> = ranks.count > 1 and Buckets.new(self.model:parameters()) or nil
+  local loss = 0
+  for i, part in ipairs(group) do
+    if buckets and i == #group then
+      buckets:watch()
+    end
+    loss = loss + self.backward(part[1], part[2], part[3] / samples):item()
+  end
+  if buckets then
+    buckets:finish()
+  end
+  return (ranks.sum_numbers(loss))
+end
+
 ---Makes one update from the next `accumulate` batches, as one batch of all their samples would.
 ---@private
 ---@param next_batch fun(): any, any
@@ -160,17 +181,11 @@ function Trainer:step(next_batch)
     return nil
   end
 
-  self.optimizer:zero_grad()
-  local loss = 0
-  for _, part in ipairs(group) do
-    loss = loss + self.backward(part[1], part[2], part[3] / samples):item()
-  end
-  loss = ranks.sum_numbers(loss)
+  local loss = self:find_gradients(group, samples)
   if not is_finite(loss) then
     return "diverged"
   end
   local figures = { loss = loss, lr = self.optimizer.param_groups[1].lr }
-  ranks.sum_gradients(self.model:parameters())
   self.update()
   if self.scheduler and args.schedule_every == "step" then
     self.scheduler:step()

@@ -46,9 +46,24 @@ tide_status tide_to_global(tide_tensor **out, tide_tensor *tensor, const tide_gl
  * is recorded on the tape or the tensor is a view that cuts across the pieces. */
 tide_status tide_to_local(tide_tensor **out, tide_tensor *tensor);
 
+/* Until it is given a count of 0, the tensors that this thread's `empty` and `empty_like` make on a placement
+ * have the splits of `sbp`, where those fit. The factories that fill one then never hold the whole. Here -2
+ * splits the last dim, -3 the one before, and so on. */
+void tide_set_blank_sbp(tide_sbp sbp);
+
 /* Each of these two waits for the other. They are for local tensors, and the tape does not see them. */
 tide_status tide_send(tide_tensor *tensor, int destination);
 tide_status tide_receive(tide_tensor **out, int source);
+
+/* A sum over all ranks that goes on while the caller works. */
+typedef struct tide_sum tide_sum;
+
+/* Starts to replace a local, row-major tensor by the sum of every rank's. Leave it alone until the end. */
+tide_status tide_sum_start(tide_sum **out, tide_tensor *tensor);
+/* Lets the sums move on, without waiting. */
+void tide_advance_sums(void);
+/* Waits for the sum, which may be NULL, and frees it. */
+tide_status tide_sum_finish(tide_sum *sum);
 
 /* Returns when every rank has called it. */
 tide_status tide_barrier(void);

@@ -165,6 +165,49 @@ case("collectives", function()
   comm.barrier()
 end)
 
+local function peak_of(f)
+  collectgarbage()
+  tide.reset_peak_memory_stats()
+  local before = tide.memory_stats().allocated
+  local result = f()
+  return tide.memory_stats().peak - before, result
+end
+
+case("factories make pieces", function()
+  local piece = peak_of(function() return tide.empty(240 // SIZE, 240) end)
+  for _, name in ipairs({ "ones", "rand", "randn" }) do
+    for _, dim in ipairs({ 1, -1 }) do
+      tide.manual_seed(1)
+      local peak, made = peak_of(function() return tide[name](240, 240, { placement = ALL, sbp = S(dim) }) end)
+      local pieces = name == "ones" and 1 or dim == 1 and 2 or 5 -- draws are copied in, and may first be traded
+      assert(peak < 1.1 * pieces * piece, name)
+      tide.manual_seed(1)
+      assert(tide.equal(tide[name](240, 240), spread.gather(made)))
+    end
+  end
+  assert.equal(B, tide.ones(4, { device = ALL.device }).sbp[1])
+end)
+
+case("an embedding whose rows are split is never whole", function()
+  local ids, weights = T({ { 1, 4001, 7 }, { 2000, 7, 3000 } }), counting(2, 3, 16)
+  local whole = counting(4001, 16):requires_grad_()
+  local expected = tide.nn.functional.embedding(ids, whole, 3000)
+  expected:backward(weights)
+  for _, placement in ipairs(placements) do
+    for _, layout in ipairs(spread.layouts(placement, 2)) do
+      local rows, everywhere = table.move(layout, 2, #layout, 2, { S(1) }), placement.device
+      local matrix = spread.over(whole:detach(), placement, rows):requires_grad_()
+      local given = spread.over(ids, placement, table.move(layout, 1, 1, #layout, { layout[1] }))
+      local peak, found = peak_of(function() return tide.nn.functional.embedding(given, matrix, 3000) end)
+      assert(peak < 1.3 * 4001 * 16 * 4 / placement.shape[1])
+      found:backward(weights:to(everywhere))
+      assert(tide.equal(expected, spread.gather(found)) and tide.equal(whole.grad, spread.gather(matrix.grad)))
+    end
+  end
+  local matrix = spread.over(whole:detach(), ALL, { S(1) })
+  fails(function() tide.nn.functional.embedding(T({ 4002 }):to(ALL.device), matrix) end, "4002")
+end)
+
 if SIZE > 1 then
   case("ranks that disagree all learn who does, and can go on", function()
     local odd = RANK == 1

@@ -107,6 +107,62 @@ do -- A transformer's batch stays split all the way back.
   assert_close(expected, first.grad, "the embedding's gradient")
 end
 
+do -- The Trainer's buckets, when a rank skips a layer, a gradient grows late, and one layer is never used.
+  local weights = {}
+  for i = 1, 4 do
+    weights[i] = tide.zeros(i == 1 and 1 or 1 << 18, { requires_grad = true })
+  end
+  local buckets <close> = require("tide.train.buckets").new(weights)
+  weights[3]:sum():backward()
+  buckets:watch()
+  tide.cat({ weights[4], weights[3] * 2, RANK == 0 and weights[2] or nil }):sum():backward()
+  assert.equal(RANK == 0 and 2 or 1, buckets.sent)
+  weights[4]:mul(RANK):sum():backward()
+  buckets:finish()
+  assert.is_nil(weights[1].grad)
+  for i, expected in pairs({ [2] = 1, [3] = 3 * SIZE, [4] = SIZE * (SIZE + 1) / 2 }) do
+    assert(weights[i].grad:eq(expected):all():item())
+  end
+end
+
+do -- A reader goes on with the same batches from the position of every run before it, and saves one as good.
+  local dir, ids = folder .. "/numbers", nn.OFRecordRawDecoder("id", {}, "int64")
+  if RANK == 0 and not require("lfs").attributes(dir) then
+    local writer <close> = tide.data.RecordWriter(dir, { parts = 2 })
+    for id = 1, 23 do
+      writer:write({ id = tide.tensor({ id }) })
+    end
+  end
+  tide.comm.barrier()
+  local function new_reader(placement, position)
+    local reader = nn.OFRecordReader(dir, 7,
+      { random_shuffle = true, shuffle_buffer_size = 3, shuffle_after_epoch = true, placement = placement })
+    if position then
+      reader:load_state_dict(position)
+    end
+    return reader
+  end
+  local function take_two(reader) return { ids(reader()):tolist(), ids(reader()):tolist() } end
+  local function position_for(size) return ("%s/position-%d.safetensors"):format(folder, size) end
+
+  local reader = new_reader(ALL)
+  reader()
+  local saved = { state = reader:state_dict(), first = take_two(reader), second = take_two(reader) }
+  if RANK == 0 then
+    tide.save(saved, position_for(SIZE))
+  end
+  tide.comm.barrier()
+  for size = 1, 4 do
+    if require("lfs").attributes(position_for(size)) then
+      saved = tide.load(position_for(size))
+      local resumed = new_reader(ALL, saved.state)
+      assert.same(saved.first, take_two(resumed))
+      assert.same(saved.second, take_two(new_reader(nil, resumed:state_dict())))
+      assert.same(saved.first, take_two(new_reader(nil, saved.state)))
+    end
+  end
+end
+
 -- Records, in one part and in six: an epoch has each once, and equal images get different crops on each rank.
 for _, parts in ipairs({ 1, 6 }) do
   local dir = ("%s/records-%d-%d"):format(folder, SIZE, parts)

@@ -122,6 +122,12 @@ static tide_status normal(tide_call *call, tide_pool *pool)
     return sample(call, pool, 0, shape_normal);
 }
 
+static tide_status normal_after(tide_call *call, tide_pool *pool)
+{
+    return sample(call, pool, call->args[4].integer, shape_normal);
+}
+
 TIDE_CPU_KERNEL(uniform, uniform);
 TIDE_CPU_KERNEL(uniform_after, uniform_after);
 TIDE_CPU_KERNEL(normal, normal);
+TIDE_CPU_KERNEL(normal_after, normal_after);
