@@ -7,6 +7,9 @@ CUDA_HOME ?= /usr/local/cuda
 ifeq ($(wildcard $(CUDA_HOME)/include/cuda.h),)
 simulator test-simulator:
 	@echo "Skipping the simulated GPU: there is no CUDA toolkit in $(CUDA_HOME)."
+
+$(BUILD)/lint/spec/cuda/simulator/%.ok:
+	@echo "without CUDA's headers, spec/cuda/simulator/$*.c is not analysed"
 else
 SIMULATOR = $(BUILD)/simulator/libcuda.so.1
 SIMULATOR_OBJECTS := $(patsubst spec/cuda/simulator/%.c,$(BUILD)/simulator/%.o,$(wildcard spec/cuda/simulator/*.c))

@@ -29,7 +29,7 @@ static bool is_concurrent(const block *b, const thread *t, visit earlier)
 }
 
 /* Looks at one byte in four, which finds every race between accesses of one width. Threads may write the
- * same value to one place. */
+ * same value to one place. Atomics count as reads, so they race only with plain writes. */
 static void check_races(block *b, const thread *t, uint32_t address, size_t size, const char *written)
 {
     visit now = {b->clock, t->index};
@@ -42,7 +42,7 @@ static void check_races(block *b, const thread *t, uint32_t address, size_t size
         bool read_by_another = is_concurrent(b, t, *read);
         if (written && read_by_another)
             fault(b, t, CUDA_ERROR_LAUNCH_FAILED,
-                  "race: thread %u read shared address %#x since the last barrier", read->thread, at);
+                  "race: thread %u used shared address %#x since the last barrier", read->thread, at);
         if (!read_by_another)
             *(written ? write : read) = now;
     }
@@ -96,7 +96,7 @@ char *access_memory(block *b, thread *t, space in, uint64_t address, size_t size
     char *bytes = bytes_in(b, t, in, address, size);
     if (!bytes || (in == PARAM && kind != READ))
         refuse_access(b, t, CUDA_ERROR_ILLEGAL_ADDRESS, in, address, size, kind);
-    if (in == SHARED && kind != UPDATE)
+    if (in == SHARED)
         check_races(b, t, address, size, written);
     return bytes;
 }

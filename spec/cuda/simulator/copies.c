@@ -77,14 +77,14 @@ static CUresult copy(endpoint to, endpoint from, size_t size, CUstream stream, b
     return waits && !waits_before ? finish_stream(stream) : CUDA_SUCCESS;
 }
 
-CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t size)
+CUresult cuMemcpy(CUdeviceptr dst, CUdeviceptr src, size_t count)
 {
-    return copy((endpoint){to, ANY}, (endpoint){from, ANY}, size, NULL, false);
+    return copy((endpoint){dst, ANY}, (endpoint){src, ANY}, count, NULL, false);
 }
 
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t count, CUstream stream)
 {
-    return copy((endpoint){to, ANY}, (endpoint){from, ANY}, size, stream, true);
+    return copy((endpoint){dst, ANY}, (endpoint){src, ANY}, count, stream, true);
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr to, const void *from, size_t size)
@@ -117,28 +117,28 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
     return copy((endpoint){to, DEVICE}, (endpoint){from, DEVICE}, size, stream, true);
 }
 
-CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
-                           size_t size, CUstream stream)
+CUresult cuMemcpyPeerAsync(CUdeviceptr dst, CUcontext dstContext, CUdeviceptr src, CUcontext srcContext,
+                           size_t count, CUstream stream)
 {
     ENTER();
-    TRY(check_context(to_context));
-    TRY(check_context(from_context));
+    TRY(check_context(dstContext));
+    TRY(check_context(srcContext));
     size_t hint = 0;
-    REQUIRE(size == 0 || (reach(to_context, to, size, &hint) && reach(from_context, from, size, &hint)),
+    REQUIRE(count == 0 || (reach(dstContext, dst, count, &hint) && reach(srcContext, src, count, &hint)),
             INVALID_VALUE);
-    return cuMemcpyDtoDAsync(to, from, size, stream);
+    return cuMemcpyDtoDAsync(dst, src, count, stream);
 }
 
 /* Ordered with the legacy streams of both contexts, and of the current one. */
-CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext to_context, CUdeviceptr from, CUcontext from_context,
-                      size_t size)
+CUresult cuMemcpyPeer(CUdeviceptr dst, CUcontext dstContext, CUdeviceptr src, CUcontext srcContext,
+                      size_t count)
 {
     ENTER();
-    TRY(check_context(to_context));
-    TRY(check_context(from_context));
-    TRY(finish_stream(to_context->legacy_stream));
-    TRY(finish_stream(from_context->legacy_stream));
-    TRY(cuMemcpyPeerAsync(to, to_context, from, from_context, size, NULL));
+    TRY(check_context(dstContext));
+    TRY(check_context(srcContext));
+    TRY(finish_stream(dstContext->legacy_stream));
+    TRY(finish_stream(srcContext->legacy_stream));
+    TRY(cuMemcpyPeerAsync(dst, dstContext, src, srcContext, count, NULL));
     return finish_stream(current_context()->legacy_stream);
 }
 
@@ -172,13 +172,13 @@ static CUresult fill(CUdeviceptr to, uint32_t value, size_t width, size_t count,
 }
 
 #define MEMSETS(blocking, asynchronous, type) \
-    CUresult blocking(CUdeviceptr to, type value, size_t count) \
+    CUresult blocking(CUdeviceptr dst, type u, size_t n) \
     { \
-        return fill(to, value, sizeof value, count, NULL); \
+        return fill(dst, u, sizeof u, n, NULL); \
     } \
-    CUresult asynchronous(CUdeviceptr to, type value, size_t count, CUstream stream) \
+    CUresult asynchronous(CUdeviceptr dst, type u, size_t n, CUstream stream) \
     { \
-        return fill(to, value, sizeof value, count, stream); \
+        return fill(dst, u, sizeof u, n, stream); \
     }
 
 MEMSETS(cuMemsetD8, cuMemsetD8Async, unsigned char)

@@ -129,11 +129,11 @@ static const int attributes[CU_DEVICE_ATTRIBUTE_MAX] = {
     [CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY] = 1,
 };
 
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
+CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attribute, CUdevice device)
 {
     TRY(check_device(device));
     REQUIRE(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX, INVALID_VALUE);
-    *value = attributes[attribute];
+    *pi = attributes[attribute];
     return CUDA_SUCCESS;
 }
 
@@ -145,11 +145,11 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer)
     return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
+CUresult cuDevicePrimaryCtxRetain(CUcontext *ctx, CUdevice device)
 {
     LOCK();
     TRY(check_device(device));
-    *context = &contexts[device];
+    *ctx = &contexts[device];
     contexts[device].references++;
     return CUDA_SUCCESS;
 }
@@ -181,10 +181,10 @@ CUresult check_context(CUcontext context)
     return context->error;
 }
 
-CUresult cuCtxGetCurrent(CUcontext *context)
+CUresult cuCtxGetCurrent(CUcontext *ctx)
 {
     TRY(check_device(0));
-    *context = current_context();
+    *ctx = current_context();
     return CUDA_SUCCESS;
 }
 
@@ -206,11 +206,11 @@ CUresult cuCtxPopCurrent(CUcontext *context)
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSetCurrent(CUcontext context)
+CUresult cuCtxSetCurrent(CUcontext ctx)
 {
     TRY(check_device(0));
     context_depth -= context_depth > 0;
-    return context ? cuCtxPushCurrent(context) : CUDA_SUCCESS;
+    return ctx ? cuCtxPushCurrent(ctx) : CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetDevice(CUdevice *device)

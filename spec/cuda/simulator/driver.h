@@ -1,5 +1,6 @@
 /* A stand-in for NVIDIA's driver, libcuda.so.1, that runs PTX on the CPU. It is as unforgiving as the
- * documentation allows: what a real driver may delay, reorder or leave undefined, this one does. */
+ * documentation allows: what a real driver may delay, reorder or leave undefined, this one does. Entry points
+ * name their parameters after those in cuda.h. */
 #pragma once
 
 #pragma GCC visibility push(default)

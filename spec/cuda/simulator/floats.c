@@ -142,7 +142,7 @@ static void set_rounding(const instruction *in, int rounding)
         fesetround(rounding);
 }
 
-void run_float(thread *t)
+__attribute__((flatten)) void run_float(thread *t)
 {
     const instruction *in = t->at;
     set_rounding(in, in->rounding);
@@ -185,7 +185,7 @@ static uint64_t convert(const thread *t, int index)
     return saturated((long double)value, to);
 }
 
-void run_conversion(thread *t)
+__attribute__((flatten)) void run_conversion(thread *t)
 {
     const instruction *in = t->at;
     set_rounding(in, in->rounding);
@@ -206,7 +206,7 @@ static bool compare(const thread *t, int lane)
 }
 
 /* setp and set. The second outcome is the upper half's for packed types, and else the first's opposite. */
-void run_comparison(thread *t)
+__attribute__((flatten)) void run_comparison(thread *t)
 {
     const instruction *in = t->at;
     int lanes = in->source_type.lanes;

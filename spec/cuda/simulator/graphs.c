@@ -244,14 +244,14 @@ CUresult cuGraphExecUpdate(CUgraphExec executable, CUgraph graph, CUgraphExecUpd
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
+CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream)
 {
     ENTER();
     TRY(resolve_stream(&stream));
-    REQUIRE(is_handle(EXECUTABLE, executable), INVALID_VALUE);
+    REQUIRE(is_handle(EXECUTABLE, exec), INVALID_VALUE);
     TRY(check_stream_not_captured(stream));
-    for (size_t i = 0; i < executable->graph.count; i++)
-        TRY(submit(stream, duplicate(executable->graph.tasks[i]), &(uint64_t){0}));
+    for (size_t i = 0; i < exec->graph.count; i++)
+        TRY(submit(stream, duplicate(exec->graph.tasks[i]), &(uint64_t){0}));
     counts.graph_launches++;
     return CUDA_SUCCESS;
 }
@@ -271,7 +271,7 @@ CUresult cuGraphDestroy(CUgraph graph)
     return destroy(GRAPH, graph);
 }
 
-CUresult cuGraphExecDestroy(CUgraphExec executable)
+CUresult cuGraphExecDestroy(CUgraphExec exec)
 {
-    return destroy(EXECUTABLE, executable);
+    return destroy(EXECUTABLE, exec);
 }

@@ -5,7 +5,7 @@
 void load_matrices(block *b, thread *lanes)
 {
     const instruction *in = lanes->at;
-    uint16_t tiles[4][8][8];
+    uint16_t tiles[4][8][8] = {0};
     for (int row = 0; row < 8 * in->destinations; row++) {
         thread *t = &lanes[row];
         const char *bytes = access_memory(b, t, in->space, value_of(t, in->destinations), 16, READ, NULL);

@@ -149,7 +149,7 @@ CUresult cuMemGetInfo(size_t *available, size_t *total)
 }
 
 /* With unified addressing, pinned memory is portable and mapped whatever the flags say. */
-CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags)
+CUresult cuMemHostAlloc(void **pp, size_t size, unsigned flags)
 {
     ENTER();
     TRY(check_unsafe_call());
@@ -157,7 +157,7 @@ CUresult cuMemHostAlloc(void **pointer, size_t size, unsigned flags)
     char *bytes = size <= DEVICE_BYTES ? map(size, PROT_READ | PROT_WRITE) : NULL;
     REQUIRE(bytes, OUT_OF_MEMORY);
     add_allocation((allocation){(CUdeviceptr)bytes, size, bytes, NULL});
-    *pointer = bytes;
+    *pp = bytes;
     return CUDA_SUCCESS;
 }
 

@@ -34,25 +34,25 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     return CUDA_SUCCESS;
 }
 
-CUresult cuModuleUnload(CUmodule module)
+CUresult cuModuleUnload(CUmodule mod)
 {
     LOCK();
-    REQUIRE(is_handle(MODULE, module), INVALID_HANDLE);
+    REQUIRE(is_handle(MODULE, mod), INVALID_HANDLE);
     counts.waits++;
-    finish_context(module->context);
-    remove_handle(MODULE, module);
-    free_module(module);
+    finish_context(mod->context);
+    remove_handle(MODULE, mod);
+    free_module(mod);
     return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule mod, const char *name)
 {
     ENTER();
-    REQUIRE(is_handle(MODULE, module), INVALID_HANDLE);
-    for (size_t i = 0; i < module->function_count; i++) {
-        if (module->functions[i]->is_kernel && strcmp(module->functions[i]->name, name) == 0) {
-            *function = module->functions[i];
-            add_handle(FUNCTION, *function);
+    REQUIRE(is_handle(MODULE, mod), INVALID_HANDLE);
+    for (size_t i = 0; i < mod->function_count; i++) {
+        if (mod->functions[i]->is_kernel && strcmp(mod->functions[i]->name, name) == 0) {
+            *hfunc = mod->functions[i];
+            add_handle(FUNCTION, *hfunc);
             return CUDA_SUCCESS;
         }
     }
@@ -75,31 +75,31 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, 
     return CUDA_ERROR_NOT_FOUND;
 }
 
-CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfunction function)
+CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attribute, CUfunction hfunc)
 {
     ENTER();
-    REQUIRE(is_handle(FUNCTION, function), INVALID_HANDLE);
+    REQUIRE(is_handle(FUNCTION, hfunc), INVALID_HANDLE);
     REQUIRE(attribute < CU_FUNC_ATTRIBUTE_MAX, INVALID_VALUE);
     const uint32_t attributes[CU_FUNC_ATTRIBUTE_MAX] = {
-        [CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = function->max_threads,
-        [CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] = function->shared_bytes,
-        [CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES] = function->local_bytes,
-        [CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES] = function->max_dynamic_shared_bytes,
+        [CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = hfunc->max_threads,
+        [CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES] = hfunc->shared_bytes,
+        [CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES] = hfunc->local_bytes,
+        [CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES] = hfunc->max_dynamic_shared_bytes,
         [CU_FUNC_ATTRIBUTE_NUM_REGS] = 32,
     };
-    *value = (int)attributes[attribute];
+    *pi = (int)attributes[attribute];
     return CUDA_SUCCESS;
 }
 
-CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value)
+CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attribute, int value)
 {
     ENTER();
-    REQUIRE(is_handle(FUNCTION, function), INVALID_HANDLE);
+    REQUIRE(is_handle(FUNCTION, hfunc), INVALID_HANDLE);
     if (attribute == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT)
         return CUDA_SUCCESS;
     REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, INVALID_VALUE);
-    REQUIRE(value >= 0 && value + function->shared_bytes <= MAX_SHARED_BYTES, INVALID_VALUE);
-    function->max_dynamic_shared_bytes = value;
+    REQUIRE(value >= 0 && value + hfunc->shared_bytes <= MAX_SHARED_BYTES, INVALID_VALUE);
+    hfunc->max_dynamic_shared_bytes = value;
     return CUDA_SUCCESS;
 }
 
@@ -114,26 +114,27 @@ static bool within_limits(const launch *l)
            l->dynamic_shared_bytes <= l->kernel->max_dynamic_shared_bytes;
 }
 
-CUresult cuLaunchKernel(CUfunction kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void **parameters, void **extra)
+CUresult cuLaunchKernel(CUfunction function, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ, unsigned sharedMemBytes,
+                        CUstream stream, void **kernelParams, void **extra)
 {
     ENTER();
     TRY(resolve_stream(&stream));
-    REQUIRE(is_handle(FUNCTION, kernel) && kernel->module->context == current_context(), INVALID_HANDLE);
+    REQUIRE(is_handle(FUNCTION, function) && function->module->context == current_context(), INVALID_HANDLE);
     REQUIRE(stream->context == current_context(), INVALID_HANDLE);
     REQUIRE(!extra, NOT_SUPPORTED);
-    REQUIRE(parameters || kernel->parameter_count == 0, INVALID_VALUE);
-    launch shape = {kernel, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes};
+    REQUIRE(kernelParams || function->parameter_count == 0, INVALID_VALUE);
+    launch shape = {
+        function, {gridDimX, gridDimY, gridDimZ}, {blockDimX, blockDimY, blockDimZ}, sharedMemBytes};
     if (!within_limits(&shape)) {
         report(
             "%s cannot run as (%u, %u, %u) blocks of (%u, %u, %u) threads with %u bytes of dynamic shared memory",
-            kernel->name, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes);
+            function->name, gridDimX, gridDimY, gridDimZ, blockDimX, blockDimY, blockDimZ, sharedMemBytes);
         return CUDA_ERROR_INVALID_VALUE;
     }
-    task *queued = new_task(run_launch, NULL, sizeof shape + kernel->parameter_bytes);
+    task *queued = new_task(run_launch, NULL, sizeof shape + function->parameter_bytes);
     launch *l = memcpy(queued->arguments, &shape, sizeof shape);
-    for (size_t i = 0; i < kernel->parameter_count; i++)
-        memcpy(l->parameters + kernel->parameters[i].offset, parameters[i], kernel->parameters[i].size);
+    for (size_t i = 0; i < function->parameter_count; i++)
+        memcpy(l->parameters + function->parameters[i].offset, kernelParams[i], function->parameters[i].size);
     return submit(stream, queued, &counts.launches);
 }

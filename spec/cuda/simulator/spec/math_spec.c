@@ -15,6 +15,16 @@ static long double sinpi_of(long double x)
     return x == floorl(x) && isfinite(x) ? 0 : sinl(fmodl(x, 2) * M_PIl);
 }
 
+static long double cospi_of(long double x)
+{
+    return sinpi_of(fmodl(x, 2) + 0.5L);
+}
+
+static long double rcbrt_of(long double x)
+{
+    return 1 / cbrtl(x);
+}
+
 static long double normcdf_of(long double x)
 {
     return erfcl(-x * M_SQRT1_2l) / 2;
@@ -36,7 +46,7 @@ static long double erfinv_of(long double x)
     X(exp10) X(exp2) X(expm1) X(fabs) X(floor) X(lgamma) X(log) X(log10) X(log1p) X(log2) X(logb) \
     X(nearbyint) X(rint) X(round) X(sin) X(sinh) X(sqrt) X(tan) X(tanh) X(tgamma) X(trunc)
 #define BESSEL(X) X(j0) X(j1) X(y0) X(y1)
-#define CUDA_UNARY(X) X(rsqrt) X(sinpi) X(normcdf) X(erfinv)
+#define CUDA_UNARY(X) X(rsqrt) X(rcbrt) X(sinpi) X(cospi) X(normcdf) X(erfinv)
 #define BINARY(X) X(atan2) X(copysign) X(fdim) X(fmax) X(fmin) X(fmod) X(hypot) X(pow) X(remainder)
 /* clang-format on */
 
