@@ -266,6 +266,24 @@ static tide_status broadcast_stacks(tide_builder *b, tide_value *args)
     return b->status;
 }
 
+/* Whether several heads have one query each, and share their keys and values. Those queries can be the rows
+ * of one head, which reads the keys once and gives their gradient without a copy for each. */
+static bool are_lone_queries_sharing(const tide_value *args)
+{
+    const tide_tensor *q = args[ARG_QUERY].tensor, *mask = args[ARG_MASK].tensor;
+    if (q->shape.rank < 3 || row_count(q) != 1 || head_count(q) <= 1 || args[ARG_CAUSAL].integer)
+        return false;
+    for (int i = ARG_KEY; i <= ARG_VALUE; i++)
+        if (args[i].tensor->shape.rank >= 3 && head_count(args[i].tensor) != 1)
+            return false;
+    return !mask || mask->shape.rank < 2 || row_count(mask) == 1;
+}
+
+static tide_tensor *heads_for_rows(tide_builder *b, tide_tensor *x)
+{
+    return x && x->shape.rank >= 3 ? TIDE_CALL(b, transpose, x, -3, -2) : x;
+}
+
 /* Dropout needs the weights themselves, which the fused op never holds. */
 static tide_tensor *attend(tide_builder *b, const tide_value *args, double dropout, tide_value generator)
 {
@@ -288,10 +306,17 @@ static tide_status scaled_dot_product_attention(tide_builder *b, tide_call *call
     tide_value args[] = {given[0], given[1], given[2], given[3], given[IS_CAUSAL], TIDE_VALUE(scale)};
     if (given[ENABLE_GQA].integer)
         TIDE_TRY(group_heads(b, args));
+    bool is_sharing = are_lone_queries_sharing(args);
+    if (is_sharing) {
+        args[ARG_QUERY] = TIDE_VALUE(heads_for_rows(b, args[ARG_QUERY].tensor));
+        args[ARG_MASK] = TIDE_VALUE(heads_for_rows(b, args[ARG_MASK].tensor));
+        TIDE_TRY(b->status);
+    }
     TIDE_TRY(broadcast_stacks(b, args));
     if (args[ARG_MASK].tensor && args[ARG_MASK].tensor->dtype == TIDE_BOOL)
         args[ARG_MASK].tensor = TIDE_CALL(b, where, args[ARG_MASK], 0.0, -(double)INFINITY);
     tide_tensor *result = attend(b, args, dropout, given[GENERATOR]);
+    result = is_sharing ? heads_for_rows(b, result) : result;
     return tide_return(call, given[ENABLE_GQA].integer ? TIDE_CALL(b, flatten, result, -4, -3) : result);
 }
 
@@ -303,5 +328,6 @@ TIDE_OP(scaled_dot_product_attention,
            "with is_causal query i sees keys 1..i. A query that sees no key gives zeros.",
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = scaled_dot_product_attention,
     .samples = "f[n,l,e], f[h,1,s,e], f[s,v], b[l,s]; f[l,e], f[s,e], f[s,v], nil, 0.3, true; "
-               "f[4,l,e], f[2,s,e], f[2,s,v], f[4,1,s], scale=0.3, enable_gqa=true",
+               "f[4,l,e], f[2,s,e], f[2,s,v], f[4,1,s], scale=0.3, enable_gqa=true; "
+               "f[n,6,1,e], f[n,2,s,e], f[n,2,s,v], f[6,1,s], enable_gqa=true",
     TIDE_AUTOCAST(LOWER, LOWER));
