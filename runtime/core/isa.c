@@ -36,6 +36,15 @@ tide_isa tide_get_isa(void)
     return atomic_load_explicit(&current, memory_order_relaxed);
 }
 
+bool tide_has_bfloat16_products(void)
+{
+#ifdef __x86_64__
+    return tide_get_isa() == TIDE_ISA_AVX512 && __builtin_cpu_supports("avx512bf16");
+#else
+    return false;
+#endif
+}
+
 tide_status tide_set_isa(tide_isa isa)
 {
     if (!tide_isa_is_available(isa))

@@ -1,6 +1,7 @@
 /* The CPU back end: choosing a kernel for a call, and giving it the dtypes that it was built for. */
 #include "backends/cpu/allocator.h"
 #include "backends/cpu/fused.h"
+#include "core/isa.h"
 #include "dispatch/registry.h"
 
 extern const tide_cpu_entry *const entries[] __asm__("__start_tide_cpu_kernels");
@@ -104,6 +105,11 @@ static tide_status run_converted(tide_cpu_kernel *kernel, const tide_call *call,
     return TIDE_OK;
 }
 
+tide_status tide_cpu_run_widened(tide_call *call, tide_pool *pool)
+{
+    return run_converted(real_kernel(call->op, TIDE_FLOAT32), call, pool, TIDE_FLOAT32);
+}
+
 static tide_status run_in_pool(tide_call *call, tide_pool *pool)
 {
     tide_cpu_kernel *generic = kernels[call->op->index][TIDE_BUILD_GENERIC];
@@ -111,6 +117,9 @@ static tide_status run_in_pool(tide_call *call, tide_pool *pool)
         return generic(call, pool);
 
     tide_dtype dtype = first_dtype(call), real = tide_dtype_for_math(dtype);
+    tide_cpu_kernel *narrow = dtype == TIDE_BFLOAT16 ? kernels[call->op->index][TIDE_BUILD_BFLOAT16] : NULL;
+    if (narrow && tide_has_bfloat16_products())
+        return narrow(call, pool);
     tide_cpu_kernel *kernel = real_kernel(call->op, dtype);
     if (kernel)
         return has_other_reals(call, real) ? run_converted(kernel, call, pool, real) : kernel(call, pool);

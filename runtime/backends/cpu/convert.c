@@ -116,6 +116,19 @@ TIDE_TARGET_AVX2 static int64_t convert_vectors(run r, tide_dtype to, tide_dtype
     }
     return i;
 }
+
+/* Mixed precision passes most elements through these two loops, so they get the widest vectors. */
+#define DEFINE_BFLOAT16(isa, attributes, name) \
+    attributes static void name##_##isa(run r, bool widens) \
+    { \
+        for (int64_t i = 0; i < (widens ? r.count : 0); i++) \
+            ((float *)r.target)[i] = tide_bfloat16_to_float(((const uint16_t *)r.source)[i]); \
+        for (int64_t i = 0; i < (widens ? 0 : r.count); i++) \
+            ((uint16_t *)r.target)[i] = tide_float_to_bfloat16(((const float *)r.source)[i]); \
+    }
+
+DEFINE_BFLOAT16(avx2, TIDE_TARGET_AVX2, convert_bfloat16)
+DEFINE_BFLOAT16(avx512, TIDE_TARGET_AVX512, convert_bfloat16)
 #endif
 
 void tide_convert(void *target, tide_dtype target_dtype, int64_t target_step, const void *source,
@@ -139,6 +152,11 @@ void tide_convert(void *target, tide_dtype target_dtype, int64_t target_step, co
 #ifdef __x86_64__
     if (target_step == size && source_step == (int64_t)tide_dtype_size(source_dtype) &&
         tide_get_isa() >= TIDE_ISA_AVX2) {
+        bool widens = source_dtype == TIDE_BFLOAT16 && target_dtype == TIDE_FLOAT32;
+        if (widens || (source_dtype == TIDE_FLOAT32 && target_dtype == TIDE_BFLOAT16)) {
+            (tide_get_isa() == TIDE_ISA_AVX2 ? convert_bfloat16_avx2 : convert_bfloat16_avx512)(r, widens);
+            return;
+        }
         int64_t done = convert_vectors(r, target_dtype, source_dtype);
         r = (run){r.target + done * target_step, r.source + done * source_step, target_step, source_step,
                   count - done};

@@ -14,8 +14,9 @@ typedef tide_status tide_cpu_kernel(tide_call *call, tide_pool *pool);
 /* The files in kernels/ are written for one floating-point type, `real` (see simd.h), and are built
  * as float once per instruction set and as double once. The dtype of the first tensor picks the
  * build, and every floating-point argument and result has been converted to its `real`. A kernel
- * anywhere else is built once, and gets the dtypes as they are. */
-enum { TIDE_BUILD_FLOAT64 = TIDE_ISA_COUNT, TIDE_BUILD_GENERIC, TIDE_BUILD_COUNT };
+ * anywhere else is built once, and gets the dtypes as they are. One that is entered as
+ * TIDE_BUILD_BFLOAT16 comes first for that dtype, if tide_has_bfloat16_products. */
+enum { TIDE_BUILD_FLOAT64 = TIDE_ISA_COUNT, TIDE_BUILD_BFLOAT16, TIDE_BUILD_GENERIC, TIDE_BUILD_COUNT };
 
 #ifndef TIDE_BUILD
 #define TIDE_BUILD TIDE_BUILD_GENERIC
@@ -35,6 +36,8 @@ typedef struct tide_cpu_entry {
         __attribute__((used, section("tide_cpu_kernels"))) = &cpu_entry_##name
 
 tide_status tide_cpu_run(tide_call *call);
+/* Lets a bfloat16 kernel hand a call over to the float32 one. */
+tide_status tide_cpu_run_widened(tide_call *call, tide_pool *pool);
 
 /* Broadcasts and converts. The two must not overlap, unless they are the same elements. */
 void tide_cpu_copy(tide_tensor *target, const tide_tensor *source);
