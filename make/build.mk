@@ -35,7 +35,7 @@ ARCH_FLAGS = -mtls-dialect=gnu2
 endif
 
 KERNEL_SOURCES := $(sort $(wildcard runtime/backends/cpu/kernels/*.c))
-RUNTIME_SOURCES := $(filter-out $(KERNEL_SOURCES) runtime/codecs/% runtime/backends/mpi/%, \
+RUNTIME_SOURCES := $(filter-out $(KERNEL_SOURCES) runtime/codecs/% runtime/backends/cuda/% runtime/backends/mpi/%, \
   $(sort $(shell find runtime -name '*.c')))
 BINDING_SOURCES := $(filter-out bindings/main.c,$(sort $(wildcard bindings/*.c)))
 LUA_SOURCES := $(sort $(shell find lua -name '*.lua' -not -path 'lua/types/*'))

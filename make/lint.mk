@@ -4,7 +4,7 @@
 
 lint: lint-c lint-lua lint-types
 
-C_FILES := $(sort $(shell find runtime bindings bench examples spec -name '*.[ch]'))
+C_FILES := $(sort $(shell find runtime bindings bench examples spec -name '*.[ch]' -o -name '*.cuh'))
 
 # C: a stamp per source, so that only what changed is analysed again ---------------------------------------------------
 

@@ -40,12 +40,12 @@ typedef struct survey {
 /* Memory that the caller can reach without an op may change, or be read, at any time. */
 static tide_status inspect(survey *s, const tide_tensor *tensor)
 {
-    const tide_storage *storage = tensor->storage;
+    tide_storage *storage = tensor->storage;
     if (!storage) {
         s->new_bytes += (size_t)tensor->numel * tide_dtype_size(tensor->dtype);
         return TIDE_OK;
     }
-    if (storage->compiler != s->compiler)
+    if (storage->compiler != s->compiler || storage->finish_copy)
         TIDE_TRY(tide_storage_await(storage));
     s->can_wait &= storage->backend && !storage->is_exposed;
     s->must_wait |= storage->compiler != NULL;

@@ -26,8 +26,14 @@ static inline tide_status tide_await_refusals(tide_compiler *compiler)
     return compiler && compiler->may_refuse ? tide_compiler_flush(compiler) : TIDE_OK;
 }
 
-/* Runs the queue that `storage` is in, if any, so that its memory may be read or written. */
-static inline tide_status tide_storage_await(const tide_storage *storage)
+/* Runs the queue that `storage` is in, if any. */
+static inline tide_status tide_storage_run_queue(const tide_storage *storage)
 {
     return storage->compiler ? tide_compiler_flush(storage->compiler) : TIDE_OK;
+}
+
+/* Afterwards its memory may be read or written. */
+static inline tide_status tide_storage_await(tide_storage *storage)
+{
+    return storage->finish_copy ? storage->finish_copy(storage) : tide_storage_run_queue(storage);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/cuda.h"
 #include "core/placement.h"
 
 static const tide_backend *backends[TIDE_DEVICE_GLOBAL + 1];
@@ -16,6 +17,12 @@ void tide_backend_register(tide_device_type type, const tide_backend *backend)
 tide_status tide_backend_of(const tide_backend **out, tide_device device)
 {
     TIDE_REQUIRE((size_t)device.type < TIDE_COUNT_OF(backends), "unknown device type %d", (int)device.type);
+    if (device.type == TIDE_DEVICE_CUDA) {
+        const tide_cuda_module *cuda;
+        TIDE_TRY(tide_cuda_load(&cuda, device.index));
+        *out = &cuda->backend;
+        return TIDE_OK;
+    }
     if (!backends[device.type])
         return TIDE_FAIL(TIDE_UNSUPPORTED, "%s is not available: this build has no back end for it",
                          tide_device_name(device).text);

@@ -3,6 +3,8 @@
 
 #include "tide/device.h"
 
+TIDE_BEGIN_API
+
 typedef struct tide_call tide_call;
 
 enum { TIDE_MAX_CHAIN = 8 };
@@ -40,3 +42,5 @@ static inline bool tide_device_equal(tide_device a, tide_device b)
 {
     return a.type == b.type && a.index == b.index;
 }
+
+TIDE_END_API

@@ -7,6 +7,8 @@
 
 #include "tide/status.h"
 
+TIDE_BEGIN_API
+
 #define TIDE_COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /* printf's conversion for int64_t: "size " TIDE_I64 " is negative". */
@@ -34,3 +36,5 @@ void *tide_malloc(size_t count, size_t size);
 void *tide_calloc(size_t count, size_t size);
 /* `memory` survives a failure. */
 void *tide_realloc(void *memory, size_t count, size_t size);
+
+TIDE_END_API

@@ -5,6 +5,8 @@
 
 #include "tide/dtype.h"
 
+TIDE_BEGIN_API
+
 #define TIDE_ONLY(dtype) (1u << (dtype))
 
 enum {
@@ -41,3 +43,5 @@ const char *tide_dtype_short_name(tide_dtype dtype);
 
 /* Fails, naming the alternatives, unless `dtype` is in the set `allowed`. */
 tide_status tide_dtype_require(tide_dtype dtype, unsigned allowed);
+
+TIDE_END_API

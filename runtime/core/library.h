@@ -6,6 +6,8 @@
 
 #include "tide/device.h"
 
+TIDE_BEGIN_API
+
 typedef struct tide_symbol {
     const char *name;
     void *pointer; /* the address of the pointer that is set to the symbol */
@@ -38,3 +40,5 @@ bool tide_library_open(tide_library *library);
 
 /* After this succeeds every pointer is set, for good. Any thread may call it, as often as it likes. */
 tide_status tide_library_load(tide_library *library);
+
+TIDE_END_API

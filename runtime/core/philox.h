@@ -40,5 +40,9 @@ static inline uint64_t tide_random_below(uint64_t bits, uint64_t bound)
     return (uint64_t)((unsigned __int128)bits * bound >> 64);
 }
 
+TIDE_BEGIN_API
+
 /* Reserves the generator's next stream for the caller. NULL is the process's own generator. */
 tide_generator tide_generator_take_stream(tide_generator *generator);
+
+TIDE_END_API

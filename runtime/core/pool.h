@@ -3,6 +3,8 @@
 
 #include "core/tensor.h"
 
+TIDE_BEGIN_API
+
 /* All zeros is an empty pool. */
 typedef struct tide_pool {
     size_t count;
@@ -17,3 +19,5 @@ void tide_pool_release(tide_pool *pool);
 /* `count` items of uninitialised host memory, aligned to 64 bytes, that last as long as the pool.
  * NULL means TIDE_OUT_OF_MEMORY. */
 void *tide_pool_scratch(tide_pool *pool, int64_t count, size_t size);
+
+TIDE_END_API

@@ -90,8 +90,9 @@ TIDE_INLINE tide_split tide_splitf(float x)
 {
     const uint32_t sqrt_half = 0x3F3504F3u;
     uint32_t bits = tide_float_bits(x < 0x1p-126f ? x * 0x1p23f : x) - sqrt_half;
-    return (tide_split){(float)((int32_t)bits >> 23) - (x < 0x1p-126f ? 23.0f : 0.0f),
+    tide_split split = {(float)((int32_t)bits >> 23) - (x < 0x1p-126f ? 23.0f : 0.0f),
                         tide_bits_float((bits & 0x7FFFFFu) + sqrt_half) - 1.0f};
+    return split;
 }
 
 /* `logarithm` if x is positive and finite, and otherwise what every logarithm of x is. */
@@ -222,7 +223,17 @@ TIDE_INLINE double tide_floor_divide(double a, double b)
     if (b == 0)
         return a / b;
     double quotient = rint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
-    return quotient == 0 ? copysign(0, a / b) : quotient;
+    return quotient == 0 ? copysign(0.0, a / b) : quotient;
+}
+
+TIDE_INLINE float tide_trunc_dividef(float a, float b)
+{
+    return truncf(a / b);
+}
+
+TIDE_INLINE double tide_trunc_divide(double a, double b)
+{
+    return trunc(a / b);
 }
 
 /* A negative exponent gives the reciprocal, truncated. */
@@ -246,11 +257,25 @@ TIDE_INLINE int64_t tide_same_int(int64_t x)
     return x;
 }
 
+/* On a GPU libm's names take floats too, and its own forms of most are the quicker. */
+#ifdef __CUDACC__
+#define TIDE_BY_REAL(x, if_float, if_double) if_double
+#define TIDE_BY_TYPE(x, if_float, if_double, if_int) \
+    [](auto first, auto... rest) { \
+        if constexpr (is_same<decltype(first), float>) \
+            return if_float(first, rest...); \
+        else if constexpr (is_same<decltype(first), double>) \
+            return if_double(first, rest...); \
+        else \
+            return if_int(first, rest...); \
+    }
+#define TIDE_AS_REAL(x) ((choose<is_real<decltype(+(x))>, decltype(+(x)), double>)(x))
+#else
 #define TIDE_BY_REAL(x, if_float, if_double) _Generic((x), float : if_float, double : if_double)
 #define TIDE_BY_TYPE(x, if_float, if_double, if_int) \
     _Generic((x), float : if_float, double : if_double, int64_t : if_int)
-
 #define TIDE_AS_REAL(x) _Generic((x), int64_t : 0.0, default : (x))
+#endif
 
 #define s_exp(x) TIDE_BY_REAL(x, tide_expf, exp)(x)
 #define s_log(x) TIDE_BY_REAL(x, tide_logf, log)(x)
@@ -283,7 +308,7 @@ TIDE_INLINE int64_t tide_same_int(int64_t x)
 #define s_floor_divide(x, y) \
     TIDE_BY_TYPE(x, tide_floor_divide, tide_floor_divide, tide_floor_divide_int)(x, y)
 #define s_trunc_divide(x, y) \
-    _Generic((x), int64_t : tide_trunc_divide_int((int64_t)(x), (int64_t)(y)), default : s_trunc((x) / (y)))
+    TIDE_BY_TYPE(x, tide_trunc_dividef, tide_trunc_divide, tide_trunc_divide_int)(x, y)
 
 #define s_isnan(x) ((x) != (x))
 #define s_isinf(x) (s_abs(TIDE_AS_REAL(x)) == (__typeof__(TIDE_AS_REAL(x)))INFINITY)

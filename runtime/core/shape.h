@@ -4,6 +4,8 @@
 #include "core/base.h"
 #include "tide/tensor.h"
 
+TIDE_BEGIN_API
+
 /* The address of a shape with these sizes: TIDE_SHAPE(rows, columns). */
 #define TIDE_SHAPE(...) (&(tide_shape){(int)TIDE_COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 #define TIDE_SCALAR_SHAPE (&(tide_shape){0})
@@ -47,3 +49,5 @@ void tide_order_by_stride(int *order, const tide_shape *shape, const int64_t *st
 
 /* The strides of a gapless layout whose dims lie in the order that `model` has them. */
 void tide_strides_like(int64_t *strides, const tide_shape *shape, const int64_t *model);
+
+TIDE_END_API

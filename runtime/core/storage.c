@@ -5,7 +5,12 @@
 #include "core/base.h"
 #include "core/recycler.h"
 
-atomic_size_t tide_foreign_host_bytes;
+atomic_size_t tide_foreign_host_bytes, tide_gpu_bytes;
+
+size_t tide_gpu_bytes_in_use(void)
+{
+    return atomic_load_explicit(&tide_gpu_bytes, memory_order_relaxed);
+}
 
 tide_status tide_storage_promise(tide_storage **out, size_t bytes, tide_device device)
 {

@@ -7,6 +7,8 @@
 #include "core/backend.h"
 #include "tide/storage.h"
 
+TIDE_BEGIN_API
+
 /* What compiled code has made from a weight: see compile/weights.c. */
 typedef struct tide_derived {
     uint64_t fingerprint;
@@ -22,6 +24,9 @@ struct tide_storage {
     size_t bytes;
     uint64_t version; /* counts writes, so that the tape notices when a saved value has changed */
     bool is_exposed;  /* a caller has its address for good, and may write there at any time */
+    bool is_pinned;
+    /* Set while a GPU may be copying to or from this pinned memory. It waits for that, and clears itself. */
+    tide_status (*finish_copy)(struct tide_storage *storage);
 
     /* Set while a queued kernel will read or write it; until then, `data` may be NULL. See compile/trace.h.
      */
@@ -43,6 +48,12 @@ static inline bool tide_storage_is_unshared(const tide_storage *storage)
     return storage->references == 1 + (storage->compiler != NULL);
 }
 
+/* Whether its memory must not be touched before tide_storage_await. */
+static inline bool tide_storage_is_busy(const tide_storage *storage)
+{
+    return storage->compiler || storage->finish_copy;
+}
+
 static inline void tide_deleter_run(tide_deleter deleter, void *data, size_t bytes)
 {
     if (deleter.release)
@@ -51,6 +62,9 @@ static inline void tide_deleter_run(tide_deleter deleter, void *data, size_t byt
 
 /* The host memory that callers have handed over with a deleter, and that is still in use. */
 extern atomic_size_t tide_foreign_host_bytes;
+
+/* What tensors and running kernels use on all GPUs. */
+extern atomic_size_t tide_gpu_bytes;
 
 static inline size_t tide_storage_foreign_host_bytes(const tide_storage *storage)
 {
@@ -69,3 +83,5 @@ static inline void tide_add_reference(atomic_int *references)
 {
     atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
 }
+
+TIDE_END_API

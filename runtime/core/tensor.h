@@ -5,6 +5,8 @@
 #include "core/shape.h"
 #include "core/storage.h"
 
+TIDE_BEGIN_API
+
 /* A tensor's place on the tape. The tape itself is autograd's, which supplies `forget`. */
 typedef struct tide_history {
     struct tide_node *node; /* made the tensor; NULL if it does not require a gradient */
@@ -111,3 +113,5 @@ bool tide_tensor_may_overlap(const tide_tensor *a, const tide_tensor *b);
 /* For messages: TIDE_REQUIRE(fits, "cannot use %s", TIDE_SHOW(x)). */
 #define TIDE_SHOW(tensor) (tide_tensor_describe(tensor).text)
 #define TIDE_SHOW_SHAPE(shape) (tide_shape_describe(shape).text)
+
+TIDE_END_API

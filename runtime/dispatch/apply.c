@@ -8,12 +8,14 @@
 #include "dispatch/autocast.h"
 #include "dispatch/bind.h"
 #include "dispatch/builder.h"
+#include "dispatch/devices.h"
 #include "dispatch/profiler.h"
 #include "dispatch/sparse.h"
 #include "global/global.h"
 #include "tide/autograd.h"
 
 static _Thread_local tide_modes modes;
+_Thread_local const char *tide_latest_op;
 
 tide_modes tide_get_modes(void)
 {
@@ -150,6 +152,8 @@ static tide_status evaluate(tide_call *call, bool tracked)
 {
     const tide_op *op = call->op;
     bool recording = tracked && !modes.no_grad && !(op->traits & TIDE_CONSTANT);
+    if (call->has_mixed_devices)
+        return decompose(call, tide_apply_on_one_device);
     if (call->has_sparse_args && !(op->traits & TIDE_SPARSE))
         return decompose(call, tide_sparse_form(op));
     if (op->infer)
@@ -198,7 +202,7 @@ static tide_status settle_and_dispatch(tide_results *out, const tide_op *op, con
 
 tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *args, int count)
 {
-    const char *name = op->schema.name;
+    const char *name = tide_latest_op = op->schema.name;
     return tide_blame(TIDE_PROFILED(settle_and_dispatch(out, op, args, count), name, ""), name, "");
 }
 
@@ -206,10 +210,12 @@ tide_status tide_copy_elements(tide_tensor *target, tide_tensor *source)
 {
     if (tide_is_global(target->device) || tide_is_global(source->device))
         return tide_global_copy(target, source);
+    if (!tide_device_equal(target->device, source->device))
+        return tide_transfer_elements(target, source, true);
     tide_call call = {
         .op = TIDE_OP_REF(copy),
         .device = target->device,
-        .has_queued_args = target->storage->compiler || source->storage->compiler,
+        .has_queued_args = tide_storage_is_busy(target->storage) || tide_storage_is_busy(source->storage),
         .results = {.tensors = {target}},
         .args = {TIDE_VALUE(target), TIDE_VALUE(source)},
     };

@@ -4,6 +4,8 @@
 
 #include "dispatch/op.h"
 
+TIDE_BEGIN_API
+
 tide_status tide_dispatch(tide_results *out, const tide_op *op, const tide_value *args, int count);
 tide_status tide_dispatch_in_place(const tide_op *op, const tide_value *args, int count);
 
@@ -14,6 +16,9 @@ tide_status tide_copy_elements(tide_tensor *target, tide_tensor *source);
 /* Moves a tensor with a provisional layout to row-major order, so that strides and views behave
  * as they would in PyTorch. Does nothing to any other tensor. */
 tide_status tide_settle_layout(tide_tensor *tensor);
+
+/* The name of the op that this thread last applied through the public API, for errors that come later. */
+extern _Thread_local const char *tide_latest_op;
 
 /* Starts the message of a failed `status` with "NAME: ". Returns `status`. */
 tide_status tide_blame(tide_status status, const char *name, const char *suffix);
@@ -30,3 +35,5 @@ tide_status tide_check_writable(tide_tensor *tensor, bool recording);
 tide_status tide_journal_note(tide_journal *journal, tide_tensor *tensor);
 /* See tide_value_reads. */
 void tide_note_value_read(void);
+
+TIDE_END_API

@@ -1,7 +1,7 @@
 #include "dispatch/bind.h"
 
 #include "autograd/tape.h"
-#include "core/placement.h"
+#include "dispatch/devices.h"
 
 #define KIND(name) (1u << TIDE_VALUE_##name)
 
@@ -55,16 +55,11 @@ static inline __attribute__((always_inline)) tide_status bind_tensor(binder *b, 
         b->first = tensor;
         b->call->device = tensor->device;
     }
-    TIDE_REQUIRE(tide_device_equal(tensor->device, b->first->device),
-                 "%s is on %s, but the first tensor is on %s%s", param->name,
-                 tide_device_name(tensor->device).text, tide_device_name(b->first->device).text,
-                 tide_is_global(tensor->device) || tide_is_global(b->first->device)
-                     ? "\n  hint: to_global gives a tensor a placement"
-                     : "");
+    b->call->has_mixed_devices |= !tide_device_equal(tensor->device, b->first->device);
     if (tensor->history.base)
         TIDE_TRY(tide_tape_refresh(tensor));
     b->call->has_sparse_args |= tensor->sparsity.is_sparse;
-    b->call->has_queued_args |= tensor->storage->compiler != NULL;
+    b->call->has_queued_args |= tide_storage_is_busy(tensor->storage);
     b->tracked |= tensor->history.node != NULL;
     return TIDE_OK;
 }
@@ -162,7 +157,7 @@ tide_status tide_bind(tide_call *call, bool *tracked, const tide_op *op, const t
     call->op = op;
     call->device = TIDE_CPU;
     call->may_overwrite = false;
-    call->has_sparse_args = call->has_queued_args = false;
+    call->has_sparse_args = call->has_queued_args = call->has_mixed_devices = false;
     call->packed_weight = NULL;
     call->epilogue = NULL;
     call->results = (tide_results){0};
@@ -181,6 +176,8 @@ tide_status tide_bind(tide_call *call, bool *tracked, const tide_op *op, const t
         else if (given->kind != TIDE_VALUE_INT || param->type != TIDE_PARAM_SCALAR)
             TIDE_TRY(bind_value(&b, param, &call->args[i]));
     }
+    if (call->has_mixed_devices)
+        TIDE_TRY(tide_choose_device(call));
     *tracked = b.tracked;
     if (op->dtypes && !op->pointwise && b.first)
         return tide_dtype_require(b.first->dtype, op->dtypes);

@@ -4,6 +4,7 @@
 #include "dispatch/apply.h"
 #include "dispatch/bind.h"
 #include "dispatch/builder.h"
+#include "dispatch/devices.h"
 #include "dispatch/profiler.h"
 #include "dispatch/sparse.h"
 
@@ -110,6 +111,8 @@ static tide_status write_in_place(tide_builder *b, tide_call *call, bool tracked
     const tide_op *op = call->op;
     tide_tensor *self = call->args[0].tensor;
     bool recording = tracked && !tide_get_modes().no_grad;
+    if (call->has_mixed_devices)
+        return tide_update_on_one_device(b, call, recording);
     if (call->has_sparse_args)
         return tide_sparse_in_place(b, call, recording);
     if (op->traits & TIDE_VIEW)
@@ -145,6 +148,6 @@ tide_status tide_dispatch_in_place(const tide_op *op, const tide_value *args, in
 
 tide_status tide_apply_in_place(const tide_op *op, const tide_value *args, int count)
 {
-    const char *name = op->schema.name;
+    const char *name = tide_latest_op = op->schema.name;
     return tide_blame(TIDE_PROFILED(tide_dispatch_in_place(op, args, count), name, "_"), name, "_");
 }

@@ -14,7 +14,7 @@ struct tide_call {
     tide_device device;
     tide_dtype promoted; /* the common dtype of a pointwise op's operands */
     bool may_overwrite;  /* see TIDE_OVERWRITES */
-    bool has_sparse_args, has_queued_args;
+    bool has_sparse_args, has_queued_args, has_mixed_devices;
     /* Set by a compiler. Where a kernel may keep what it derives from its second argument, which is the same
      * as the last time; NULL at first. And the back end's own note of what to do with the result. */
     tide_tensor **packed_weight;
@@ -87,6 +87,8 @@ typedef enum tide_trait {
     TIDE_TO_NUMBER = 1 << 9,  /* bools become int64 */
     TIDE_PREDICATE = 1 << 10, /* the result is bool */
     TIDE_DIVIDES = 1 << 11,   /* an integer zero in the second argument is an error */
+
+    TIDE_ANY_DEVICES = 1 << 12, /* its composite is given tensors on any mixture of local devices */
 } tide_trait;
 
 /* What autocast makes of an op's float16, bfloat16 and float32 arguments, unless the call names a dtype. */

@@ -5,6 +5,8 @@
 
 #include "core/base.h"
 
+TIDE_BEGIN_API
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "the formats are read and written without swapping");
 
@@ -50,3 +52,5 @@ tide_status tide_output_flush(tide_output *output);
 tide_status tide_output_commit(tide_output *output);
 /* Removes the hidden file, unless it was committed. */
 void tide_output_close(tide_output *output);
+
+TIDE_END_API

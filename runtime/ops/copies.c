@@ -172,14 +172,20 @@ static tide_status move(tide_builder *b, tide_call *call, tide_device device, ti
 {
     const tide_placement *from = tide_placement_of(call->device), *to = tide_placement_of(device);
     tide_tensor *x = call->args[0].tensor;
+    bool copy = options[1].integer;
     if (to && to != from) {
         TIDE_TRY(place(&x, b, to));
     } else if (!to && !tide_device_equal(device, from ? from->local_device : call->device)) {
-        const tide_backend *backend;
-        TIDE_TRY(tide_backend_of(&backend, device));
-        return TIDE_FAIL(TIDE_UNSUPPORTED, "cannot move a tensor to %s", tide_device_name(device).text);
+        TIDE_REQUIRE(!from, "cannot move a global tensor to %s\n  hint: to_global changes its placement",
+                     tide_device_name(device).text);
+        /* The GPU does the converting. */
+        if (device.type == TIDE_DEVICE_CPU)
+            x = TIDE_CALL(b, to_dtype, x, dtype, false, false, options[2]);
+        x = TIDE_CALL(b, transfer, x, device, options[0]);
+        TIDE_TRY(b->status);
+        copy = false;
     }
-    return convert(b, call, x, dtype, (format)options[2].integer, options[1].integer);
+    return convert(b, call, x, dtype, (format)options[2].integer, copy);
 }
 
 #define TO_OPTIONS "bool non_blocking=false, bool copy=false, *, " FORMAT "=preserve_format) -> Tensor"
@@ -212,4 +218,4 @@ static tide_status to_other(tide_builder *b, tide_call *call)
 
 TIDE_OP(to_other, "to(Tensor input, Tensor other, " TO_OPTIONS,
     .doc = "input with the dtype and device of other; itself if nothing changes.",
-    .compose = to_other, .samples = "f[n,k], f[1]");
+    .traits = TIDE_ANY_DEVICES, .compose = to_other, .samples = "f[n,k], f[1]");

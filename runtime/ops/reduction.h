@@ -26,6 +26,8 @@ typedef struct tide_reduction {
 #define TIDE_SUM_OF(name, term, ...) \
     TIDE_DEFINE_REDUCTION(name, term, #term, total + x, "total + x", 0, 0, __VA_ARGS__)
 
+TIDE_BEGIN_API
+
 /* The dims that a Dim[]? names, as bits. None and the empty list mean all. */
 unsigned tide_reduced_dims(tide_value dims, int rank);
 
@@ -33,6 +35,8 @@ unsigned tide_reduced_dims(tide_value dims, int rank);
 int64_t tide_reduced_count(const tide_tensor *input, tide_value dims);
 
 tide_shape tide_reduced_shape(const tide_tensor *input, tide_value dims, bool keepdim);
+
+TIDE_END_API
 
 /* What var and std take, and their first result. */
 #define TIDE_SPREAD_PARAMS \

@@ -91,7 +91,7 @@ end)
 
 describe("a device that is absent", function()
   it("is an error that says so", function()
-    checks.fails(function() tide.ones(1):cuda() end, "cuda:0 is not available")
+    checks.fails(function() tide.ones(1):cuda(99) end, "cuda:99 is not available")
     checks.fails(function() tide.ones(1, { device = "tpu" }) end, 'unknown device "tpu"')
   end)
 end)

@@ -45,7 +45,7 @@ describe("a module's", function()
     assert.is_true(model:to_empty({ device = "cpu", recurse = false })[1].weight:is_set_to(old))
     assert.is_true(rawequal(weight, model:to_empty("cpu")[1].weight))
     assert.same({ false, old.shape }, { weight:is_set_to(old), weight.shape })
-    checks.fails(function() model:to_empty("cuda") end, "not available")
+    checks.fails(function() model:to_empty("cuda:99") end, "not available")
   end)
 
   it("to_memory_format changes strides, but no shape or result", function()

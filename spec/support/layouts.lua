@@ -6,8 +6,8 @@ local layouts = {}
 layouts.NAMES = { "strided", "permuted", "channels_last", "offset", "expanded" }
 
 -- NaN spreads, so a kernel that reads between the elements gives itself away.
-local function poisoned(shape, dtype)
-  local memory = tide.zeros(shape, { dtype = dtype })
+local function poisoned(shape, model)
+  local memory = model:new_zeros(shape)
   return memory:is_floating_point() and memory:fill_(0 / 0) or memory
 end
 
@@ -21,13 +21,13 @@ local function in_order(x, order)
 end
 
 function layouts.contiguous(x)
-  return tide.empty(x.shape, { dtype = x.dtype }):copy_(x)
+  return x:new_empty(x.shape):copy_(x)
 end
 
 function layouts.strided(x)
   local shape = x.shape
   shape[#shape + 1] = 2
-  return poisoned(shape, x.dtype):select(-1, 2):copy_(x)
+  return poisoned(shape, x):select(-1, 2):copy_(x)
 end
 
 function layouts.permuted(x)
@@ -51,7 +51,7 @@ end
 
 -- Gapless, but not aligned for vectors.
 function layouts.offset(x)
-  return poisoned({ x:numel() + 2 }, x.dtype):narrow(1, 2, x:numel()):view(x.shape):copy_(x)
+  return poisoned({ x:numel() + 2 }, x):narrow(1, 2, x:numel()):view(x.shape):copy_(x)
 end
 
 -- The first slice repeated with a stride of 0, as the gradient of a sum has it.

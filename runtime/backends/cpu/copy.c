@@ -4,7 +4,7 @@
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
 #include "backends/cpu/quads.h"
-#include "backends/cpu/walk.h"
+#include "core/walk.h"
 
 typedef struct dtypes {
     tide_dtype target, source;

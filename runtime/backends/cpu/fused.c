@@ -1,7 +1,7 @@
 #include "backends/cpu/fused.h"
 
-#include "backends/cpu/walk.h"
 #include "core/balance.h"
+#include "core/walk.h"
 #include "ops/pointwise.h"
 
 typedef struct operand {

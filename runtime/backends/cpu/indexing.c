@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "backends/cpu/cpu.h"
-#include "backends/cpu/walk.h"
 #include "core/half.h"
+#include "core/walk.h"
 #include "ops/indexing.h"
 
 /* From positions to byte offsets ------------------------------------------------------------- */

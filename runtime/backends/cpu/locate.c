@@ -1,7 +1,7 @@
 /* Finding elements: the extreme along a dim, and the non-zero ones. */
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
-#include "backends/cpu/walk.h"
+#include "core/walk.h"
 
 typedef struct search {
     tide_walk lines; /* the result, and the start of each line of the input */

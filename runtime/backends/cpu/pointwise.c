@@ -3,8 +3,8 @@
 #include "ops/pointwise.h"
 
 #include "backends/cpu/fused.h"
-#include "backends/cpu/walk.h"
 #include "core/balance.h"
+#include "core/walk.h"
 
 typedef struct plan {
     tide_loop *loop;

@@ -4,7 +4,7 @@
  * and rows along a kept dim are accumulated into a tile of totals. A long reduction to few results
  * is cut into parts for the threads. The cuts depend on the shape alone, and so does the result. */
 #include "backends/cpu/fused.h"
-#include "backends/cpu/walk.h"
+#include "core/walk.h"
 #include "ops/reduction.h"
 
 enum { MAX_PARTS = 64, TOTAL_SIZE = 8 };

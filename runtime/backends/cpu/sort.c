@@ -7,7 +7,7 @@
 
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
-#include "backends/cpu/walk.h"
+#include "core/walk.h"
 
 enum { FEW_ITEMS = 24, MAX_DIGIT_BITS = 10, SORT_GRAIN = TIDE_GRAIN / 8 };
 

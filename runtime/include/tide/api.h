@@ -1,4 +1,5 @@
-/* Brackets that give a public header's declarations C linkage and export them from libtide. */
+/* Brackets that give declarations C linkage and export them from libtide. Outside these public headers they
+ * mark what tide's own optional libraries call, which may change in any release. */
 #pragma once
 
 #ifdef __cplusplus

@@ -43,6 +43,8 @@ tide_status tide_get_memory_stats(tide_memory_stats *out, tide_device device);
 /* The CPU's `allocated` and what callers have handed over with a deleter, cheaply enough to ask before every
  * op. */
 size_t tide_host_bytes_in_use(void);
+/* Likewise, `allocated` over all GPUs. */
+size_t tide_gpu_bytes_in_use(void);
 tide_status tide_reset_peak_memory(tide_device device);
 /* Returns the freed blocks to the system. */
 tide_status tide_empty_cache(tide_device device);

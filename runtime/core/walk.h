@@ -3,6 +3,8 @@
 
 #include "core/tensor.h"
 
+TIDE_BEGIN_API
+
 enum { TIDE_WALK_ARRAYS = 6 };
 
 /* Dims are listed from the innermost, and steps are in bytes. Begin a walk, add its arrays, and then
@@ -39,3 +41,5 @@ typedef void tide_row_task(void *context, char *const *data, const int64_t *step
 void tide_walk_range(const tide_walk *walk, int64_t begin, int64_t end, tide_row_task *task, void *context);
 /* Visits all elements, on several threads if there are many. */
 void tide_walk_parallel(const tide_walk *walk, tide_row_task *task, void *context);
+
+TIDE_END_API

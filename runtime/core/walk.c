@@ -1,4 +1,4 @@
-#include "backends/cpu/walk.h"
+#include "core/walk.h"
 
 #include <string.h>
 

@@ -1,0 +1,15 @@
+/* Device memory, as tide_backend takes it. */
+#pragma once
+
+#include "core/tensor.h"
+
+tide_status tide_cuda_allocate(void **out, size_t bytes, int index);
+void tide_cuda_release(void *memory, size_t bytes, int index);
+tide_memory_stats tide_cuda_memory_stats(int index);
+void tide_cuda_reset_peak(int index);
+void tide_cuda_empty_cache(int index);
+void tide_cuda_set_limit(size_t bytes, int index);
+
+/* Orders the work that is about to be queued after that on other streams which it would race with for the
+ * tensor. Needs a visit to its device. */
+tide_status tide_cuda_use(const tide_tensor *tensor, bool writes);

@@ -1,0 +1,29 @@
+/* How libtide meets libtide-cuda.so, which it loads when a GPU is first named. */
+#pragma once
+
+#include "core/tensor.h"
+#include "tide/cuda.h"
+
+TIDE_BEGIN_API
+
+typedef struct tide_cuda_module {
+    /* Called once. Sets `api.device_count` to at least 1, or fails. */
+    tide_status (*start)(void);
+    tide_cuda api;
+    tide_backend backend;
+    /* Copies between devices, of which at least one is a GPU, broadcasting and converting. Unless
+     * `is_blocking`, a pinned target may receive its elements later. */
+    tide_status (*transfer)(tide_tensor *target, tide_tensor *source, bool is_blocking);
+} tide_cuda_module;
+
+/* The one symbol of libtide-cuda.so. */
+extern tide_cuda_module tide_cuda_exports;
+
+/* tide_tensor_empty_strided, in pinned memory. */
+tide_status tide_tensor_empty_pinned(tide_tensor **out, const tide_shape *shape, const int64_t *strides,
+                                     tide_dtype dtype);
+
+TIDE_END_API
+
+/* Fails unless there is a cuda:`index`. */
+tide_status tide_cuda_load(const tide_cuda_module **out, int index);
