@@ -17,6 +17,7 @@
 # make setup-build, setup-test, setup-mpi, setup-demo, setup-lint and setup-fuzz only install.
 
 BUILD ?= build
+SHARED ?= ../shared
 CFLAGS ?= -O2 -g
 
 .PHONY: all clean

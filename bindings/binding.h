@@ -50,6 +50,7 @@ void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metameth
 int tide_lua_open_autograd(lua_State *L);
 int tide_lua_open_callbacks(lua_State *L);
 int tide_lua_open_compile(lua_State *L);
+int tide_lua_open_cuda(lua_State *L);
 int tide_lua_open_errors(lua_State *L);
 int tide_lua_open_files(lua_State *L);
 int tide_lua_open_generator(lua_State *L);

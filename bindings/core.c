@@ -23,6 +23,7 @@ static const lua_CFunction parts[] = {
     tide_lua_open_graph_nodes,   tide_lua_open_graph_types,
     tide_lua_open_graphs,        tide_lua_open_trace_scopes,
     tide_lua_open_trace_values,  tide_lua_open_profiler,
+    tide_lua_open_cuda,
 };
 
 void tide_lua_push_function(lua_State *L, lua_CFunction function, int extra)

@@ -4,7 +4,6 @@
 
 # Files or busted's options: `make test SPECS=spec/nn`.
 SPECS ?=
-SHARED ?= ../shared
 
 test: test-c test-host test-specs
 

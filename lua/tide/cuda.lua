@@ -20,4 +20,10 @@ function cuda.is_available()
   return cuda.device_count() > 0
 end
 
+---Waits for all of a device's work.
+---@param index? integer
+function cuda.synchronize(index)
+  core.cuda_synchronize(index or 0)
+end
+
 return cuda

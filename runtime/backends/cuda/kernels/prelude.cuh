@@ -28,6 +28,7 @@ typedef unsigned long uint64_t;
 #define M_LOG2E 1.44269504088896340736
 #define M_SQRT1_2 0.70710678118654752440
 #define M_2_SQRTPI 1.12837916709551257390
+#define __typeof__ decltype
 #define lgamma_r(x, sign) lgamma(x)
 #define lgammaf_r(x, sign) lgammaf(x)
 

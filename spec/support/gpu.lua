@@ -1,0 +1,31 @@
+-- What the specs in spec/cuda share.
+local tide = require("tide")
+local trials = require("spec.support.trials")
+
+local gpu = {}
+
+-- Every kernel takes a twentieth of a second to compile, so by default the specs try fewer combinations.
+gpu.is_thorough = os.getenv("TIDE_THOROUGH") ~= nil
+
+-- `describe`, or `pending` on a machine without a GPU.
+function gpu.need(describe, pending)
+  return tide.cuda.is_available() and describe or function(name) pending(name .. " (skipped: there is no GPU)") end
+end
+
+-- Checks that f(device) returns the same tensors for "cuda" as for "cpu".
+function gpu.check_same(f)
+  local function run(device)
+    tide.manual_seed(1)
+    local seen = {}
+    for i, x in ipairs({ f(device) }) do
+      assert(x.device:find(device), ("result %d is on %s"):format(i, x.device))
+      seen[i] = { name = "result " .. i, value = x:detach():cpu() }
+    end
+    assert(#seen > 0, "there is nothing to compare")
+    return seen
+  end
+  local problem = trials.first_mismatch(run("cpu"), run("cuda"))
+  assert(not problem, problem)
+end
+
+return gpu
