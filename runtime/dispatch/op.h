@@ -81,14 +81,13 @@ typedef enum tide_trait {
     TIDE_SPARSE = 1 << 5,        /* it makes sparse tensors, or sees them as they are */
     TIDE_CHECKS_VALUES = 1 << 6, /* its kernel may refuse the elements that it is given */
     TIDE_PACKS_WEIGHT = 1 << 7,  /* its kernel can use the call's `packed_weight` */
+    TIDE_ANY_DEVICES = 1 << 8,   /* its composite takes tensors on any mixture of local devices */
 
     /* For pointwise ops. */
-    TIDE_TO_FLOAT = 1 << 8,   /* integers become float32 */
-    TIDE_TO_NUMBER = 1 << 9,  /* bools become int64 */
-    TIDE_PREDICATE = 1 << 10, /* the result is bool */
-    TIDE_DIVIDES = 1 << 11,   /* an integer zero in the second argument is an error */
-
-    TIDE_ANY_DEVICES = 1 << 12, /* its composite is given tensors on any mixture of local devices */
+    TIDE_TO_FLOAT = 1 << 9,   /* integers become float32 */
+    TIDE_TO_NUMBER = 1 << 10, /* bools become int64 */
+    TIDE_PREDICATE = 1 << 11, /* the result is bool */
+    TIDE_DIVIDES = 1 << 12,   /* an integer zero in the second argument is an error */
 } tide_trait;
 
 /* What autocast makes of an op's float16, bfloat16 and float32 arguments, unless the call names a dtype. */

@@ -1,6 +1,4 @@
 -- Ways to lay a tensor out in memory. Each makes a copy, and all but `expanded` keep the values.
-local tide = require("tide")
-
 local layouts = {}
 
 layouts.NAMES = { "strided", "permuted", "channels_last", "offset", "expanded" }
