@@ -5,7 +5,7 @@
  * an index out of range, is returned by the next call that waits for the device. */
 #pragma once
 
-#include "tide/tensor.h"
+#include "tide/storage.h"
 
 TIDE_BEGIN_API
 
