@@ -32,6 +32,13 @@ static void forget_released(callback_table *table, lua_State *L)
     }
 }
 
+void tide_lua_forget_callbacks(lua_State *L)
+{
+    callback_table *table = tide_lua_context(L)->callbacks;
+    if (table && atomic_load_explicit(&table->released, memory_order_relaxed))
+        forget_released(table, L);
+}
+
 static void release_table(callback_table *table)
 {
     if (table && atomic_fetch_sub(&table->references, 1) == 1) {
@@ -142,9 +149,7 @@ void tide_lua_enter_pass(tide_lua_pass *pass)
 void tide_lua_leave_pass(tide_lua_pass *pass, tide_status status)
 {
     current_pass = pass->outer;
-    callback_table *table = tide_lua_context(pass->L)->callbacks;
-    if (table)
-        forget_released(table, pass->L);
+    tide_lua_forget_callbacks(pass->L);
     if (pass->has_raised)
         lua_error(pass->L);
     tide_lua_check(pass->L, status);

@@ -22,6 +22,9 @@ static inline tide_callback tide_lua_take_callback(tide_callback *owned)
 /* Pushes the value behind a callback of this state's, or else nil. */
 void tide_lua_push_callback(lua_State *L, tide_callback callback);
 
+/* Lets the collector have the functions that the tape has let go of. Does not allocate. */
+void tide_lua_forget_callbacks(lua_State *L);
+
 /* A backward pass, during which callbacks run on the coroutine that started it. */
 typedef struct tide_lua_pass {
     lua_State *L;

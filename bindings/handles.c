@@ -1,5 +1,5 @@
 /* The userdata through which Lua owns tensors. */
-#include "binding.h"
+#include "callbacks.h"
 
 /* Its address marks a handle, which is quicker to test than a metatable. */
 static const char handle_tag;
@@ -103,6 +103,7 @@ static int collect_handle(lua_State *L)
         drop(h);
         h->collector->handles--;
         h->collector = NULL;
+        tide_lua_forget_callbacks(L);
     }
     return 0;
 }

@@ -17,6 +17,19 @@ describe("a tensor's hook", function()
     assert.same({ 82, 82 }, x.grad:tolist())
   end)
 
+  it("is collected after its tensor, without waiting for another pass", function()
+    local held = setmetatable({}, { __mode = "k" })
+    do
+      local captured = {}
+      held[captured] = true
+      leaf({ 1 }):register_hook(function() captured.was_called = true end)
+    end
+    for _ = 1, 3 do
+      collectgarbage()
+    end
+    assert.is_nil(next(held))
+  end)
+
   it("stays on a leaf until it is removed, which it may do itself", function()
     local x, calls, handle = leaf({ 1 }), 0, nil
     handle = x:register_hook(function()
