@@ -231,9 +231,24 @@ static const element *push_nest(lua_State *L, const snapshot *s, const element *
     return next;
 }
 
+/* An empty tensor's snapshot takes no memory, so it does not show whether the tables could fit. */
+static void check_room_for_tables(lua_State *L, const tide_shape *shape)
+{
+    enum { TABLE_BYTES = 56 };
+    double tables = 1;
+    for (int dim = 0; dim < shape->rank && shape->dims[dim] > 0; dim++)
+        tables *= (double)shape->dims[dim];
+    tide_memory_stats stats;
+    tide_lua_check(L, tide_get_memory_stats(&stats, TIDE_CPU));
+    if (tables * TABLE_BYTES > (double)stats.capacity)
+        tide_lua_raise(L, "tolist: out of memory: there is no room for %.0f empty tables", tables);
+}
+
 static int tolist(lua_State *L)
 {
     snapshot s = take_snapshot(L, true, "tolist");
+    if (s.bytes == 0)
+        check_room_for_tables(L, &s.shape);
     luaL_checkstack(L, TIDE_MAX_DIMS + 2, NULL);
     push_nest(L, &s, s.data, 0);
     tide_lua_close_tensor(L, 2);

@@ -23,7 +23,7 @@ local function is_list(value)
       return false
     end
   end
-  return true
+  return count == #value
 end
 
 ---@param name string

@@ -89,6 +89,31 @@ static tide_status record_as_one(tide_call *call)
     return status == TIDE_OK ? tide_tape_record(call) : status;
 }
 
+static tide_status check_could_be_stored(const tide_tensor *tensor)
+{
+    tide_memory_stats stats;
+    TIDE_TRY(tide_get_memory_stats(&stats, tensor->device));
+    TIDE_REQUIRE((size_t)tensor->numel <= stats.capacity,
+                 "out of memory: %s is too large to compute with\n"
+                 "  even a view may not have more elements than the memory has bytes, %zu",
+                 TIDE_SHOW(tensor), stats.capacity);
+    return TIDE_OK;
+}
+
+/* A kernel cannot be interrupted, so memory must bound its work; but an expanded view has any number of
+ * elements for nothing. Indexing alone reads no more of its input than it gives. */
+static tide_status check_work_is_bounded(const tide_call *call)
+{
+    enum { SURELY_BRIEF = 1 << 20 };
+    for (int i = call->op == TIDE_OP_REF(take_at); i < call->op->schema.param_count; i++) {
+        tide_tensors tensors = tide_value_tensors(&call->args[i]);
+        for (size_t k = 0; k < tensors.count; k++)
+            if (tensors.items[k]->numel > SURELY_BRIEF)
+                TIDE_TRY(check_could_be_stored(tensors.items[k]));
+    }
+    return TIDE_OK;
+}
+
 tide_status tide_call_run(tide_call *call)
 {
     const tide_op *op = call->op;
@@ -96,6 +121,7 @@ tide_status tide_call_run(tide_call *call)
         return TIDE_OK;
     if (tide_is_global(call->device))
         return tide_global_run(call);
+    TIDE_TRY(check_work_is_bounded(call));
     if (modes.compiler || call->has_queued_args) {
         bool is_queued;
         TIDE_TRY(tide_defer(&is_queued, modes.compiler, call));

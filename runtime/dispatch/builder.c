@@ -30,10 +30,23 @@ tide_status tide_builder_finish(tide_builder *b, tide_status status)
     return status;
 }
 
+/* The memory limit counts elements, but not the tensors themselves, and views have nothing else. */
+static tide_status check_room_for_tensors(size_t count)
+{
+    enum { SURELY_FEW = 1024 };
+    if (count <= SURELY_FEW)
+        return TIDE_OK;
+    tide_memory_stats stats;
+    TIDE_TRY(tide_get_memory_stats(&stats, TIDE_CPU));
+    if (count <= stats.capacity / sizeof(tide_tensor))
+        return TIDE_OK;
+    return TIDE_FAIL(TIDE_OUT_OF_MEMORY, "out of memory: there is no room for a list of %zu tensors", count);
+}
+
 tide_tensors tide_builder_list(tide_builder *b, size_t count)
 {
     tide_tensor **items = NULL;
-    if (b->status == TIDE_OK)
+    if (b->status == TIDE_OK && tide_builder_check(b, check_room_for_tensors(count)))
         items = tide_pool_scratch(&b->owned, (int64_t)count, sizeof(tide_tensor *));
     tide_builder_check(b, items ? TIDE_OK : TIDE_OUT_OF_MEMORY);
     return (tide_tensors){items, items ? count : 0};

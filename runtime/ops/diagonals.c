@@ -112,7 +112,7 @@ static tide_status fill_diagonal(tide_builder *b, tide_call *call)
 
     tide_tensor *result = call->may_overwrite ? x : TIDE_CALL(b, clone, x);
     int64_t rows = x->shape.dims[0], period = call->args[2].integer ? x->shape.dims[1] + 1 : rows;
-    for (int64_t first = 0; x->numel > 0 && first < rows; first += period) {
+    for (int64_t first = 0; b->status == TIDE_OK && x->numel > 0 && first < rows; first += period) {
         tide_tensor *line = TIDE_CALL(b, diagonal, result, -first);
         for (int dim = 2; dim < rank; dim++)
             line = TIDE_CALL(b, diagonal, line);

@@ -115,7 +115,8 @@ TIDE_UNARY(lgamma, FLOATS, s_lgamma(x),
 enum { HIGHEST_ORDER = 170 };
 
 TIDE_GRADIENT(psi, TIDE_CALL(b, mul, grad, TIDE_CALL(b, psi, x, args[1].real + 1)))
-TIDE_POINTWISE(psi, FLOATS, (x, n), s_polygamma(n, x),
+/* The time grows with the order, and all orders past the highest overflow alike. */
+TIDE_POINTWISE(psi, FLOATS, (x, n), s_polygamma(s_min(n, 172), x),
     "_psi(Tensor input, float n) -> Tensor",
     .doc = "polygamma, with the tensor first.",
     .traits = TIDE_TO_FLOAT, .vjp = psi_vjp, TIDE_ON_INPUT, .domain = {-1.8, -1.2},

@@ -10,6 +10,9 @@ local F, ops, run_layer = layer.functional, core.functions, core.op("recurrent_l
 
 local GATE_COUNTS = { tanh = 1, relu = 1, gru = 3, lstm = 4 }
 
+---Each step takes room in Lua's heap, even if the input is empty or expanded and takes none.
+local MOST_STEPS = 1 << 26
+
 ---@param self tide.nn.Module
 ---@return string
 local function cell_of(self)
@@ -192,8 +195,11 @@ local function run_padded(self, x, hx)
   check_input(self, x, 2, 3)
   local has_batch = x.ndim == 3
   local by_step = not has_batch and x:unsqueeze(2) or self.batch_first and x:transpose(1, 2) or x
-  local steps, batch, batch_sizes = #by_step, by_step:size(2), {}
+  local steps, batch = #by_step, by_step:size(2)
   errors.check(steps > 0, "%s: the input %s has no steps", self.__name, errors.describe(x))
+  errors.check(steps <= MOST_STEPS, "%s: the input %s has more than %d steps", self.__name, errors.describe(x),
+    MOST_STEPS)
+  local batch_sizes = {}
   for t = 1, steps do
     batch_sizes[t] = batch
   end
