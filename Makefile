@@ -11,6 +11,7 @@
 # make sanitize-threads
 #                   several Lua states at once under ThreadSanitizer
 # make fuzz         feeds the file readers random damage, for FUZZ_SECONDS each
+# make fuzz-api     makes FUZZ_CALLS random calls from Lua, under the sanitizers
 # make conformance  compares results with PyTorch's, given ../shared/conformance
 # make docs         rewrites docs/ops.md
 # make bench        times tide and its peers

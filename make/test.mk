@@ -1,6 +1,6 @@
 # The specs, alone and under sanitizers, and the conformance cases.
 
-.PHONY: test test-c test-host test-specs sanitize sanitize-threads conformance
+.PHONY: test test-c test-host test-specs sanitize sanitize-threads fuzz-api conformance
 
 # Files or busted's options: `make test SPECS=spec/nn`.
 SPECS ?=
@@ -36,11 +36,20 @@ $(BUILD)/catch: examples/embed/catch.c
 # Specs ask for more memory than exists, and expect an error. Up to gcc 13 the sanitizer guesses the extent of a loaded
 # library's thread-local block, wrongly when it lies 16 bytes into a page, and the leak check then crashes. That check
 # reaches those blocks through the loader's own allocations anyway.
-sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1:intercept_tls_get_addr=0
-sanitize: export UBSAN_OPTIONS = print_stacktrace=1
+sanitize fuzz-api: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1:intercept_tls_get_addr=0
+sanitize fuzz-api: export UBSAN_OPTIONS = print_stacktrace=1
+WITH_SANITIZERS = BUILD=$(BUILD)/sanitize VECTORISED='$$(LESS_IF_UNROLLED)' \
+  CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+
 sanitize:
-	$(MAKE) BUILD=$(BUILD)/sanitize --output-sync=target $(SANITIZED) VECTORISED='$$(LESS_IF_UNROLLED)' \
-	  CFLAGS='-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer'
+	$(MAKE) $(WITH_SANITIZERS) --output-sync=target $(SANITIZED)
+
+FUZZ_SEED ?= 1
+FUZZ_CALLS ?= 1000000
+
+fuzz-api:
+	$(MAKE) $(WITH_SANITIZERS) all
+	$(BUILD)/sanitize/tide spec/robustness/fuzz.lua $(FUZZ_SEED) $(FUZZ_CALLS)
 
 # Instrumented, the two most unrolled kernels take minutes to optimise.
 LESS_IF_UNROLLED = $(if $(filter %/tile.c %/winograd_points.c,$<),-Og)
