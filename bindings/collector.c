@@ -24,7 +24,14 @@ tide_collector tide_collector_new(void)
 
 static double bytes_in_use(const tide_collector *c)
 {
-    return (double)tide_host_bytes_in_use() + (double)c->handles * bytes_per_handle;
+    return (double)(tide_host_bytes_in_use() + tide_gpu_bytes_in_use()) +
+           (double)c->handles * bytes_per_handle;
+}
+
+/* A GPU has less memory to spare, and the host collects while it works. */
+static double least_room_beside(double live)
+{
+    return live / ((double)tide_gpu_bytes_in_use() > live / 2 ? 16 : 5);
 }
 
 /* Collecting may take 5% of the time. Beside a large Lua heap that would leave many times the live
@@ -40,10 +47,10 @@ static void adjust_room(tide_collector *c, lua_State *L, double now)
 
     tide_memory_stats host = {0};
     tide_get_memory_stats(&host, TIDE_CPU);
-    double available = (double)host.capacity - c->live;
+    double available = (double)host.capacity - fmax(c->live - (double)tide_gpu_bytes_in_use(), 0);
     /* With this much, a full collection costs less than writing the garbage did, whatever the clock says. */
     double enough = least_room + 16.0 * 1024 * lua_gc(L, LUA_GCCOUNT);
-    c->room = fmax(fmin(c->room, enough), c->live / 5);
+    c->room = fmax(fmin(c->room, enough), least_room_beside(c->live));
     c->room = fmax(fmin(c->room, available / 16), least_room);
     c->window_start = now;
     c->spent = 0;
@@ -64,7 +71,7 @@ static void collect(tide_collector *c, lua_State *L)
         lua_gc(L, LUA_GCCOLLECT);
         has_grown = bytes_in_use(c) > c->live + c->room / 4;
         c->live = fmax(bytes_in_use(c), 0.9 * c->live);
-        c->room = fmax(c->room, c->live / 5);
+        c->room = fmax(c->room, least_room_beside(c->live));
     }
     c->lowest = bytes_in_use(c);
     if (has_grown)

@@ -56,11 +56,11 @@ static tide_field read_field(lua_State *L, int index)
     return field;
 }
 
-/* open_loader(fields, threads, skips_damage) gives a loader, and whether each field is stacked. */
+/* open_loader(fields, threads, skips_damage, pins) gives a loader, and whether each field is stacked. */
 static int open_loader(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
-    tide_loader_options options = {luaL_checkinteger(L, 2), lua_toboolean(L, 3)};
+    tide_loader_options options = {luaL_checkinteger(L, 2), lua_toboolean(L, 3), lua_toboolean(L, 4)};
     size_t count = lua_rawlen(L, 1);
     tide_field *fields = lua_newuserdatauv(L, count * sizeof *fields, 0);
     tide_loader **loader = tide_lua_new_owner(L, loader_class, sizeof(tide_loader *));

@@ -15,6 +15,7 @@ local parser = argparse("train.lua", "Train a convolutional network on Fashion-M
 parser:argument("folder", "The folder that holds the data sets train and test.")
 parser:option("--epochs", "Passes over the training images.", "3", positive_integer)
 parser:option("--max-steps", "Stop after this many batches, for a short run.", nil, positive_integer)
+parser:option("--device", "Where to train: cpu or cuda.", "cpu")
 parser:option("--seed", "The same seed gives the same run.", "1", math.tointeger)
 parser:option("--out", "Where the weights go. (default: <folder>/cnn.safetensors)")
 local args = parser:parse()
@@ -27,7 +28,7 @@ local function loader_for(split, shuffle)
 end
 
 local function normalized(images)
-  return (images:float() - PIXEL_MEAN) / PIXEL_STD
+  return (images:to(args.device):float() - PIXEL_MEAN) / PIXEL_STD
 end
 
 -- The network
@@ -59,7 +60,7 @@ local function train(model, loader)
   local optimizer = tide.optim.AdamW(model:parameters(), { lr = PEAK_RATE })
   local schedule = tide.optim.lr_scheduler.OneCycleLR(optimizer, PEAK_RATE, { total_steps = steps })
   local step = tide.compile(function(images, labels) -- it works uncompiled too, a little slower
-    local loss = F.cross_entropy(model(normalized(images)), labels)
+    local loss = F.cross_entropy(model(normalized(images)), labels:to(args.device))
     optimizer:zero_grad()
     loss:backward()
     optimizer:step()
@@ -85,14 +86,14 @@ local function accuracy(model, loader)
   local _ <close> = tide.no_grad()
   local correct = 0
   for images, labels in loader:batches() do
-    correct = correct + model(normalized(images)):argmax(2):eq(labels):sum():item()
+    correct = correct + model(normalized(images)):argmax(2):eq(labels:to(args.device)):sum():item()
   end
   return correct / #loader.dataset
 end
 
 tide.manual_seed(args.seed)
 local training_set, test_set = loader_for("train", true), loader_for("test", false)
-local model = network()
+local model = network():to(args.device)
 train(model, training_set)
 
 local path = args.out or args.folder .. "/cnn.safetensors"

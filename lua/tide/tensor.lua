@@ -145,6 +145,13 @@ function Tensor:cuda(...)
   return ops.to(self, device, nil, args.non_blocking, { memory_format = args.memory_format })
 end
 
+---This tensor if it is pinned, and otherwise a copy that is.
+---@return tide.Tensor
+function Tensor:pin_memory()
+  errors.check(self.device == "cpu" and not self.is_sparse, "pin_memory: only a dense tensor on the CPU can be pinned")
+  return self:is_pinned() and self or core.pinned_like(self):copy_(self)
+end
+
 for synonym, name in pairs(require("tide.synonyms")) do
   for _, suffix in ipairs({ "", "_" }) do
     ops[synonym .. suffix], Tensor[synonym .. suffix] = ops[name .. suffix], Tensor[name .. suffix]

@@ -104,9 +104,10 @@ function core.restore_reader(reader, position) end
 ---@param fields tide.data.Field[]
 ---@param threads integer
 ---@param skips_damage boolean
+---@param pins? boolean
 ---@return userdata loader
 ---@return boolean[] is_stacked
-function core.open_loader(fields, threads, skips_damage) end
+function core.open_loader(fields, threads, skips_damage, pins) end
 
 ---@param loader userdata
 ---@param samples (string|integer)[] each sample's path, index and offset in turn

@@ -70,6 +70,13 @@ tide_status tide_tensor_empty_pinned(tide_tensor **out, const tide_shape *shape,
     return TIDE_OK;
 }
 
+tide_status tide_tensor_pinned_like(tide_tensor **out, const tide_tensor *model)
+{
+    int64_t strides[TIDE_MAX_DIMS];
+    tide_strides_like(strides, &model->shape, model->strides);
+    return tide_tensor_empty_pinned(out, &model->shape, strides, model->dtype);
+}
+
 bool tide_tensor_is_pinned(const tide_tensor *tensor)
 {
     return tensor->storage->is_pinned;

@@ -10,7 +10,7 @@
 
 struct tide_loader {
     tide_crew *crew;
-    bool skips_damage;
+    bool skips_damage, pins;
     size_t field_count;
     tide_field fields[]; /* which own their names */
 };
@@ -66,7 +66,7 @@ static tide_status prepare_batch(batch *b, const tide_loader *loader, const tide
         return TIDE_OUT_OF_MEMORY;
     b->column_count = loader->field_count;
     for (size_t i = 0; i < b->column_count; i++)
-        TIDE_TRY(tide_column_init(&b->columns[i], &loader->fields[i], b->job.task_count));
+        TIDE_TRY(tide_column_init(&b->columns[i], &loader->fields[i], b->job.task_count, loader->pins));
     return TIDE_OK;
 }
 
@@ -181,6 +181,7 @@ tide_status tide_loader_open(tide_loader **out, const tide_field *fields, size_t
     if (!loader)
         return TIDE_OUT_OF_MEMORY;
     loader->skips_damage = options.skips_damage;
+    loader->pins = options.pins;
     tide_status status = start_loader(loader, fields, count, options.threads);
     if (status == TIDE_OK)
         *out = loader;

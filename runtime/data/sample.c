@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/cuda.h"
 #include "core/pool.h"
 #include "data/record.h"
 #include "io/file.h"
@@ -15,7 +16,7 @@ bool tide_field_is_stacked(const tide_field *field)
            (field->kind == TIDE_FIELD_IMAGE && field->recipe.size.height > 0);
 }
 
-tide_status tide_column_init(tide_column *column, const tide_field *field, size_t count)
+tide_status tide_column_init(tide_column *column, const tide_field *field, size_t count, bool pins)
 {
     *column = (tide_column){.field = field};
     if (!tide_field_is_stacked(field)) {
@@ -27,8 +28,9 @@ tide_status tide_column_init(tide_column *column, const tide_field *field, size_
     if (is_image)
         TIDE_TRY(tide_image_recipe_shape(&shape, &field->recipe, (tide_bytes){0}));
     TIDE_TRY(tide_shape_insert(&shape, 0, (int64_t)count));
-    return tide_tensor_empty(&column->stack, &shape, is_image ? field->recipe.dtype : field->raw.dtype,
-                             TIDE_CPU);
+    tide_dtype dtype = is_image ? field->recipe.dtype : field->raw.dtype;
+    return pins ? tide_tensor_empty_pinned(&column->stack, &shape, NULL, dtype)
+                : tide_tensor_empty(&column->stack, &shape, dtype, TIDE_CPU);
 }
 
 void tide_column_release(tide_column *column, size_t count)

@@ -12,7 +12,7 @@ typedef struct tide_column {
 } tide_column;
 
 /* Makes room for `count` samples. Follow it with tide_column_release, whatever it returns. */
-tide_status tide_column_init(tide_column *column, const tide_field *field, size_t count);
+tide_status tide_column_init(tide_column *column, const tide_field *field, size_t count, bool pins);
 void tide_column_release(tide_column *column, size_t count);
 /* Puts sample `from` in the place of an earlier one. */
 void tide_column_move(tide_column *column, size_t to, size_t from);

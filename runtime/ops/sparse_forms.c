@@ -49,6 +49,15 @@ static tide_status detach(tide_builder *b __attribute__((unused)), tide_call *ca
     return tide_tensor_alias(&call->results.tensors[0], call->args[0].tensor);
 }
 
+static tide_status transfer(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    tide_sparse_parts parts = tide_parts_of(b, x);
+    tide_tensor *indices = TIDE_CALL(b, transfer, parts.indices, call->args[1]);
+    tide_tensor *values = TIDE_CALL(b, transfer, parts.values, call->args[1]);
+    return tide_return(call, TIDE_CALL(b, make_sparse, indices, values, &x->shape, x->sparsity.is_coalesced));
+}
+
 static tide_status zero(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
@@ -155,6 +164,7 @@ tide_composite *tide_sparse_form(const tide_op *op)
         {TIDE_OP_REF(t), transpose},       {TIDE_OP_REF(transpose), transpose},
         {TIDE_OP_REF(matmul), matmul},     {TIDE_OP_REF(mm), matmul},
         {TIDE_OP_REF(to_dtype), as_usual}, {TIDE_OP_REF(to_device), as_usual},
+        {TIDE_OP_REF(transfer), transfer},
     };
     for (size_t i = 0; i < TIDE_COUNT_OF(forms); i++)
         if (forms[i].op == op)

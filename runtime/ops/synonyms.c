@@ -30,7 +30,7 @@ SYNONYM(swapaxes, transpose, "swapaxes(Tensor input, Dim axis0, Dim axis1) -> Te
 SYNONYM(swapdims, transpose, "swapdims(Tensor input, Dim dim0, Dim dim1) -> Tensor", .doc = "transpose.",
         .traits = TIDE_VIEW | TIDE_IN_PLACE, .samples = "f[n,k], 1, 2");
 SYNONYM(type_as, to_other, "type_as(Tensor input, Tensor other) -> Tensor", .doc = "to, with a tensor.",
-        .samples = "f[n], f[1]");
+        .traits = TIDE_ANY_DEVICES, .samples = "f[n], f[1]");
 SYNONYM(vdot, dot, "vdot(Tensor input, Tensor other) -> Tensor", .doc = "dot.", .samples = "f[n], f[n]",
         TIDE_AUTOCAST(KEEP, WIDEST));
 

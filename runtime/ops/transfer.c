@@ -11,7 +11,7 @@ static tide_status make_room(tide_tensor **out, tide_builder *b, const tide_tens
 {
     int64_t strides[TIDE_MAX_DIMS];
     tide_strides_like(strides, &x->shape, x->strides);
-    TIDE_TRY(is_pinned ? tide_tensor_empty_pinned(out, &x->shape, strides, x->dtype)
+    TIDE_TRY(is_pinned ? tide_tensor_pinned_like(out, x)
                        : tide_tensor_empty_strided(out, &x->shape, strides, x->dtype, device));
     (*out)->has_provisional_layout = x->has_provisional_layout;
     return tide_pool_add(&b->owned, *out);

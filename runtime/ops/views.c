@@ -76,7 +76,7 @@ static tide_status view_as(tide_builder *b, tide_call *call)
 
 TIDE_OP(view_as, "view_as(Tensor input, Tensor other) -> Tensor",
     .doc = "The same memory under the shape of other.",
-    .traits = TIDE_VIEW, .compose = view_as, .samples = "f[n,2*k], b[n,k,2]");
+    .traits = TIDE_VIEW | TIDE_ANY_DEVICES, .compose = view_as, .samples = "f[n,2*k], b[n,k,2]");
 
 static tide_status reshape(tide_builder *b, tide_call *call)
 {
@@ -101,7 +101,7 @@ static tide_status reshape_as(tide_builder *b, tide_call *call)
 }
 
 TIDE_OP(reshape_as, "reshape_as(Tensor input, Tensor other) -> Tensor",
-    .doc = "Reshapes to the shape of other.", .compose = reshape_as, .samples = "f[n,k], b[k,n]");
+    .doc = "Reshapes to the shape of other.", .traits = TIDE_ANY_DEVICES, .compose = reshape_as, .samples = "f[n,k], b[k,n]");
 
 static tide_status flatten(tide_builder *b, tide_call *call)
 {
@@ -257,7 +257,7 @@ static tide_status expand_as(tide_builder *b, tide_call *call)
 
 TIDE_OP(expand_as, "expand_as(Tensor input, Tensor other) -> Tensor",
     .doc = "Expands to the shape of other.",
-    .traits = TIDE_VIEW, .compose = expand_as, .samples = "f[n,1], b[m,n,k]");
+    .traits = TIDE_VIEW | TIDE_ANY_DEVICES, .compose = expand_as, .samples = "f[n,1], b[m,n,k]");
 
 static tide_status infer_detach(tide_call *call)
 {

@@ -51,6 +51,10 @@ return function(words)
   local isa, available = core.get_isa()
   show("version", ("%s (%s)"):format(core.version, _VERSION))
   show("devices", "cpu")
+  for index = 0, core.cuda_device_count() - 1 do
+    local name, major, minor, _, bytes = core.cuda_properties(index)
+    show("", ("cuda:%d (%s, compute capability %d.%d, %.1f GB)"):format(index, name, major, minor, bytes / 1e9))
+  end
   show("instruction set", ("%s (available: %s)"):format(isa, table.concat(available, ", ")))
   show("threads", core.get_num_threads())
   for i, path in ipairs(loaded_libraries()) do

@@ -23,7 +23,7 @@ dataset.WHOLE_FILE = -1
 ---@field take fun(): tide.data.Batch
 ---@field close fun()
 
----@alias tide.data.OpenFeed fun(source: any, threads: integer, may_skip: boolean): tide.data.Feed
+---@alias tide.data.OpenFeed fun(source: any, threads: integer, may_skip: boolean, pins: boolean?): tide.data.Feed
 
 ---A feed that does its work only when a batch is taken.
 ---@param load fun(indices: integer[]): tide.data.Batch
@@ -42,9 +42,9 @@ end
 local OPENERS = {}
 
 ---@type tide.data.OpenFeed
-function dataset.open_feed(source, threads, may_skip)
+function dataset.open_feed(source, threads, may_skip, pins)
   local open = OPENERS[getmetatable(source)]
-  return open and open(source, threads, may_skip) or dataset.lazy_feed(function(indices)
+  return open and open(source, threads, may_skip, pins) or dataset.lazy_feed(function(indices)
     local samples = {}
     for i, index in ipairs(indices) do
       samples[i] = source[index]

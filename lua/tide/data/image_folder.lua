@@ -146,9 +146,10 @@ end
 ---@param folder tide.data.ImageFolder
 ---@param threads integer
 ---@param may_skip boolean
+---@param pins? boolean
 ---@return tide.data.Feed
-local function open_feed(folder, threads, may_skip)
-  local feed = threaded_feed(folder.source, threads, may_skip and folder.skips)
+local function open_feed(folder, threads, may_skip, pins)
+  local feed = threaded_feed(folder.source, threads, may_skip and folder.skips, pins)
   local function take()
     local batch, labels = feed.take(), {}
     for i, index in ipairs(batch.indices) do

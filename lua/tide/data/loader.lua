@@ -170,6 +170,18 @@ local function collated(batch, collate_fn)
   return results
 end
 
+---Pins the tensors among `results`, at any depth, that the threads have not written to pinned memory.
+---@param results table
+local function pin(results)
+  for key, value in pairs(results) do
+    if core.is_tensor(value) and value.device == "cpu" and not value.is_sparse then
+      results[key] = value:pin_memory()
+    elseif type(value) == "table" and not getmetatable(value) then
+      pin(value)
+    end
+  end
+end
+
 ---Makes the tensors among `results`, at any depth, global. Their keys are sorted, since ranks go in one order.
 ---@param results table
 ---@param own tide.data.RankShare
@@ -197,7 +209,8 @@ function Pass:take()
   local loader, args = self.loader, self.loader.options
   if self.is_interrupted or not self.feed then
     self:close_feed()
-    self.feed, self.requested = dataset.open_feed(loader.dataset, args.num_workers, true), self.taken
+    self.feed = dataset.open_feed(loader.dataset, args.num_workers, true, args.pin_memory)
+    self.requested = self.taken
   end
   self.is_interrupted = true
   while self.requested < math.min(self.taken + 1 + args.prefetch, self.batches) do
@@ -207,6 +220,9 @@ function Pass:take()
   local _ <close> = reseed(derive(self.seed, self.taken + 1) + skipped)
   local batch = self.feed.take()
   local results = batch.count > 0 and collated(batch, args.collate_fn) or nil
+  if results and args.pin_memory then
+    pin(results)
+  end
   if loader.share then
     errors.check(batch.count == count, "DataLoader: a sample is damaged, and with a placement none can be skipped")
     join(results --[[@as table]], loader.share, is_empty)
@@ -362,6 +378,7 @@ end
 return function(...)
   local args = loader_args(...)
   args.num_workers = args.num_workers or core.get_num_threads()
+  args.pin_memory = args.pin_memory and core.cuda_device_count() > 0
   check_range(args, "batch_size", 1, MOST_BATCH)
   check_range(args, "num_workers", 0, MOST_WORKERS)
   check_range(args, "prefetch", 0, MOST_PREFETCH)

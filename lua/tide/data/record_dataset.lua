@@ -80,8 +80,8 @@ end
 ---@field package skips boolean
 local RecordDataset = { sample = dataset.fetch }
 
-local metatable = dataset.class("RecordDataset", RecordDataset, function(records, threads, may_skip)
-  return threaded_feed(records.source, threads, may_skip and records.skips)
+local metatable = dataset.class("RecordDataset", RecordDataset, function(records, threads, may_skip, pins)
+  return threaded_feed(records.source, threads, may_skip and records.skips, pins)
 end)
 
 local dataset_args = signature("RecordDataset", {

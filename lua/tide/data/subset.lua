@@ -20,7 +20,7 @@ function Subset:sample(index)
 end
 
 ---@param source tide.data.Subset
----@param ... any threads, may_skip
+---@param ... any threads, may_skip, pins
 ---@return tide.data.Feed
 local function open_feed(source, ...)
   local feed = dataset.open_feed(source.dataset, ...)

@@ -27,9 +27,10 @@ end
 ---@param source tide.data.ThreadedSource
 ---@param threads integer
 ---@param skips boolean
+---@param pins? boolean
 ---@return tide.data.Feed
-return function(source, threads, skips)
-  local loader, is_stacked = core.open_loader(source.fields, threads, skips)
+return function(source, threads, skips, pins)
+  local loader, is_stacked = core.open_loader(source.fields, threads, skips, pins)
   local feed, requests = {}, {}
 
   function feed.request(indices, seed, stream)

@@ -27,7 +27,7 @@ static tide_status make_like(tide_tensor **out, tide_pool *pool, const tide_tens
 {
     int64_t strides[TIDE_MAX_DIMS];
     tide_strides_like(strides, &model->shape, model->strides);
-    TIDE_TRY(is_pinned ? tide_tensor_empty_pinned(out, &model->shape, strides, model->dtype)
+    TIDE_TRY(is_pinned ? tide_tensor_pinned_like(out, model)
                        : tide_tensor_empty_strided(out, &model->shape, strides, model->dtype, device));
     return tide_pool_add(pool, *out);
 }

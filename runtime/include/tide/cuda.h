@@ -61,6 +61,8 @@ typedef struct tide_tf32 {
 tide_tf32 tide_get_tf32(void);
 void tide_set_tf32(tide_tf32 allowed);
 
+/* An uninitialised, gapless tensor in pinned memory, with the shape, dtype and order of dims of `model`. */
+tide_status tide_tensor_pinned_like(tide_tensor **out, const tide_tensor *model);
 bool tide_tensor_is_pinned(const tide_tensor *tensor);
 
 TIDE_END_API

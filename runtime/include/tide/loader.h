@@ -35,6 +35,7 @@ typedef struct tide_sample {
 typedef struct tide_loader_options {
     int64_t threads;   /* with 0, tide_loader_take does the work */
     bool skips_damage; /* a damaged sample is left out of its batch, in place of failing it */
+    bool pins;         /* stacked fields go straight into pinned memory: see tide/cuda.h */
 } tide_loader_options;
 
 typedef struct tide_loader tide_loader;
