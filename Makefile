@@ -15,6 +15,7 @@
 # make conformance  compares results with PyTorch's, given ../shared/conformance
 # make docs         rewrites docs/ops.md
 # make bench        times tide and its peers
+# make bench-ops    times single ops beside PyTorch's
 # make setup-build, setup-test, setup-mpi, setup-demo, setup-lint and setup-fuzz only install.
 
 BUILD ?= build

@@ -1,15 +1,23 @@
 # tide beside its peers:
 #   make bench [WORKLOADS='mlp cnn'] [DEVICE=cuda] [TORCH_COMPILE=no] [PYTHON=an interpreter that has the peers]
+#   make bench-ops [OPS='sum gather'] [PYTHON=...]
 
-.PHONY: bench
+.PHONY: bench bench-ops
 
 PEERS = $(BUILD)/peers
 PYTHON ?= $(PEERS)/bin/python
 
 # Those two variables would override what each library chooses for this processor.
-bench: all $(BUILD)/limits $(if $(filter $(PEERS)/%,$(PYTHON)),$(PEERS)/installed)
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BUILD)/tide bench/compare.lua --python '$(PYTHON)' \
+TIMED_TIDE = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BUILD)/tide
+
+bench bench-ops: all $(if $(filter $(PEERS)/%,$(PYTHON)),$(PEERS)/installed)
+
+bench: $(BUILD)/limits
+	$(TIMED_TIDE) bench/compare.lua --python '$(PYTHON)' \
 	  --device $(or $(DEVICE),cpu) --limits $(BUILD)/limits $(if $(filter no,$(TORCH_COMPILE)),--no-torch-compile) $(WORKLOADS)
+
+bench-ops:
+	$(TIMED_TIDE) bench/ops.lua --python '$(PYTHON)' $(OPS)
 
 # Unlike tide, it runs only where it was built.
 $(BUILD)/limits: bench/limits.c
