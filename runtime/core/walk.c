@@ -135,6 +135,11 @@ void tide_walk_range(const tide_walk *walk, int64_t begin, int64_t end, tide_row
         if (begin == end)
             return;
 
+        if (position[0] == 0 && position[1] + 1 < walk->sizes[1]) {
+            advance(data, walk, 1, 1);
+            position[1]++;
+            continue;
+        }
         int dim = 0;
         do {
             advance(data, walk, dim, -position[dim]);

@@ -58,46 +58,51 @@ typedef struct run {
     int64_t target_step, source_step, count;
 } run;
 
-/* The first two loops vectorise. */
-#define CONVERT(To, make, From, read) \
-    if (r.target_step == sizeof(To) && r.source_step == sizeof(From)) { \
-        for (int64_t i = 0; i < r.count; i++) \
-            ((To *)r.target)[i] = (To)make(read(((const From *)r.source)[i])); \
-    } else if (r.target_step == sizeof(To) && r.source_step == 0) { \
-        To value = (To)make(read(*(const From *)r.source)); \
-        for (int64_t i = 0; i < r.count; i++) \
-            ((To *)r.target)[i] = value; \
-    } else { \
-        for (int64_t i = 0; i < r.count; i++, r.target += r.target_step, r.source += r.source_step) \
-            *(To *)r.target = (To)make(read(*(const From *)r.source)); \
-    }
+/* Between dtypes ----------------------------------------------------------------------------- */
+
+/* Both sides are contiguous. */
+typedef void converter(void *target, tide_dtype target_dtype, const void *source, int64_t count);
+
+/* M(dtype, its C type, how to read a number from an element, ...) */
+#define EACH_SOURCE(M, ...) \
+    M(TIDE_UINT8, uint8_t, SAME, __VA_ARGS__) \
+    M(TIDE_INT8, int8_t, SAME, __VA_ARGS__) \
+    M(TIDE_INT16, int16_t, SAME, __VA_ARGS__) \
+    M(TIDE_INT32, int32_t, SAME, __VA_ARGS__) \
+    M(TIDE_INT64, int64_t, SAME, __VA_ARGS__) \
+    M(TIDE_FLOAT16, uint16_t, tide_float16_to_float, __VA_ARGS__) \
+    M(TIDE_BFLOAT16, uint16_t, tide_bfloat16_to_float, __VA_ARGS__) \
+    M(TIDE_FLOAT32, float, SAME, __VA_ARGS__) \
+    M(TIDE_FLOAT64, double, SAME, __VA_ARGS__)
 
 #define CASE_TO(dtype, To, make, From, read) \
     case dtype: \
-        CONVERT(To, make, From, read) \
+        _Pragma("omp simd") \
+        for (int64_t i = 0; i < count; i++) \
+            ((To *)target)[i] = (To)make(read(((const From *)source)[i])); \
         break;
 
-#define DEFINE_FROM(name, From, read) \
-    static void from_##name(run r, tide_dtype target_dtype) \
+#define DEFINE_CONVERTER(dtype, From, read, isa, attributes) \
+    attributes static void from_##dtype##_##isa(void *target, tide_dtype target_dtype, const void *source, \
+                                                int64_t count) \
     { \
         switch (target_dtype) { \
             EACH_DTYPE(CASE_TO, From, read) \
         } \
     }
 
-DEFINE_FROM(uint8, uint8_t, SAME)
-DEFINE_FROM(int8, int8_t, SAME)
-DEFINE_FROM(int16, int16_t, SAME)
-DEFINE_FROM(int32, int32_t, SAME)
-DEFINE_FROM(int64, int64_t, SAME)
-DEFINE_FROM(float16, uint16_t, tide_float16_to_float)
-DEFINE_FROM(bfloat16, uint16_t, tide_bfloat16_to_float)
-DEFINE_FROM(float32, float, SAME)
-DEFINE_FROM(float64, double, SAME)
+#define DEFINE_CONVERTERS(isa, attributes, ...) EACH_SOURCE(DEFINE_CONVERTER, isa, attributes)
+#define LIST_CONVERTER(dtype, From, read, isa) [dtype] = from_##dtype##_##isa,
+#define LIST_CONVERTERS(isa, ...) \
+    [isa] = {[TIDE_BOOL] = from_TIDE_UINT8_##isa, EACH_SOURCE(LIST_CONVERTER, isa)},
+
+TIDE_EACH_ISA(DEFINE_CONVERTERS, )
+
+static converter *const converters[TIDE_ISA_COUNT][TIDE_DTYPE_COUNT] = {TIDE_EACH_ISA(LIST_CONVERTERS, )};
 
 #ifdef __x86_64__
 /* Converts whole vectors where AVX2 has an instruction for it, and returns how many elements that was. */
-TIDE_TARGET_AVX2 static int64_t convert_vectors(run r, tide_dtype to, tide_dtype from)
+TIDE_TARGET_AVX2 static int64_t convert_halves(run r, tide_dtype to, tide_dtype from)
 {
     enum { LANES = 8 };
     int64_t whole = r.count - r.count % LANES, i = 0;
@@ -110,59 +115,127 @@ TIDE_TARGET_AVX2 static int64_t convert_vectors(run r, tide_dtype to, tide_dtype
         __m128i halves = _mm_loadu_si128((const void *)((const uint16_t *)r.source + i));
         _mm256_storeu_ps((float *)r.target + i, _mm256_cvtph_ps(halves));
     }
-    for (; from == TIDE_FLOAT32 && to == TIDE_INT32 && i < whole; i += LANES) {
-        __m256i integers = _mm256_cvttps_epi32(_mm256_loadu_ps((const float *)r.source + i));
-        _mm256_storeu_si256((void *)((int32_t *)r.target + i), integers);
-    }
     return i;
 }
+#endif
 
-/* Mixed precision passes most elements through these two loops, so they get the widest vectors. */
-#define DEFINE_BFLOAT16(isa, attributes, name) \
-    attributes static void name##_##isa(run r, bool widens) \
+TIDE_INLINE void convert_contiguous(run r, tide_dtype to, tide_dtype from)
+{
+    tide_isa isa = tide_get_isa();
+#ifdef __x86_64__
+    int64_t done = isa >= TIDE_ISA_AVX2 && (from == TIDE_FLOAT16 || to == TIDE_FLOAT16)
+                       ? convert_halves(r, to, from)
+                       : 0;
+    r.target += done * r.target_step;
+    r.source += done * r.source_step;
+    r.count -= done;
+#endif
+    converters[isa][from](r.target, to, r.source, r.count);
+}
+
+/* Within a dtype ------------------------------------------------------------------------------
+ *
+ * A copy keeps every bit, even of a NaN, so it needs only the size. */
+
+typedef void mover(void *to, int64_t to_step, const void *from, int64_t from_step, int64_t count);
+
+#define MOVE_EVERY(step) \
+    for (int64_t i = 0; i < count; i++) \
+    target[i] = source[i * (step)]
+
+/* A step that is known when compiling lets whole vectors be loaded and shuffled. */
+#define DEFINE_MOVER(isa, attributes, Item) \
+    attributes static void move_##isa##_##Item(void *restrict to, int64_t to_step, \
+                                               const void *restrict from, int64_t from_step, int64_t count) \
     { \
-        for (int64_t i = 0; i < (widens ? r.count : 0); i++) \
-            ((float *)r.target)[i] = tide_bfloat16_to_float(((const uint16_t *)r.source)[i]); \
-        for (int64_t i = 0; i < (widens ? 0 : r.count); i++) \
-            ((uint16_t *)r.target)[i] = tide_float_to_bfloat16(((const float *)r.source)[i]); \
+        typedef Item __attribute__((may_alias)) item; \
+        item *target = to; \
+        const item *source = from; \
+        const int64_t size = sizeof(item), target_step = to_step / size, step = from_step / size; \
+        if (target_step != 1) \
+            _Pragma("GCC unroll 4") \
+        for (int64_t i = 0; i < count; i++) \
+            target[i * target_step] = source[i * step]; \
+        else if (step == 0) MOVE_EVERY(0); \
+        else if (step == -1) MOVE_EVERY(-1); \
+        else if (step == 2) MOVE_EVERY(2); \
+        else _Pragma("GCC unroll 4") \
+        MOVE_EVERY(step); \
     }
 
-DEFINE_BFLOAT16(avx2, TIDE_TARGET_AVX2, convert_bfloat16)
-DEFINE_BFLOAT16(avx512, TIDE_TARGET_AVX512, convert_bfloat16)
-#endif
+#define DEFINE_MOVERS(isa, target, ...) \
+    DEFINE_MOVER(isa, target, uint8_t) \
+    DEFINE_MOVER(isa, target, uint16_t) \
+    DEFINE_MOVER(isa, target, uint32_t) \
+    DEFINE_MOVER(isa, target, uint64_t)
+
+#define LIST_MOVERS(isa, ...) \
+    [isa] = {[1] = move_##isa##_uint8_t, \
+             [2] = move_##isa##_uint16_t, \
+             [4] = move_##isa##_uint32_t, \
+             [8] = move_##isa##_uint64_t},
+
+TIDE_EACH_ISA(DEFINE_MOVERS, )
+
+TIDE_INLINE void move(run r, int64_t size)
+{
+    static mover *const movers[TIDE_ISA_COUNT][sizeof(uint64_t) + 1] = { TIDE_EACH_ISA(LIST_MOVERS, ) };
+    movers[tide_get_isa()][size](r.target, r.target_step, r.source, r.source_step, r.count);
+}
+
+/* Both at once ------------------------------------------------------------------------------- */
+
+/* A side that is strided passes through a tile, so that the conversion itself still takes whole vectors. */
+static void convert_strided(run r, tide_dtype to, tide_dtype from)
+{
+    int64_t to_size = (int64_t)tide_dtype_size(to), from_size = (int64_t)tide_dtype_size(from);
+    tide_tile in, out;
+    if (r.source_step == 0) {
+        convert_contiguous((run){(char *)&out, r.source, to_size, from_size, 1}, to, from);
+        move((run){r.target, (const char *)&out, r.target_step, 0, r.count}, to_size);
+        return;
+    }
+    for (int64_t done = 0; done < r.count; done += TIDE_TILE) {
+        char *target = r.target + done * r.target_step;
+        run part = {r.target_step == to_size ? target : (char *)&out, r.source + done * r.source_step,
+                    to_size, from_size, tide_min(TIDE_TILE, r.count - done)};
+        if (r.source_step != from_size) {
+            move((run){(char *)&in, part.source, from_size, r.source_step, part.count}, from_size);
+            part.source = (const char *)&in;
+        }
+        convert_contiguous(part, to, from);
+        if (part.target != target)
+            move((run){target, part.target, r.target_step, to_size, part.count}, to_size);
+    }
+}
 
 void tide_convert(void *target, tide_dtype target_dtype, int64_t target_step, const void *source,
                   tide_dtype source_dtype, int64_t source_step, int64_t count)
 {
-    static void (*const from[TIDE_DTYPE_COUNT])(run, tide_dtype) = {
-        [TIDE_BOOL] = from_uint8,        [TIDE_UINT8] = from_uint8,     [TIDE_INT8] = from_int8,
-        [TIDE_INT16] = from_int16,       [TIDE_INT32] = from_int32,     [TIDE_INT64] = from_int64,
-        [TIDE_FLOAT16] = from_float16,   [TIDE_FLOAT32] = from_float32, [TIDE_FLOAT64] = from_float64,
-        [TIDE_BFLOAT16] = from_bfloat16,
-    };
     int64_t size = (int64_t)tide_dtype_size(target_dtype);
-    if (target_dtype == source_dtype && target_step == size && source_step == size) {
+    bool is_contiguous =
+        count == 1 || (target_step == size && source_step == (int64_t)tide_dtype_size(source_dtype));
+    run r = {target, source, target_step, source_step, count};
+    if (target_dtype == source_dtype && is_contiguous)
         memcpy(target, source, (size_t)(count * size));
+    else if (target_dtype == source_dtype)
+        move(r, size);
+    else if (is_contiguous)
+        convert_contiguous(r, target_dtype, source_dtype);
+    else if (count > 0)
+        convert_strided(r, target_dtype, source_dtype);
+}
+
+void tide_convert_rows(tide_rows target, tide_rows source, int64_t rows, int64_t width)
+{
+    if (target.row_step == width * target.step && source.row_step == width * source.step) {
+        tide_convert(target.data, target.dtype, target.step, source.data, source.dtype, source.step,
+                     rows * width);
         return;
     }
-    /* A copy keeps every bit, even of a NaN. */
-    if (target_dtype == source_dtype && size == 2)
-        target_dtype = source_dtype = TIDE_INT16;
-    run r = {target, source, target_step, source_step, count};
-#ifdef __x86_64__
-    if (target_step == size && source_step == (int64_t)tide_dtype_size(source_dtype) &&
-        tide_get_isa() >= TIDE_ISA_AVX2) {
-        bool widens = source_dtype == TIDE_BFLOAT16 && target_dtype == TIDE_FLOAT32;
-        if (widens || (source_dtype == TIDE_FLOAT32 && target_dtype == TIDE_BFLOAT16)) {
-            (tide_get_isa() == TIDE_ISA_AVX2 ? convert_bfloat16_avx2 : convert_bfloat16_avx512)(r, widens);
-            return;
-        }
-        int64_t done = convert_vectors(r, target_dtype, source_dtype);
-        r = (run){r.target + done * target_step, r.source + done * source_step, target_step, source_step,
-                  count - done};
-    }
-#endif
-    from[source_dtype](r, target_dtype);
+    for (int64_t i = 0; i < width; i++)
+        tide_convert(target.data + i * target.step, target.dtype, target.row_step,
+                     source.data + i * source.step, source.dtype, source.row_step, rows);
 }
 
 void tide_convert_scalar(void *target, tide_dtype dtype, tide_value scalar, int64_t count)

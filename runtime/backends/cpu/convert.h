@@ -7,6 +7,16 @@
 void tide_convert(void *target, tide_dtype target_dtype, int64_t target_step, const void *source,
                   tide_dtype source_dtype, int64_t source_step, int64_t count);
 
+/* Rows of elements, with the bytes from one element to the next and from one row to the next. */
+typedef struct tide_rows {
+    char *data;
+    tide_dtype dtype;
+    int64_t step, row_step;
+} tide_rows;
+
+/* For rows so short that a call for each would cost more than its elements: goes a column at a time. */
+void tide_convert_rows(tide_rows target, tide_rows source, int64_t rows, int64_t width);
+
 /* Writes `count` copies of a Scalar. */
 void tide_convert_scalar(void *target, tide_dtype dtype, tide_value scalar, int64_t count);
 

@@ -26,10 +26,21 @@ enum { BAND = 16 };
 typedef struct transposition {
     tide_walk planes;
     int64_t rows, columns; /* of the target, whose rows are contiguous */
-    int64_t target_step, source_step;
+    int64_t target_step, source_step, item_size;
 } transposition;
 
-static void transpose_band(const transposition *t, char *target, const char *source, int64_t rows)
+/* A constant size makes each copy one instruction. */
+static inline void transpose_items(transposition t, char *target, const char *source, int64_t rows,
+                                   int64_t size)
+{
+    for (int64_t first = 0; first < t.columns; first += BAND / 2)
+        for (int64_t row = 0; row < rows; row++)
+            for (int64_t column = first; column < tide_min(first + BAND / 2, t.columns); column++)
+                memcpy(target + row * t.target_step + column * size,
+                       source + column * t.source_step + row * size, (size_t)size);
+}
+
+static void transpose_words(const transposition *t, char *target, const char *source, int64_t rows)
 {
     int64_t whole_rows = rows & ~3, whole_columns = t->columns & ~3;
     for (int64_t column = 0; column < whole_columns; column += 4)
@@ -50,20 +61,28 @@ static void transpose_bands(void *context, int64_t begin, int64_t end, int worke
         char *data[2];
         tide_walk_locate(data, &t->planes, band / bands);
         int64_t row = band % bands * BAND;
-        transpose_band(t, data[0] + row * t->target_step, data[1] + row * 4, tide_min(BAND, t->rows - row));
+        int64_t rows = tide_min(BAND, t->rows - row);
+        char *target = data[0] + row * t->target_step, *source = data[1] + row * t->item_size;
+        if (t->item_size == 4)
+            transpose_words(t, target, source, rows);
+        else if (t->item_size == 8)
+            transpose_items(*t, target, source, rows, 8);
+        else
+            transpose_items(*t, target, source, rows, 2);
     }
 }
 
-/* For elements of four bytes. Returns false if the walk is no transposition. */
-static bool transpose(const tide_walk *walk)
+/* For elements of two bytes or more. Returns false if the walk is no transposition. */
+static bool transpose(const tide_walk *walk, int64_t size)
 {
     int across = 1;
-    while (across < walk->rank && walk->steps[across][1] != 4)
+    while (across < walk->rank && walk->steps[across][1] != size)
         across++;
-    if (walk->steps[0][0] != 4 || walk->steps[0][1] <= 4 || across == walk->rank)
+    if (walk->steps[0][0] != size || walk->steps[0][1] <= size || across == walk->rank)
         return false;
 
-    transposition t = {*walk, walk->sizes[across], walk->sizes[0], walk->steps[across][0], walk->steps[0][1]};
+    transposition t = {*walk, walk->sizes[across], walk->sizes[0], walk->steps[across][0], walk->steps[0][1],
+                       size};
     tide_walk_remove(&t.planes, across);
     tide_walk_remove(&t.planes, 0);
     tide_parallel_for(t.planes.numel * tide_ceil_div(t.rows, BAND),
@@ -86,10 +105,9 @@ static void copy_columns(void *context, char *const *data, const int64_t *steps,
 {
     const columns *c = context;
     for (int64_t row = 0; row < rows; row += TIDE_TILE)
-        for (int64_t i = 0; i < c->count; i++)
-            tide_convert(data[0] + row * steps[0] + i * c->target_step, c->types.target, steps[0],
-                         data[1] + row * steps[1] + i * c->source_step, c->types.source, steps[1],
-                         tide_min(TIDE_TILE, rows - row));
+        tide_convert_rows((tide_rows){data[0] + row * steps[0], c->types.target, c->target_step, steps[0]},
+                          (tide_rows){data[1] + row * steps[1], c->types.source, c->source_step, steps[1]},
+                          tide_min(TIDE_TILE, rows - row), c->count);
 }
 
 static void copy_walk(tide_walk *walk, dtypes types)
@@ -114,9 +132,16 @@ void tide_cpu_copy(tide_tensor *target, const tide_tensor *source)
     tide_walk_add_tensor(&walk, target);
     tide_walk_add_tensor(&walk, source);
     tide_walk_optimise(&walk);
-    bool has_words = target->dtype == source->dtype && tide_dtype_size(target->dtype) == 4;
-    if (!has_words || !transpose(&walk))
+    int64_t size = (int64_t)tide_dtype_size(target->dtype);
+    if (target->dtype != source->dtype || size == 1 || !transpose(&walk, size))
         copy_walk(&walk, (dtypes){target->dtype, source->dtype});
+}
+
+/* The C library clears memory without first reading it into the cache. */
+static void clear_row(void *context, char *const *data, const int64_t *steps, int64_t count)
+{
+    (void)context;
+    memset(data[0], 0, (size_t)(count * steps[0]));
 }
 
 void tide_cpu_fill(tide_tensor *target, tide_value scalar)
@@ -129,7 +154,9 @@ void tide_cpu_fill(tide_tensor *target, tide_value scalar)
     tide_walk_add_tensor(&walk, target);
     tide_walk_add(&walk, &value, repeated, 0);
     tide_walk_optimise(&walk);
-    tide_walk_parallel(&walk, copy_row, &(dtypes){target->dtype, target->dtype});
+    size_t size = tide_dtype_size(target->dtype);
+    bool clears = walk.steps[0][0] == (int64_t)size && memcmp(&value, &(uint64_t){0}, size) == 0;
+    tide_walk_parallel(&walk, clears ? clear_row : copy_row, &(dtypes){target->dtype, target->dtype});
 }
 
 tide_status tide_cpu_stage(tide_tensor **tensor, tide_pool *pool, tide_dtype dtype, tide_memory_format format)

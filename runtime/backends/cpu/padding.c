@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
 
 /* A dim, in the order of memory. Steps are in bytes. */
@@ -15,6 +16,7 @@ typedef struct padding {
     tide_pad_mode mode;
     int count; /* of levels. The last has whole steps in common with the input */
     level levels[TIDE_MAX_DIMS + 1];
+    tide_dtype dtype;
     int64_t item_size;
     const char *in, *constant;
     char *out;
@@ -38,6 +40,14 @@ static void repeat_block(char *target, int64_t total, const char *source, int64_
         copy_block(target + done, target, tide_min(done, total - done));
 }
 
+static inline void fill_with_constant(const padding *p, char *target, int64_t total)
+{
+    if (total == p->item_size)
+        copy_block(target, p->constant, total);
+    else if (total > 0)
+        tide_convert(target, p->dtype, p->item_size, p->constant, p->dtype, 0, total / p->item_size);
+}
+
 /* `first` is where the input's first position of the level went. */
 static void fill_margins(const padding *p, const level *l, char *first)
 {
@@ -45,8 +55,8 @@ static void fill_margins(const padding *p, const level *l, char *first)
     char *end = first + l->size * step;
     switch (p->mode) {
     case TIDE_PAD_CONSTANT:
-        repeat_block(first - before, before, p->constant, p->item_size);
-        repeat_block(end, after, p->constant, p->item_size);
+        fill_with_constant(p, first - before, before);
+        fill_with_constant(p, end, after);
         break;
     case TIDE_PAD_REPLICATE:
         repeat_block(first - before, before, first, step);
@@ -135,6 +145,7 @@ static tide_status add_margins(tide_call *call, tide_pool *pool)
     tide_cpu_fill(constant, call->args[3]);
 
     padding p = {.mode = (tide_pad_mode)call->args[2].integer,
+                 .dtype = x->dtype,
                  .item_size = (int64_t)tide_dtype_size(x->dtype),
                  .in = tide_tensor_data(x),
                  .constant = tide_tensor_data(constant),
