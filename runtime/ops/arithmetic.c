@@ -1,5 +1,6 @@
 /* Arithmetic on two or three operands. */
 #include "ops/pointwise.h"
+#include "tide/autograd.h"
 
 /* Each gradient reads the other operand. */
 #define ON_THE_OTHER .reads = {TIDE_ARG(1), TIDE_ARG(0)}
@@ -244,11 +245,20 @@ TIDE_POINTWISE(clamp_max, ANY_DTYPE, (x, high), s_min(x, high),
     .doc = "Lowers each element to at most max.",
     .traits = TIDE_IN_PLACE, .vjp = clamp_max_vjp, TIDE_ON_BOTH);
 
+static bool is_number(tide_value bound)
+{
+    return bound.kind == TIDE_VALUE_FLOAT || bound.kind == TIDE_VALUE_INT;
+}
+
 static tide_status clamp(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor;
     tide_value low = call->args[1], high = call->args[2];
     TIDE_REQUIRE(!tide_is_none(low) || !tide_is_none(high), "needs min, max or both");
+    /* One pass instead of two. Its gradient would need the result, which users are free to overwrite. */
+    if (is_number(low) && is_number(high) && tide_dtype_is_floating(x->dtype) &&
+        !tide_tensor_requires_grad(x))
+        return tide_return(call, TIDE_CALL(b, hardtanh, x, low, high));
     x = tide_is_none(low) ? x : TIDE_CALL(b, clamp_min, x, low);
     return tide_return(call, tide_is_none(high) ? x : TIDE_CALL(b, clamp_max, x, high));
 }

@@ -93,6 +93,14 @@ static bool is_uniform(const tide_call *call)
     return true;
 }
 
+static bool is_expanded(const tide_tensor *x)
+{
+    bool found = false;
+    for (int dim = 0; dim < x->shape.rank; dim++)
+        found |= x->shape.dims[dim] > 1 && x->strides[dim] == 0;
+    return found;
+}
+
 tide_status tide_infer_pointwise(tide_call *call)
 {
     const tide_tensor *first = call->args[0].tensor;
@@ -115,7 +123,7 @@ tide_status tide_infer_pointwise(tide_call *call)
     for (int i = 0; shape.rank > 1 && i < arity; i++) {
         const tide_tensor *operand = call->args[i].tensor;
         if (call->args[i].kind == TIDE_VALUE_TENSOR && tide_shape_equal(&operand->shape, &shape) &&
-            !tide_tensor_repeats_elements(operand))
+            !is_expanded(operand))
             return tide_infer_like(call, 0, dtype, &shape, operand);
     }
     return tide_infer(call, 0, dtype, &shape, NULL);

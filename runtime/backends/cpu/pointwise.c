@@ -3,8 +3,12 @@
 #include "ops/pointwise.h"
 
 #include "backends/cpu/fused.h"
+#include "backends/cpu/truths.h"
 #include "core/balance.h"
 #include "core/walk.h"
+
+/* Rows shorter than this share a tile. */
+enum { SHORT_ROW = 32 };
 
 typedef struct plan {
     tide_loop *loop;
@@ -12,11 +16,14 @@ typedef struct plan {
     int arity;
     const tide_call *call;
     tide_walk walk; /* the result, then the operands that are tensors */
+    /* If rows are short, the walk visits only their first elements. Otherwise the width is 1. */
+    int64_t width, row_steps[TIDE_WALK_ARRAYS];
 } plan;
 
 typedef struct worker_state {
     const plan *plan;
     tide_tile operands[TIDE_MAX_OPERANDS], result;
+    const void *in[TIDE_MAX_OPERANDS]; /* where each operand's elements are: in its tile, or in its tensor */
 } worker_state;
 
 static void run_row(void *context, char *const *data, const int64_t *steps, int64_t length)
@@ -26,22 +33,58 @@ static void run_row(void *context, char *const *data, const int64_t *steps, int6
     tide_dtype result_dtype = p->call->results.tensors[0]->dtype;
     int64_t size = (int64_t)tide_dtype_size(p->dtype);
     bool writes_directly = result_dtype == p->dtype && (steps[0] == size || length == 1);
+    const void **in = state->in;
 
     for (int64_t done = 0; done < length; done += TIDE_TILE) {
         int64_t count = tide_min(TIDE_TILE, length - done);
-        const void *in[TIDE_MAX_OPERANDS];
         for (int i = 0, array = 1; i < p->arity; i++) {
-            in[i] = &state->operands[i];
             if (p->call->args[i].kind != TIDE_VALUE_TENSOR)
                 continue;
-            in[i] = tide_load_tile(&state->operands[i], p->dtype, data[array] + done * steps[array],
-                                   p->call->args[i].tensor->dtype, steps[array], count);
+            if (done == 0 || steps[array] != 0)
+                in[i] = tide_load_tile(&state->operands[i], p->dtype, data[array] + done * steps[array],
+                                       p->call->args[i].tensor->dtype, steps[array], count);
             array++;
         }
         char *out = data[0] + done * steps[0];
         p->loop(count, writes_directly ? (void *)out : &state->result, in);
         if (!writes_directly)
             tide_convert(out, result_dtype, steps[0], &state->result, p->dtype, size, count);
+    }
+}
+
+static bool is_like_tile(const plan *p, tide_rows rows)
+{
+    int64_t size = (int64_t)tide_dtype_size(p->dtype);
+    return rows.dtype == p->dtype && rows.step == size && rows.row_step == p->width * size;
+}
+
+static tide_rows rows_of_tile(const plan *p, tide_tile *tile)
+{
+    int64_t size = (int64_t)tide_dtype_size(p->dtype);
+    return (tide_rows){(char *)tile, p->dtype, size, p->width * size};
+}
+
+static void run_short_rows(void *context, char *const *data, const int64_t *steps, int64_t length)
+{
+    worker_state *state = context;
+    const plan *p = state->plan;
+    for (int64_t done = 0, rows; done < length; done += rows) {
+        rows = tide_min(TIDE_TILE / p->width, length - done);
+        for (int i = 0, array = 1; i < p->arity; i++) {
+            if (p->call->args[i].kind != TIDE_VALUE_TENSOR)
+                continue;
+            tide_rows source = {data[array] + done * steps[array], p->call->args[i].tensor->dtype,
+                                p->row_steps[array], steps[array]};
+            state->in[i] = is_like_tile(p, source) ? (void *)source.data : &state->operands[i];
+            if (!is_like_tile(p, source) && (done == 0 || source.row_step != 0))
+                tide_convert_rows(rows_of_tile(p, &state->operands[i]), source, rows, p->width);
+            array++;
+        }
+        tide_rows out = {data[0] + done * steps[0], p->call->results.tensors[0]->dtype, p->row_steps[0],
+                         steps[0]};
+        p->loop(rows * p->width, is_like_tile(p, out) ? (void *)out.data : &state->result, state->in);
+        if (!is_like_tile(p, out))
+            tide_convert_rows(out, rows_of_tile(p, &state->result), rows, p->width);
     }
 }
 
@@ -70,10 +113,24 @@ static void run_share(void *context, int64_t begin, int64_t end, int worker)
     const plan *p = context;
     worker_state state;
     state.plan = p;
-    for (int i = 0; i < p->arity; i++)
+    for (int i = 0; i < p->arity; i++) {
+        state.in[i] = &state.operands[i];
         if (p->call->args[i].kind != TIDE_VALUE_TENSOR)
-            tide_cpu_spread_number(&state.operands[i], p->call, i, tide_min(TIDE_TILE, p->walk.sizes[0]));
-    tide_walk_range(&p->walk, begin, end, run_row, &state);
+            tide_convert_scalar(&state.operands[i], p->dtype, as_compared(p->call, i),
+                                tide_min(TIDE_TILE, p->walk.sizes[0] * p->width));
+    }
+    tide_walk_range(&p->walk, begin, end, p->width > 1 ? run_short_rows : run_row, &state);
+}
+
+static void gather_short_rows(plan *p)
+{
+    tide_walk *walk = &p->walk;
+    bool are_short = walk->rank > 1 && walk->sizes[0] < SHORT_ROW && walk->sizes[1] >= walk->sizes[0];
+    p->width = are_short ? walk->sizes[0] : 1;
+    if (are_short) {
+        memcpy(p->row_steps, walk->steps[0], sizeof p->row_steps);
+        tide_walk_remove(walk, 0);
+    }
 }
 
 static tide_status check_divisors(tide_value divisor, tide_pool *pool)
@@ -139,6 +196,11 @@ tide_status tide_cpu_pointwise(tide_call *call, tide_pool *pool)
     p.call = call;
     if (call->op->traits & TIDE_DIVIDES && p.dtype == TIDE_INT64)
         TIDE_TRY(check_divisors(call->args[1], pool));
+    tide_loop *on_bytes = tide_truth_loop(call);
+    if (on_bytes) {
+        p.loop = on_bytes;
+        p.dtype = TIDE_BOOL;
+    }
 
     tide_walk_begin(&p.walk, &result->shape);
     tide_walk_add_tensor(&p.walk, result);
@@ -146,6 +208,7 @@ tide_status tide_cpu_pointwise(tide_call *call, tide_pool *pool)
         if (call->args[i].kind == TIDE_VALUE_TENSOR)
             tide_walk_add_tensor(&p.walk, call->args[i].tensor);
     tide_walk_optimise(&p.walk);
-    tide_balanced_for(result->numel, TIDE_GRAIN, run_share, &p);
+    gather_short_rows(&p);
+    tide_balanced_for(p.walk.numel, TIDE_GRAIN / p.width, run_share, &p);
     return TIDE_OK;
 }
