@@ -168,7 +168,8 @@ TIDE_REDUCTION(amin, s_min(total, x), INFINITY, INT64_MAX, "amin" DIMS_PARAMS,
 static tide_status search(tide_builder *b, tide_call *call, bool for_all)
 {
     const tide_value *args = call->args;
-    tide_tensor *found = for_all ? TIDE_CALL(b, eq, args[0], 0) : TIDE_CALL(b, ne, args[0], 0);
+    tide_tensor *found =
+        for_all ? TIDE_CALL(b, logical_not, args[0]) : TIDE_CALL(b, to_dtype, args[0], TIDE_BOOL);
     tide_tensor *count = TIDE_CALL(b, sum, found, args[1], args[2]);
     tide_tensor *answer = for_all ? TIDE_CALL(b, eq, count, 0) : TIDE_CALL(b, ne, count, 0);
     tide_dtype dtype = args[0].tensor->dtype == TIDE_UINT8 ? TIDE_UINT8 : TIDE_BOOL;

@@ -59,6 +59,8 @@ tide_status tide_return_chosen(tide_builder *b, tide_call *call, int64_t dim, ti
 
 /* Independent totals, so that a fold vectorises, and in the same order on every instruction set. */
 enum { TIDE_FOLD_LANES = 16 };
+/* In bytes. A single stream of loads leaves the outer caches idle much of the time. */
+enum { TIDE_FOLD_LOOKAHEAD = 2048 };
 
 #define TIDE_TOTAL_int64_t int64_t
 #define TIDE_TOTAL_float double
@@ -107,16 +109,25 @@ enum { TIDE_FOLD_LANES = 16 };
     { \
         typedef TIDE_TOTAL_##type T; \
         const type *items = in; \
-        T result = *(T *)totals, lanes[TIDE_FOLD_LANES]; \
+        T result = *(T *)totals; \
         int64_t whole = count - count % TIDE_FOLD_LANES; \
-        for (int lane = 0; whole && lane < TIDE_FOLD_LANES; lane++) \
-            lanes[lane] = TIDE_TERM_OF(items[lane], term); \
-        for (int64_t i = TIDE_FOLD_LANES; i < whole; i += TIDE_FOLD_LANES) \
+        if (whole > 0) { \
+            T lanes[TIDE_FOLD_LANES]; \
             _Pragma("omp simd") \
-        for (int lane = 0; lane < TIDE_FOLD_LANES; lane++) \
-            TIDE_JOIN_INTO(lanes[lane], TIDE_TERM_OF(items[i + lane], term), expression) \
-        for (int lane = 0; whole && lane < TIDE_FOLD_LANES; lane++) \
-            TIDE_JOIN_INTO(result, lanes[lane], expression) \
+            for (int lane = 0; lane < TIDE_FOLD_LANES; lane++) \
+                lanes[lane] = TIDE_TERM_OF(items[lane], term); \
+            for (int64_t i = TIDE_FOLD_LANES; i < whole; i += TIDE_FOLD_LANES) { \
+                __builtin_prefetch((const char *)&items[i] + TIDE_FOLD_LOOKAHEAD); \
+                _Pragma("omp simd") \
+                for (int lane = 0; lane < TIDE_FOLD_LANES; lane++) \
+                    TIDE_JOIN_INTO(lanes[lane], TIDE_TERM_OF(items[i + lane], term), expression) \
+            } \
+            _Pragma("GCC unroll 4") \
+            for (int half = TIDE_FOLD_LANES / 2; half > 0; half /= 2) \
+                for (int lane = 0; lane < half; lane++) \
+                    TIDE_JOIN_INTO(lanes[lane], lanes[half + lane], expression) \
+            TIDE_JOIN_INTO(result, lanes[0], expression) \
+        } \
         for (int64_t i = whole; i < count; i++) \
             TIDE_JOIN_INTO(result, TIDE_TERM_OF(items[i], term), expression) \
         *(T *)totals = result; \

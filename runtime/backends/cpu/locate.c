@@ -2,6 +2,7 @@
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
 #include "core/walk.h"
+#include "ops/pointwise.h"
 
 typedef struct search {
     tide_walk lines; /* the result, and the start of each line of the input */
@@ -45,11 +46,58 @@ static void search_row(void *context, char *const *data, const int64_t *steps, i
     }
 }
 
+/* Short or strided lines advance together, one to a lane. `items` are at `position` in each. */
+typedef void contest(int64_t count, void *best, int64_t *found, const void *items, int64_t position,
+                     bool largest);
+
+#define DEFINE_CONTEST(isa, target, type, ...) \
+    target static void contest_##isa##_##type(int64_t count, void *best, int64_t *found, const void *items, \
+                                              int64_t position, bool largest) \
+    { \
+        typedef type T; \
+        _Pragma("omp simd") \
+        for (int64_t i = 0; i < count; i++) { \
+            T holder = ((T *)best)[i], x = ((const T *)items)[i]; \
+            bool stays = s_isnan(holder) | (largest ? x <= holder : x >= holder); \
+            ((T *)best)[i] = stays ? holder : x; \
+            found[i] += (position - found[i]) & ((int64_t)stays - 1); \
+        } \
+    }
+#define LIST_CONTEST(isa, target, type, ...) [isa][TIDE_LOOP_##type] = contest_##isa##_##type,
+
+TIDE_EACH_ISA(TIDE_TYPES_OF_NUMBERS, DEFINE_CONTEST, )
+
+static void search_across(void *context, char *const *data, const int64_t *steps, int64_t lines)
+{
+    static contest *const contests[TIDE_ISA_COUNT][TIDE_LOOP_TYPES] = {
+        TIDE_EACH_ISA(TIDE_TYPES_OF_NUMBERS, LIST_CONTEST, )
+    };
+    const search *s = context;
+    tide_dtype dtype = tide_dtype_for_math(s->dtype);
+    contest *run = contests[tide_get_isa()][tide_loop_type(dtype)];
+    tide_tile best, found, tile;
+    for (int64_t done = 0; done < lines; done += TIDE_TILE) {
+        int64_t count = tide_min(TIDE_TILE, lines - done);
+        const char *first = data[1] + done * steps[1];
+        tide_convert(&best, dtype, (int64_t)tide_dtype_size(dtype), first, s->dtype, steps[1], count);
+        tide_convert_scalar(&found, TIDE_INT64, TIDE_VALUE(TIDE_INDEX_BASE), count);
+        for (int64_t i = 1; i < s->length; i++)
+            run(count, &best, found.integers,
+                tide_load_tile(&tile, dtype, first + i * s->step, s->dtype, steps[1], count),
+                i + TIDE_INDEX_BASE, s->largest);
+        tide_convert(data[0] + done * steps[0], TIDE_INT64, steps[0], &found, TIDE_INT64, sizeof(int64_t),
+                     count);
+    }
+}
+
 static void search_share(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     search *s = context;
-    tide_walk_range(&s->lines, begin, end, search_row, s);
+    enum { SHORT_LINE = 64, ENOUGH_LINES = 16 };
+    bool goes_across =
+        s->lines.sizes[0] >= ENOUGH_LINES && (s->length <= SHORT_LINE || s->lines.steps[0][1] < s->step);
+    tide_walk_range(&s->lines, begin, end, goes_across ? search_across : search_row, s);
 }
 
 static tide_status locate(tide_call *call, tide_pool *pool)

@@ -7,10 +7,16 @@
 #include "core/walk.h"
 #include "ops/reduction.h"
 
-enum { MAX_PARTS = 64, TOTAL_SIZE = 8 };
+enum {
+    MAX_PARTS = 64,
+    TOTAL_SIZE = 8,
+    FOLDED_TOGETHER = 4096, /* elements to a group, so that short rows share the cost of finding them */
+    NARROW = 64,            /* rows of at most so many totals are accumulated several at a time */
+};
 
 typedef struct plan {
     const struct tide_reduction_loops *loops;
+    tide_reduction_loop *join;
     const tide_cpu_chain *chain;   /* computes the input, if that is not in memory */
     tide_dtype input_dtype, dtype; /* as stored, and as the loops take it */
     tide_walk kept;                /* the input, and the first part's totals */
@@ -38,25 +44,44 @@ static const void *load(group *g, const char *source, int64_t step, int64_t coun
     return tide_load_tile(&g->items, p->dtype, source, p->input_dtype, step, count);
 }
 
-static void fold_row(void *context, char *const *data, const int64_t *steps, int64_t length)
+static void fold_rows(void *context, char *const *data, const int64_t *steps, int64_t length)
 {
     group *g = context;
     const plan *p = g->plan;
-    for (int64_t done = 0; done < length; done += TIDE_TILE) {
-        int64_t count = tide_min(TIDE_TILE, length - done);
-        const char *source = data[0] + g->shift + done * steps[0];
-        p->loops->fold(count, &g->totals, load(g, source, steps[0], count));
+    for (int64_t k = 0; k < g->width; k++) {
+        const char *row = data[0] + g->shift + k * p->kept.steps[0][0];
+        for (int64_t done = 0; done < length; done += TIDE_TILE) {
+            int64_t count = tide_min(TIDE_TILE, length - done);
+            p->loops->fold(count, &g->totals.integers[k], load(g, row + done * steps[0], steps[0], count));
+        }
     }
+}
+
+/* Narrow rows that follow each other in memory are taken as fewer, wider ones. Returns how many were. */
+static int64_t accumulate_narrow_rows(group *g, const char *source, int64_t row_step, int64_t count)
+{
+    const plan *p = g->plan;
+    int64_t step = p->kept.steps[0][0], together = 4 * NARROW / g->width, done = 0;
+    if (g->width > NARROW || row_step != g->width * step || count < 4 * together)
+        return 0;
+    tide_tile totals;
+    tide_convert_scalar(&totals, p->total_dtype, p->identity, together * g->width);
+    for (; done + together <= count; done += together)
+        p->loops->accumulate(together * g->width, &totals,
+                             load(g, source + done * row_step, step, together * g->width));
+    for (int64_t row = 0; row < together; row++)
+        p->join(g->width, &g->totals, &totals.integers[row * g->width]);
+    return done;
 }
 
 static void accumulate_rows(void *context, char *const *data, const int64_t *steps, int64_t count)
 {
     group *g = context;
     const plan *p = g->plan;
-    for (int64_t row = 0; row < count; row++) {
-        const char *source = data[0] + g->shift + row * steps[0];
-        p->loops->accumulate(g->width, &g->totals, load(g, source, p->kept.steps[0][0], g->width));
-    }
+    const char *source = data[0] + g->shift;
+    for (int64_t row = accumulate_narrow_rows(g, source, steps[0], count); row < count; row++)
+        p->loops->accumulate(g->width, &g->totals,
+                             load(g, source + row * steps[0], p->kept.steps[0][0], g->width));
 }
 
 static void run_groups(void *context, int64_t begin, int64_t end, int worker)
@@ -77,7 +102,7 @@ static void run_groups(void *context, int64_t begin, int64_t end, int worker)
         int64_t first = part * p->part_length;
         tide_convert_scalar(&g.totals, p->total_dtype, p->identity, g.width);
         tide_walk_range(&p->reduced, first, tide_min(first + p->part_length, p->reduced.numel),
-                        p->folds ? fold_row : accumulate_rows, &g);
+                        p->folds ? fold_rows : accumulate_rows, &g);
         tide_convert(data[1] + part * p->kept.numel * TOTAL_SIZE, p->total_dtype, p->kept.steps[0][1],
                      &g.totals, p->total_dtype, TOTAL_SIZE, g.width);
     }
@@ -97,7 +122,11 @@ static void divide_work(plan *p)
 {
     uint64_t kept_step = (uint64_t)p->kept.steps[0][0] - 1; /* so that 0 counts as the largest */
     p->folds = (uint64_t)p->reduced.steps[0][0] - 1 <= kept_step;
-    p->width = p->folds ? 1 : tide_min(TIDE_TILE, p->kept.sizes[0]);
+    /* Rows too short for a fold's lanes are totalled in the same order either way. A chain has no strides. */
+    if (p->reduced.numel < TIDE_FOLD_LANES && p->kept.sizes[0] > p->reduced.numel && !p->chain)
+        p->folds = false;
+    p->width = p->folds ? tide_max(FOLDED_TOGETHER / tide_max(p->reduced.numel, 1), 1) : TIDE_TILE;
+    p->width = tide_min(tide_min(p->width, TIDE_TILE), p->kept.sizes[0]);
     p->group_count = p->kept.numel / p->kept.sizes[0] * tide_ceil_div(p->kept.sizes[0], p->width);
     int64_t wanted = tide_min(MAX_PARTS / p->group_count, p->reduced.numel * p->width / TIDE_GRAIN);
     p->parts = tide_max(wanted, 1);
@@ -113,6 +142,7 @@ tide_status tide_cpu_reduce_chain(tide_call *call, tide_pool *pool, const tide_c
     bool is_real = tide_dtype_is_floating(result->dtype);
     plan p = {
         .loops = &loops[tide_loop_type(result->dtype)],
+        .join = is_real ? reduction->join_reals : reduction->join_integers,
         .chain = chain,
         .input_dtype = x->dtype,
         .dtype = tide_dtype_for_math(result->dtype),
@@ -136,9 +166,8 @@ tide_status tide_cpu_reduce_chain(tide_call *call, tide_pool *pool, const tide_c
         return TIDE_OUT_OF_MEMORY;
     tide_parallel_for(p.parts * p.group_count, tide_ceil_div(TIDE_GRAIN, p.part_length * p.width + 1),
                       run_groups, &p);
-    tide_reduction_loop *join = is_real ? reduction->join_reals : reduction->join_integers;
     for (int64_t part = 1; part < p.parts; part++)
-        join(result->numel, totals, totals + part * result->numel * TOTAL_SIZE);
+        p.join(result->numel, totals, totals + part * result->numel * TOTAL_SIZE);
     tide_convert(tide_tensor_data(result), result->dtype, (int64_t)tide_dtype_size(result->dtype), totals,
                  p.total_dtype, TOTAL_SIZE, result->numel);
     return TIDE_OK;
