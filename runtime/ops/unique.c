@@ -201,7 +201,7 @@ static tide_status one_hot(tide_builder *b, tide_call *call)
     TIDE_TRY(tide_shape_insert(&shape, shape.rank, count));
     tide_tensor *zeros = TIDE_CALL(b, zeros, &shape, TIDE_INT64, call->device);
     tide_tensor *columns = TIDE_CALL(b, unsqueeze, TIDE_CALL(b, to_dtype, classes, TIDE_INT64), -1);
-    return tide_return(call, TIDE_CALL(b, scatter, zeros, -1, columns, 1));
+    return tide_return(call, TIDE_UPDATE(b, scatter, zeros, -1, columns, 1));
 }
 
 TIDE_OP(one_hot, "one_hot(Tensor tensor, int num_classes=-1) -> Tensor",

@@ -2,10 +2,16 @@
 #include <math.h>
 #include <string.h>
 
+#include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
 #include "core/half.h"
 #include "core/walk.h"
 #include "ops/indexing.h"
+
+enum {
+    SLICE = 8,     /* the shortest that is worth a call */
+    LONG_ROW = 64, /* the shortest share of a row that is worth a thread */
+};
 
 /* From positions to byte offsets ------------------------------------------------------------- */
 
@@ -71,8 +77,25 @@ static bool are_plain(const tide_tensor *index, int64_t size)
  * as large as their data. */
 typedef struct addresses {
     tide_tensor *offsets, *positions;
-    int64_t step;
+    int64_t step, size;     /* along the dim that the positions address */
+    tide_dtype dtype;       /* of the elements */
+    atomic_bool has_strays; /* reading met a position that is not plainly in range */
+    /* The indices' dims, as bits counted from the last, along which no two addresses are the same. */
+    unsigned distinct;
 } addresses;
+
+/* The bit of the only dim along which `index` varies, if it rises all the way; otherwise 0. */
+static unsigned rising_dim(const tide_tensor *index)
+{
+    const int64_t *positions = tide_tensor_data(index);
+    int dim = 0;
+    while (dim < index->shape.rank && index->shape.dims[dim] != index->numel)
+        dim++;
+    bool rises = dim < index->shape.rank && index->numel > 1 && positions[0] >= 0;
+    for (int64_t i = 1; rises && i < index->numel; i++)
+        rises = positions[i] > positions[i - 1];
+    return rises ? 1u << (index->shape.rank - 1 - dim) : 0;
+}
 
 static tide_status add_to_offsets(addresses *to, tide_tensor *index, axis along, tide_pool *pool)
 {
@@ -93,15 +116,24 @@ static tide_status add_to_offsets(addresses *to, tide_tensor *index, axis along,
     return TIDE_OK;
 }
 
-/* Checks every position, so that nothing is written before a bad one is found. */
-static tide_status find_addresses(addresses *out, const tide_tensor *x, tide_tensors indices, bool from_end,
-                                  tide_pool *pool)
+static tide_status make_integer(tide_tensor **out, int64_t value, tide_pool *pool)
 {
-    tide_tensor *zero;
-    TIDE_TRY(tide_tensor_empty(&zero, TIDE_SCALAR_SHAPE, TIDE_INT64, TIDE_CPU));
-    TIDE_TRY(tide_pool_add(pool, zero));
-    *(int64_t *)tide_tensor_data(zero) = 0;
-    *out = (addresses){zero, zero, 0};
+    TIDE_TRY(tide_tensor_empty(out, TIDE_SCALAR_SHAPE, TIDE_INT64, TIDE_CPU));
+    *(int64_t *)tide_tensor_data(*out) = value;
+    return tide_pool_add(pool, *out);
+}
+
+/* Writing checks every position first, so that nothing is changed before a bad one is found. Reading tries
+ * without that pass over the largest index, and checks as it goes. */
+typedef enum purpose { TO_WRITE, TO_READ, TO_TRY_READING } purpose;
+
+static tide_status find_addresses(addresses *out, const tide_tensor *x, tide_tensors indices, bool from_end,
+                                  purpose aim, tide_pool *pool)
+{
+    bool is_put = aim == TO_WRITE;
+    *out = (addresses){.size = 1, .dtype = x->dtype};
+    TIDE_TRY(make_integer(&out->offsets, 0, pool));
+    TIDE_TRY(make_integer(&out->positions, TIDE_INDEX_BASE, pool));
 
     size_t largest = 0;
     for (size_t k = 0; k < indices.count; k++)
@@ -109,11 +141,15 @@ static tide_status find_addresses(addresses *out, const tide_tensor *x, tide_ten
     for (size_t k = 0; k < indices.count; k++) {
         tide_tensor *index = indices.items[k];
         axis along = {x->shape.dims[k], x->strides[k] * (int64_t)tide_dtype_size(x->dtype)};
-        TIDE_TRY(tide_cpu_require(&index, pool, TIDE_INT64, TIDE_ROW_MAJOR));
-        if (k == largest && are_plain(index, along.size)) {
+        if (!is_put || index->dtype != TIDE_INT64 || !tide_tensor_is_gapless(index))
+            TIDE_TRY(tide_cpu_require(&index, pool, TIDE_INT64, TIDE_ROW_MAJOR));
+        out->distinct |= is_put ? rising_dim(index) : 0;
+        if (k == largest && (aim == TO_TRY_READING || are_plain(index, along.size))) {
             out->positions = index;
             out->step = along.step;
+            out->size = along.size;
         } else {
+            TIDE_TRY(tide_cpu_require(&index, pool, TIDE_INT64, TIDE_ROW_MAJOR));
             TIDE_TRY(check_positions(index, along.size, from_end));
             TIDE_TRY(add_to_offsets(out, index, along, pool));
         }
@@ -123,9 +159,10 @@ static tide_status find_addresses(addresses *out, const tide_tensor *x, tide_ten
 
 /* Moving elements ---------------------------------------------------------------------------- */
 
-/* The arrays of a walk over the addressed part of a tensor. The first only sets the order; WHOLE is
- * the tensor along the dims that come whole; OTHER is what is read or written in exchange. */
-enum { ORDER, WHOLE, OFFSETS, POSITIONS, OTHER };
+/* The arrays of a walk over the addressed part of a tensor. WHOLE is the tensor along the dims that come
+ * whole, and OTHER is what is read or written in exchange. Two have only steps: ORDER sets the order, and
+ * APART moves along the dims where addresses cannot repeat. */
+enum { ORDER, WHOLE, OFFSETS, POSITIONS, OTHER, APART };
 
 static void add_addresses(tide_walk *walk, const tide_tensor *array, int index_rank)
 {
@@ -134,25 +171,36 @@ static void add_addresses(tide_walk *walk, const tide_tensor *array, int index_r
     tide_walk_add(walk, tide_tensor_data(array), strides, sizeof(int64_t));
 }
 
-/* In the order of `x`'s memory, as far as the indices allow. Their own order stays row-major. */
+/* Reading goes in the order of the result. Writing goes in that of `x`'s memory, as far as the indices allow:
+ * where addresses may repeat, the last in row-major order must come last. */
 static void walk_addressed(tide_walk *walk, const tide_tensor *x, size_t index_count, const addresses *at,
-                           const tide_tensor *other)
+                           const tide_tensor *other, bool is_put)
 {
     tide_shape shape = at->offsets->shape;
     tide_shape_broadcast(&shape, &at->positions->shape);
-    int index_rank = shape.rank;
-    int64_t order[TIDE_MAX_DIMS], whole[TIDE_MAX_DIMS] = {0};
+    int index_rank = shape.rank, repeating_dims = 0;
+    int64_t order[TIDE_MAX_DIMS], whole[TIDE_MAX_DIMS] = {0}, apart[TIDE_MAX_DIMS];
+    for (int dim = 0; dim < index_rank; dim++) {
+        apart[dim] = at->distinct >> (index_rank - 1 - dim) & 1;
+        repeating_dims += !apart[dim] && shape.dims[dim] > 1;
+    }
     for (int dim = (int)index_count; dim < x->shape.rank; dim++) {
-        whole[shape.rank] = x->strides[dim];
+        whole[shape.rank] = apart[shape.rank] = x->strides[dim];
         shape.dims[shape.rank++] = x->shape.dims[dim];
     }
-    tide_strides_for_addressed(order, &shape, x, index_count);
+    const int64_t *model = is_put ? NULL : other->strides;
+    if (is_put && repeating_dims <= 1 && tide_shape_equal(&shape, &at->positions->shape))
+        model = at->positions->strides;
+    if (!model)
+        tide_strides_for_addressed(order, &shape, x, index_count);
     tide_walk_begin(walk, &shape);
-    tide_walk_add(walk, tide_tensor_data(x), order, 1);
+    tide_walk_add(walk, tide_tensor_data(x), model ? model : order, 1);
     tide_walk_add(walk, tide_tensor_data(x), whole, tide_dtype_size(x->dtype));
     add_addresses(walk, at->offsets, index_rank);
     add_addresses(walk, at->positions, index_rank);
     tide_walk_add_tensor(walk, other);
+    if (is_put)
+        tide_walk_add(walk, tide_tensor_data(x), apart, 1);
     tide_walk_optimise(walk);
 }
 
@@ -175,6 +223,7 @@ static void walk_addressed(tide_walk *walk, const tide_tensor *x, size_t index_c
                 statement; \
         } else if (offset_step == 0 && step == 0) { \
             first += INTEGER_AT(offset); \
+            _Pragma("GCC unroll 4") \
             for (int64_t i = 0; i < count; i++, position += position_step, side += side_step) { \
                 item *addressed = (item *)(first + (INTEGER_AT(position) - TIDE_INDEX_BASE) * scale); \
                 item *other = (item *)side; \
@@ -203,7 +252,6 @@ static void walk_addressed(tide_walk *walk, const tide_tensor *x, size_t index_c
         return tasks[tide_dtype_size(dtype)]; \
     }
 
-MOVERS_BY_SIZE(reader, *other = *addressed)
 MOVERS_BY_SIZE(writer, *addressed = *other)
 MOVERS_BY_SIZE(integer_adder, *addressed += *other)
 MOVER(add_bool, uint8_t, *addressed |= *other)
@@ -237,14 +285,74 @@ MERGERS(float32, float, float, isnan(*other));
 MERGERS(float64, double, double, isnan(*other));
 MERGERS(int64, int64_t, uint64_t, false);
 
+#define READER(name, T) \
+    static void name(void *context, char *const *data, const int64_t *steps, int64_t count) \
+    { \
+        addresses *at = context; \
+        const uint64_t size = (uint64_t)at->size; \
+        const int64_t scale = at->step, step = steps[WHOLE], side_step = steps[OTHER]; \
+        const int64_t offset_step = steps[OFFSETS], position_step = steps[POSITIONS]; \
+        char *first = data[WHOLE], *offsets = data[OFFSETS], *positions = data[POSITIONS], \
+             *side = data[OTHER]; \
+        int64_t i = 0; \
+        if (offset_step == 0 && step == 0 && position_step == sizeof(int64_t) && side_step == sizeof(T)) { \
+            first += INTEGER_AT(offsets); \
+            _Pragma("GCC unroll 4") \
+            for (; i < count; i++) { \
+                uint64_t place = ((const uint64_t *)positions)[i] - TIDE_INDEX_BASE; \
+                if (place >= size) \
+                    break; \
+                ((T *)side)[i] = *(const T *)(first + (int64_t)place * scale); \
+            } \
+        } \
+        for (; i < count; i++) { \
+            uint64_t place = (uint64_t)INTEGER_AT(positions + i * position_step) - TIDE_INDEX_BASE; \
+            if (place >= size) { \
+                at->has_strays = true; \
+                return; \
+            } \
+            int64_t offset = INTEGER_AT(offsets + i * offset_step) + (int64_t)place * scale; \
+            *(T *)(side + i * side_step) = *(const T *)(first + i * step + offset); \
+        } \
+    }
+
+READER(read_8, uint8_t)
+READER(read_16, uint16_t)
+READER(read_32, uint32_t)
+READER(read_64, uint64_t)
+
+/* A row that lies within one addressed slice is a plain copy. */
+static void read_slice(void *context, char *const *data, const int64_t *steps, int64_t count)
+{
+    addresses *at = context;
+    uint64_t place = (uint64_t)INTEGER_AT(data[POSITIONS]) - TIDE_INDEX_BASE;
+    if (place >= (uint64_t)at->size)
+        at->has_strays = true;
+    else
+        tide_convert(data[OTHER], at->dtype, steps[OTHER],
+                     data[WHOLE] + INTEGER_AT(data[OFFSETS]) + (int64_t)place * at->step, at->dtype,
+                     steps[WHOLE], count);
+}
+
+static void read_all(tide_tensor *result, const tide_tensor *x, size_t index_count, addresses *at)
+{
+    static tide_row_task *const readers[] = {[1] = read_8, [2] = read_16, [4] = read_32, [8] = read_64};
+    tide_walk walk;
+    walk_addressed(&walk, x, index_count, at, result, false);
+    bool has_slices = walk.steps[0][OFFSETS] == 0 && walk.steps[0][POSITIONS] == 0 && walk.sizes[0] >= SLICE;
+    tide_walk_parallel(&walk, has_slices ? read_slice : readers[tide_dtype_size(x->dtype)], at);
+}
+
 static tide_status take_addressed(tide_call *call, tide_pool *pool, tide_tensors indices, bool from_end)
 {
     const tide_tensor *x = call->args[0].tensor;
     addresses at;
-    TIDE_TRY(find_addresses(&at, x, indices, from_end, pool));
-    tide_walk walk;
-    walk_addressed(&walk, x, indices.count, &at, call->results.tensors[0]);
-    tide_walk_parallel(&walk, reader(x->dtype), &at);
+    TIDE_TRY(find_addresses(&at, x, indices, from_end, TO_TRY_READING, pool));
+    read_all(call->results.tensors[0], x, indices.count, &at);
+    if (at.has_strays) {
+        TIDE_TRY(find_addresses(&at, x, indices, from_end, TO_READ, pool));
+        read_all(call->results.tensors[0], x, indices.count, &at);
+    }
     return TIDE_OK;
 }
 
@@ -276,24 +384,29 @@ static void put_share(void *context, int64_t begin, int64_t end, int worker)
     tide_walk_range(&share, 0, share.numel / p->walk.sizes[p->dim] * (end - begin), p->mover, &p->at);
 }
 
-/* Positions may repeat, so threads can share out only a dim that comes whole. */
+/* Threads can share out only a dim along which addresses do not repeat. */
+static void put_all(shared_put *p)
+{
+    const tide_walk *walk = &p->walk;
+    if (walk->numel == 0)
+        return;
+    for (p->dim = walk->rank - 1; p->dim > 0 && walk->steps[p->dim][APART] == 0;)
+        p->dim--;
+    int64_t size = walk->sizes[p->dim], grain = tide_ceil_div(TIDE_GRAIN, walk->numel / size);
+    if (p->dim == 0)
+        grain = walk->steps[0][APART] != 0 ? tide_max(grain, LONG_ROW) : size;
+    tide_parallel_for(size, grain, put_share, p);
+}
+
 static tide_status put_with(tide_call *call, tide_pool *pool, tide_row_task *mover, bool from_end)
 {
     tide_tensor *result = call->results.tensors[0];
     tide_tensors indices = call->args[1].tensors;
     shared_put p = {.mover = mover};
-    TIDE_TRY(find_addresses(&p.at, result, indices, from_end, pool));
+    TIDE_TRY(find_addresses(&p.at, result, indices, from_end, TO_WRITE, pool));
     tide_cpu_copy(result, call->args[0].tensor);
-    walk_addressed(&p.walk, result, indices.count, &p.at, call->args[2].tensor);
-    if (p.walk.numel == 0)
-        return TIDE_OK;
-    enum { SHORTEST_SHARE_OF_A_ROW = 64 };
-    for (p.dim = p.walk.rank - 1; p.dim > 0 && p.walk.steps[p.dim][WHOLE] == 0;)
-        p.dim--;
-    int64_t size = p.walk.sizes[p.dim], grain = tide_ceil_div(TIDE_GRAIN, p.walk.numel / size);
-    if (p.dim == 0)
-        grain = p.walk.steps[0][WHOLE] != 0 ? tide_max(grain, SHORTEST_SHARE_OF_A_ROW) : size;
-    tide_parallel_for(size, grain, put_share, &p);
+    walk_addressed(&p.walk, result, indices.count, &p.at, call->args[2].tensor, true);
+    put_all(&p);
     return TIDE_OK;
 }
 
@@ -328,6 +441,32 @@ static tide_tensor placed(const tide_tensor *like, const tide_value *strides_and
     return place;
 }
 
+/* Marks the dims whose one step is longer than all the other dims' steps together. */
+static void find_apart(int64_t *apart, const tide_tensor *place)
+{
+    int64_t span = tide_tensor_span(place);
+    for (int dim = 0; dim < place->shape.rank; dim++)
+        apart[dim] = place->strides[dim] * place->shape.dims[dim] >= span ? place->strides[dim] : 0;
+}
+
+/* In the order of `x`, as going by the place's would read back each sum while it is still being stored. */
+static void add_at_place(const tide_tensor *place, const tide_tensor *x)
+{
+    static const int64_t zero, repeated[TIDE_MAX_DIMS];
+    int64_t apart[TIDE_MAX_DIMS];
+    find_apart(apart, place);
+    shared_put p = {.mover = adder(x->dtype)};
+    tide_walk_begin(&p.walk, &x->shape);
+    tide_walk_add_tensor(&p.walk, tide_tensor_is_gapless(x) ? x : place);
+    tide_walk_add_tensor(&p.walk, place);
+    for (int array = OFFSETS; array <= POSITIONS; array++)
+        tide_walk_add(&p.walk, &zero, repeated, 0);
+    tide_walk_add_tensor(&p.walk, x);
+    tide_walk_add(&p.walk, tide_tensor_data(place), apart, 1);
+    tide_walk_optimise(&p.walk);
+    put_all(&p);
+}
+
 static tide_status restride(tide_call *call, tide_pool *pool)
 {
     tide_tensor *x = call->args[0].tensor, *result = call->results.tensors[0], *memory;
@@ -335,19 +474,9 @@ static tide_status restride(tide_call *call, tide_pool *pool)
     int64_t span = tide_max(from.offset + tide_tensor_span(&from), to.offset + tide_tensor_span(&to));
     TIDE_TRY(tide_tensor_empty(&memory, TIDE_SHAPE(span), x->dtype, TIDE_CPU));
     TIDE_TRY(tide_pool_add(pool, memory));
-    memset(tide_tensor_data(memory), 0, memory->storage->bytes);
+    tide_cpu_fill(memory, (tide_value){TIDE_VALUE_INT, .integer = 0});
     from.storage = to.storage = memory->storage;
-
-    static const int64_t zero, repeated[TIDE_MAX_DIMS];
-    tide_walk walk;
-    tide_walk_begin(&walk, &x->shape);
-    for (int array = ORDER; array <= WHOLE; array++)
-        tide_walk_add_tensor(&walk, &from);
-    for (int array = OFFSETS; array <= POSITIONS; array++)
-        tide_walk_add(&walk, &zero, repeated, 0);
-    tide_walk_add_tensor(&walk, x);
-    tide_walk_optimise(&walk);
-    tide_walk_range(&walk, 0, walk.numel, adder(x->dtype), &(addresses){0});
+    add_at_place(&from, x);
     tide_cpu_copy(result, &to);
     return TIDE_OK;
 }
