@@ -83,19 +83,41 @@ TIDE_OP(aminmax, "aminmax(Tensor input, *, Dim[]? dim=nil, bool keepdim=false) -
 
 enum { LINEAR, LOWER, HIGHER, MIDPOINT, NEAREST };
 
-/* The elements at whole float64 `ranks`, which count from 0, in the last dim of `sorted`. */
-static tide_tensor *at_ranks(tide_builder *b, tide_tensor *sorted, tide_tensor *ranks)
+/* Each row's elements from the rank `first` on, in order. If that leaves any out, the largest comes next. */
+typedef struct ranking {
+    tide_tensor *sorted;
+    int64_t first;
+} ranking;
+
+/* One known fraction needs only the ranks around it, allowing for float32's rounding, and any NaN. */
+static ranking rank_rows(tide_builder *b, tide_tensor *rows, tide_value q, bool skips_nan)
 {
-    tide_tensor *offsets = TIDE_CALL(b, to_dtype, ranks, TIDE_INT64);
-    return TIDE_CALL(b, gather, sorted, -1, TIDE_CALL(b, add, offsets, TIDE_INDEX_BASE));
+    double fraction = tide_scalar_real(q);
+    if (skips_nan || q.kind == TIDE_VALUE_TENSOR || !(fraction >= 0 && fraction <= 1))
+        return (ranking){TIDE_CALL(b, sort, rows), 0};
+    int64_t length = tide_shape_length(&rows->shape, 1), margin = 2 + (length >> 21);
+    int64_t rank = (int64_t)(fraction * (double)(length - 1)), first = tide_max(rank - margin, 0);
+    tide_tensor *near =
+        TIDE_CALL(b, order, rows, 1, false, first, tide_min(rank + margin + 1, length) - first);
+    return (ranking){TIDE_CALL(b, join, TIDE_TENSORS(near, TIDE_CALL(b, max_dim, rows, 1, true)), 1), first};
 }
 
-/* For each row of a matrix, a column for each of `fractions`. */
-static tide_tensor *row_quantiles(tide_builder *b, tide_tensor *rows, tide_tensor *fractions, int64_t method,
+/* The elements at whole float64 `ranks`, which count from 0. */
+static tide_tensor *at_ranks(tide_builder *b, ranking r, tide_tensor *ranks)
+{
+    tide_tensor *positions =
+        TIDE_CALL(b, add, TIDE_CALL(b, to_dtype, ranks, TIDE_INT64), TIDE_INDEX_BASE - r.first);
+    TIDE_UPDATE(b, clamp_max, positions, tide_shape_length(&r.sorted->shape, 1) - 1 + TIDE_INDEX_BASE);
+    return TIDE_CALL(b, gather, r.sorted, -1, positions);
+}
+
+/* For each row of a matrix, a column for each fraction in `q`. */
+static tide_tensor *row_quantiles(tide_builder *b, tide_tensor *rows, tide_value q, int64_t method,
                                   bool skips_nan)
 {
     int64_t length = tide_shape_length(&rows->shape, 1);
-    tide_tensor *sorted = TIDE_CALL(b, sort, rows);
+    ranking sorted = rank_rows(b, rows, q, skips_nan);
+    tide_tensor *fractions = TIDE_CALL(b, flatten, tide_operand_for(b, q, rows));
     tide_tensor *numbers = TIDE_CALL(b, sum, TIDE_CALL(b, eq, rows, rows), TIDE_INTS(-1), true);
     tide_tensor *last = TIDE_CALL(b, clamp_min, TIDE_CALL(b, sub, numbers, 1), 0);
     /* Rounded as the fractions are, so that a float32 0.1 of ten steps is one step exactly. */
@@ -130,7 +152,7 @@ static tide_status find_quantiles(tide_builder *b, tide_call *call, bool skips_n
         TIDE_TRY(tide_shape_insert(&shape, 0, q->numel));
     tide_tensor *rows = is_flat ? x : TIDE_CALL(b, movedim, x, dims, TIDE_INTS(-1));
     rows = TIDE_CALL(b, reshape, rows, TIDE_INTS(-1, tide_reduced_count(x, dims)));
-    tide_tensor *found = row_quantiles(b, rows, TIDE_CALL(b, flatten, q), args[4].integer, skips_nan);
+    tide_tensor *found = row_quantiles(b, rows, args[1], args[4].integer, skips_nan);
     return tide_return(call, TIDE_CALL(b, reshape, TIDE_CALL(b, t, found), &shape));
 }
 

@@ -8,6 +8,7 @@
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
 #include "core/walk.h"
+#include "core/isa.h"
 
 enum { FEW_ITEMS = 24, MAX_DIGIT_BITS = 10, SORT_GRAIN = TIDE_GRAIN / 8 };
 
@@ -24,14 +25,26 @@ static inline uint64_t key_of_real(double x)
     return __builtin_isnan(x) ? UINT64_MAX : key;
 }
 
+#define DEFINE_KEYS_OF_REALS(isa, target, ...) \
+    target static void keys_of_reals_##isa(uint64_t *restrict keys, const double *items, int64_t count) \
+    { \
+        for (int64_t i = 0; i < count; i++) \
+            keys[i] = key_of_real(items[i]); \
+    }
+#define LIST_KEYS_OF_REALS(isa, ...) [isa] = keys_of_reals_##isa,
+
+TIDE_EACH_ISA(DEFINE_KEYS_OF_REALS, )
+
+static void (*const keys_of_reals[TIDE_ISA_COUNT])(uint64_t *, const double *,
+                                                   int64_t) = {TIDE_EACH_ISA(LIST_KEYS_OF_REALS, )};
+
 /* At most a tile of them. */
 static void load_keys(uint64_t *keys, const char *source, tide_dtype dtype, int64_t step, int64_t count)
 {
     tide_tile tile;
     if (tide_dtype_is_floating(dtype)) {
-        const double *items = tide_load_tile(&tile, TIDE_FLOAT64, source, dtype, step, count);
-        for (int64_t i = 0; i < count; i++)
-            keys[i] = key_of_real(items[i]);
+        keys_of_reals[tide_get_isa()](keys, tide_load_tile(&tile, TIDE_FLOAT64, source, dtype, step, count),
+                                      count);
     } else {
         const int64_t *items = tide_load_tile(&tile, TIDE_INT64, source, dtype, step, count);
         for (int64_t i = 0; i < count; i++)
@@ -144,6 +157,29 @@ static int64_t gather_candidates(const sorter *s, const char *line)
     return held;
 }
 
+/* A handful of ranks is simply kept in order, so that the worst of them is always known. */
+static void keep_best(const sorter *s, const char *line)
+{
+    uint64_t keys[TIDE_TILE], worst = UINT64_MAX, flip = s->flip;
+    item *items = s->items;
+    int64_t held = 0, wanted = s->end;
+    for (int64_t done = 0; done < s->length; done += TIDE_TILE) {
+        int64_t count = tide_min(TIDE_TILE, s->length - done);
+        load_keys(keys, line + done * s->steps[SOURCE], s->dtype, s->steps[SOURCE], count);
+        for (int64_t i = 0; i < count; i++) {
+            uint64_t key = keys[i] ^ flip;
+            if (key >= worst && held == wanted)
+                continue;
+            held += held < wanted;
+            int64_t place = held - 1;
+            for (; place > 0 && items[place - 1].key > key; place--)
+                items[place] = items[place - 1];
+            items[place] = (item){key, done + i};
+            worst = items[held - 1].key;
+        }
+    }
+}
+
 static inline void write_ranks(const sorter *s, char *const *line, size_t item_size)
 {
     const item *ranked = s->items + s->first;
@@ -164,8 +200,11 @@ static void sort_lines(void *context, char *const *data, const int64_t *steps, i
         char *line[ARRAYS];
         for (int array = 0; array < ARRAYS; array++)
             line[array] = data[array] + i * steps[array];
-        int64_t held = gather_candidates(s, line[SOURCE]);
-        sort_ranks(s->items, s->items, s->items + s->capacity, held, s->first, s->end);
+        if (s->end <= FEW_ITEMS)
+            keep_best(s, line[SOURCE]);
+        else
+            sort_ranks(s->items, s->items, s->items + s->capacity, gather_candidates(s, line[SOURCE]),
+                       s->first, s->end);
         /* A constant size makes each copy one instruction. */
         if (item_size == 4)
             write_ranks(s, line, 4);
