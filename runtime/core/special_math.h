@@ -175,14 +175,89 @@ static inline double tide_erfinv(double x)
 #define s_erfc(x) TIDE_BY_REAL(x, tide_erfcf, erfc)(x)
 #define s_erfinv(x) TIDE_BY_REAL(x, tide_erfinvf, tide_erfinv)(x)
 
+/* The gamma function ----------------------------------------------------------------------------
+ *
+ * The float forms work in double, as they take differences that vanish at the functions' zeros. A negative x
+ * is reflected to 1 - x, and one below 8 is raised by 8, from where Stirling's series serves. */
+
+TIDE_INLINE double tide_wide_polynomial(double x, const double *c, int count)
+{
+    double sum = c[count - 1];
+#pragma GCC unroll 10
+    for (int i = count - 2; i >= 0; i--)
+        sum = sum * x + c[i];
+    return sum;
+}
+
+/* As tide_logf, to a double's precision, for a positive normal number. */
+TIDE_INLINE double tide_wide_log(double x)
+{
+    static const double series[] = {2.0,      2.0 / 3,  2.0 / 5,  2.0 / 7,  2.0 / 9,
+                                    2.0 / 11, 2.0 / 13, 2.0 / 15, 2.0 / 17, 2.0 / 19};
+    const uint64_t sqrt_half = 0x3FE6A09E667F3BCDu;
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    bits -= sqrt_half;
+    int32_t exponent = (int32_t)(bits >> 32) >> 20;
+    bits = (bits & 0xFFFFFFFFFFFFFu) + sqrt_half;
+    memcpy(&x, &bits, sizeof x);
+    double s = (x - 1) / (x + 1);
+    return exponent * M_LN2 + s * tide_wide_polynomial(s * s, series, 10);
+}
+
+/* sin(pi x) / pi, for |x| <= 1/2. */
+TIDE_INLINE double tide_half_turn_sine(double x)
+{
+    static const double taylor[] = {1.0,
+                                    -1 / 6.0,
+                                    1 / 120.0,
+                                    -1 / 5040.0,
+                                    1 / 362880.0,
+                                    -1 / 39916800.0,
+                                    1 / 6227020800.0,
+                                    -1 / 1307674368000.0,
+                                    1 / 355687428096000.0,
+                                    -1 / 121645100408832000.0};
+    return x * tide_wide_polynomial(M_PI * M_PI * x * x, taylor, 10);
+}
+
+/* y (y + 1) ... (y + 7) is u (u + 6) (u + 10) (u + 12), where u = y (y + 7). */
+TIDE_INLINE float tide_lgammaf(float x)
+{
+    static const double stirling[] = {1 / 12.0,   -1 / 360.0,      1 / 1260.0, -1 / 1680.0,
+                                      1 / 1188.0, -691 / 360360.0, 1 / 156.0};
+    const double log_sqrt_two_pi = 0.91893853320467274;
+    double wide = (double)x, y = wide < 0 ? 1 - wide : wide, u = y * (y + 7);
+    double z = y < 8 ? y + 8 : y, r = 1 / z;
+    double skipped = y < 8 ? u * (u + 6) * ((u + 10) * (u + 12)) : 1;
+    double sine = wide < 0 ? tide_half_turn_sine(fabs(wide - rint(wide))) : 1;
+    double raised =
+        (z - 0.5) * tide_wide_log(z) - z + log_sqrt_two_pi + r * tide_wide_polynomial(r * r, stirling, 7);
+    float result = (float)(raised - tide_wide_log(skipped / sine));
+    result = x < 0.0f ? -result : result;
+    result = ((x == 1.0f) | (x == 2.0f)) ? 0.0f : result;
+    return (((x <= 0.0f) & (x == rintf(x))) | (x == INFINITY)) ? INFINITY : result;
+}
+
+/* The derivative of each of those terms. */
+TIDE_INLINE float tide_digammaf(float x)
+{
+    static const double stirling[] = {1 / 12.0,  -1 / 120.0,     1 / 252.0, -1 / 240.0,
+                                      1 / 132.0, -691 / 32760.0, 1 / 12.0};
+    double wide = (double)x, y = wide < 0 ? 1 - wide : wide, u = y * (y + 7);
+    double z = y < 8 ? y + 8 : y, r = 1 / z;
+    double low = u * (u + 6), high = (u + 10) * (u + 12), rest = wide - rint(wide);
+    double skipped = (2 * y + 7) * ((2 * u + 6) * high + (2 * u + 22) * low) / (low * high);
+    double cotangent = M_PI * tide_half_turn_sine(0.5 - fabs(rest)) / tide_half_turn_sine(rest);
+    double raised = tide_wide_log(z) - r / 2 - r * r * tide_wide_polynomial(r * r, stirling, 7);
+    float result = (float)(raised - (y < 8 ? skipped : 0) - (wide < 0 ? cotangent : 0));
+    result = ((x < 0.0f) & (x == rintf(x))) ? NAN : result;
+    return x == INFINITY ? x : result;
+}
+
 /* One element at a time ----------------------------------------------------------------------- */
 
 /* Plain lgamma writes the sign to a global, which threads would race for. */
-TIDE_INLINE float tide_lgammaf(float x)
-{
-    return lgammaf_r(x, &(int){0});
-}
-
 TIDE_INLINE double tide_lgamma(double x)
 {
     return lgamma_r(x, &(int){0});
@@ -222,6 +297,11 @@ static inline double tide_polygamma(double n, double x)
     return sign * (n < 2 ? 1 : tgamma(s)) * sum;
 }
 
+static inline double tide_digamma(double x)
+{
+    return tide_polygamma(0, x);
+}
+
 static inline int64_t tide_gcd(int64_t a, int64_t b)
 {
     while (b != 0) {
@@ -233,5 +313,6 @@ static inline int64_t tide_gcd(int64_t a, int64_t b)
 }
 
 #define s_lgamma(x) TIDE_BY_REAL(x, tide_lgammaf, tide_lgamma)(x)
+#define s_digamma(x) TIDE_BY_REAL(x, tide_digammaf, tide_digamma)(x)
 #define s_polygamma(n, x) tide_polygamma((double)(n), (double)(x))
 #define s_gcd(x, y) tide_gcd(x, y)

@@ -122,14 +122,10 @@ TIDE_POINTWISE(psi, FLOATS, (x, n), s_polygamma(s_min(n, 172), x),
     .traits = TIDE_TO_FLOAT, .vjp = psi_vjp, TIDE_ON_INPUT, .domain = {-1.8, -1.2},
     .samples = "f[N], 0; p[N], 1");
 
-static tide_status digamma(tide_builder *b, tide_call *call)
-{
-    return tide_return(call, TIDE_CALL(b, psi, call->args[0], 0));
-}
-
-TIDE_OP(digamma, "digamma(Tensor input) -> Tensor",
+TIDE_GRADIENT(digamma, TIDE_CALL(b, mul, grad, TIDE_CALL(b, psi, x, 1)))
+TIDE_UNARY(digamma, FLOATS, s_digamma(x),
     .doc = "The derivative of lgamma.",
-    .traits = TIDE_IN_PLACE, .compose = digamma, POSITIVE, .samples = "f[n]");
+    TIDE_REAL_FUNCTION, .vjp = digamma_vjp, TIDE_ON_INPUT, POSITIVE);
 
 static tide_status polygamma(tide_builder *b, tide_call *call)
 {
