@@ -248,9 +248,53 @@ TIDE_OP(block_distances, "_block_distances(Tensor x1, Tensor x2, float p) -> Ten
     .doc = "cdist, from all the differences at once.",
     .dtypes = TIDE_FLOATS, .compose = block_distances, .samples = "f[n,m], f[k,m], 3");
 
+static tide_tensor *distances_by_blocks(tide_builder *b, tide_tensor *x, tide_tensor *y, double p)
+{
+    enum { BLOCK_ELEMENTS = 1 << 20, MOST_BLOCKS = 4096 };
+    if (b->status != TIDE_OK)
+        return x;
+    int64_t rows = x->shape.dims[x->shape.rank - 2];
+    int64_t block_rows = tide_max(BLOCK_ELEMENTS / tide_max(y->numel, 1), rows / MOST_BLOCKS + 1);
+    tide_tensors blocks = TIDE_CALL_ALL(b, split, x, block_rows, -2).list;
+    for (size_t i = 0; i < blocks.count; i++)
+        blocks.items[i] = TIDE_CALL(b, block_distances, blocks.items[i], y, p);
+    return TIDE_CALL(b, cat, blocks, -2);
+}
+
+static bool have_same_batch(const tide_tensor *x, const tide_tensor *y)
+{
+    bool same = x->shape.rank == y->shape.rank;
+    for (int dim = 0; same && dim < x->shape.rank - 2; dim++)
+        same = x->shape.dims[dim] == y->shape.dims[dim];
+    return same;
+}
+
+static tide_status infer_manhattan(tide_call *call)
+{
+    const tide_tensor *x = call->args[0].tensor, *y = call->args[1].tensor;
+    int last = x->shape.rank - 1;
+    TIDE_REQUIRE(last >= 1 && have_same_batch(x, y) && x->shape.dims[last] == y->shape.dims[last - 1] &&
+                     x->dtype == y->dtype,
+                 "cannot compare the rows of %s with the columns of %s", TIDE_SHOW(x), TIDE_SHOW(y));
+    tide_shape shape = x->shape;
+    shape.dims[last] = y->shape.dims[last];
+    return tide_infer(call, 0, x->dtype, &shape, NULL);
+}
+
+static tide_status manhattan(tide_builder *b, tide_call *call)
+{
+    tide_tensor *rows = TIDE_CALL(b, transpose, call->args[1], -1, -2);
+    return tide_return(call, distances_by_blocks(b, call->args[0].tensor, rows, 1));
+}
+
+TIDE_OP(manhattan, "_manhattan(Tensor rows, Tensor columns) -> Tensor",
+    .doc = "The distance of order 1 from each row of a matrix to each column of another.",
+    .dtypes = TIDE_FLOATS, .infer = infer_manhattan, .compose = manhattan, .sharding = {.splits = "*m_,*_n->*mn"},
+    .samples = "f[n,k], f[k,M]; f[j,n,k], f[j,k,m]");
+
 static tide_status cdist(tide_builder *b, tide_call *call)
 {
-    enum { IF_NECESSARY, ALWAYS, FEW_ROWS = 25, BLOCK_ELEMENTS = 1 << 20, MOST_BLOCKS = 4096 };
+    enum { IF_NECESSARY, ALWAYS, FEW_ROWS = 25, FEW_COLUMNS = 8 };
     tide_tensor *x = call->args[0].tensor, *y = call->args[1].tensor, *distances;
     double p = call->args[2].real;
     int64_t method = call->args[3].integer;
@@ -265,13 +309,11 @@ static tide_status cdist(tide_builder *b, tide_call *call)
     int64_t x_rows = x->shape.dims[x_rank - 2], y_rows = y->shape.dims[y_rank - 2];
     if (p == 2 && (method == ALWAYS || (method == IF_NECESSARY && tide_max(x_rows, y_rows) > FEW_ROWS))) {
         distances = distances_by_product(b, tide_widened(b, x), tide_widened(b, y));
+    } else if (p == 1 && y_rows > FEW_COLUMNS && have_same_batch(x, y)) {
+        tide_tensor *columns = TIDE_CALL(b, transpose, tide_widened(b, y), -1, -2);
+        distances = TIDE_CALL(b, manhattan, tide_widened(b, x), columns);
     } else {
-        int64_t block_rows = tide_max(BLOCK_ELEMENTS / tide_max(y->numel, 1), x_rows / MOST_BLOCKS + 1);
-        tide_tensors blocks = TIDE_CALL_ALL(b, split, tide_widened(b, x), block_rows, -2).list;
-        y = tide_widened(b, y);
-        for (size_t i = 0; i < blocks.count; i++)
-            blocks.items[i] = TIDE_CALL(b, block_distances, blocks.items[i], y, p);
-        distances = TIDE_CALL(b, cat, blocks, -2);
+        distances = distances_by_blocks(b, tide_widened(b, x), tide_widened(b, y), p);
     }
     return tide_return(call, TIDE_CALL(b, to_dtype, distances, x->dtype));
 }

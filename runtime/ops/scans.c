@@ -176,6 +176,15 @@ static tide_status running_extreme(tide_builder *b, tide_call *call, tide_scan_k
     return tide_return(call, extremes);
 }
 
+static tide_status infer_running_extreme(tide_call *call)
+{
+    const tide_tensor *x = call->args[INPUT].tensor;
+    TIDE_TRY(tide_infer(call, 0, x->dtype, &x->shape, NULL));
+    return tide_infer(call, 1, TIDE_INT64, &x->shape, NULL);
+}
+
+#define RUNNING_EXTREME .infer = infer_running_extreme, .sharding = {.splits = "*->*,*"}, ALONG_A_DIM
+
 static tide_status cummax(tide_builder *b, tide_call *call)
 {
     return running_extreme(b, call, TIDE_SCAN_MAX);
@@ -188,11 +197,11 @@ static tide_status cummin(tide_builder *b, tide_call *call)
 
 TIDE_OP(cummax, "cummax(Tensor input, Dim dim) -> Tensor, Tensor",
     .doc = "The largest element so far along a dim, and its latest position; NaN wins.",
-    .compose = cummax, ALONG_A_DIM);
+    .compose = cummax, RUNNING_EXTREME);
 
 TIDE_OP(cummin, "cummin(Tensor input, Dim dim) -> Tensor, Tensor",
     .doc = "The smallest element so far along a dim, and its latest position; NaN wins.",
-    .compose = cummin, ALONG_A_DIM);
+    .compose = cummin, RUNNING_EXTREME);
 
 /* Differences ------------------------------------------------------------------------------- */
 

@@ -199,12 +199,10 @@ static tide_status check_grid(const tide_tensor *x, const tide_tensor *grid, con
     return TIDE_OK;
 }
 
-static tide_status grid_sample(tide_builder *b, tide_call *call)
+/* The first two arguments are the input and the grid. */
+static tide_status sample_by_taps(tide_builder *b, tide_call *call, sampler s)
 {
-    const tide_value *args = call->args;
-    tide_tensor *x = args[0].tensor, *grid = args[1].tensor;
-    sampler s = {args[2].integer, args[3].integer, args[4].integer, TIDE_INT64};
-    TIDE_TRY(check_grid(x, grid, &s));
+    tide_tensor *x = call->args[0].tensor, *grid = call->args[1].tensor;
     int count = x->shape.rank - 2;
     tide_ints margins = {(const int64_t[]){1, 1, 1, 1, 1, 1}, 2 * (size_t)count};
     tide_tensor *pixels = TIDE_CALL(b, flatten, TIDE_CALL(b, pad, tide_widened(b, x), margins), 2);
@@ -225,6 +223,43 @@ static tide_status grid_sample(tide_builder *b, tide_call *call)
         TIDE_CALL(b, cast, TIDE_CALL(b, add, all.positions, TIDE_INDEX_BASE), TIDE_INT32);
     tide_tensor *result = TIDE_CALL(b, blend, pixels, positions, all.weights);
     return tide_return(call, TIDE_CALL(b, to_dtype, TIDE_CALL(b, view, result, &shape), x->dtype));
+}
+
+static sampler bilinear_sampler(const tide_value *args)
+{
+    return (sampler){BILINEAR, args[2].integer ? BORDER : ZEROS, args[3].integer, TIDE_INT64};
+}
+
+static tide_status infer_sample_bilinear(tide_call *call)
+{
+    const tide_tensor *x = call->args[0].tensor, *grid = call->args[1].tensor;
+    sampler s = bilinear_sampler(call->args);
+    TIDE_REQUIRE(x->shape.rank == 4, "needs 4 dims, not %s", TIDE_SHOW(x));
+    TIDE_TRY(check_grid(x, grid, &s));
+    const int64_t *images = x->shape.dims, *points = grid->shape.dims;
+    return tide_infer(call, 0, x->dtype, TIDE_SHAPE(images[0], images[1], points[1], points[2]), NULL);
+}
+
+static tide_status sample_bilinear(tide_builder *b, tide_call *call)
+{
+    return sample_by_taps(b, call, bilinear_sampler(call->args));
+}
+
+TIDE_OP(sample_bilinear, "_sample_bilinear(Tensor input, Tensor grid, bool border, bool align_corners) -> Tensor",
+    .doc = "The usual case of grid_sample, without a tensor of taps.",
+    .dtypes = TIDE_FLOATS, .infer = infer_sample_bilinear, .compose = sample_bilinear, .domain = {-1.4, 1.4},
+    .sharding = {.splits = "nc__,n___->nc__"},
+    .samples = "f[n,c,k,3], f[n,M,2,2], false, false; f[n,c,3,k], f[n,2,m,2], true, true");
+
+static tide_status grid_sample(tide_builder *b, tide_call *call)
+{
+    const tide_value *args = call->args;
+    sampler s = {args[2].integer, args[3].integer, args[4].integer, TIDE_INT64};
+    TIDE_TRY(check_grid(args[0].tensor, args[1].tensor, &s));
+    if (s.mode != BILINEAR || s.padding == REFLECTION || args[0].tensor->shape.rank != 4)
+        return sample_by_taps(b, call, s);
+    bool border = s.padding == BORDER;
+    return tide_return(call, TIDE_CALL(b, sample_bilinear, args[0], args[1], border, s.align_corners));
 }
 
 TIDE_OP(grid_sample,

@@ -72,7 +72,8 @@ describe("cdist", function()
 
   it("answers at once for more rows than could ever be compared", function()
     local rows = tide.ones(1, 1):expand(1 << 45, 1)
-    checks.fails(function() tide.cdist(rows, rows:narrow(1, 1, 1 << 20), 1) end, "cdist", "out of memory")
+    checks.fails(function() tide.cdist(rows, rows:narrow(1, 1, 1 << 20), 3) end, "cdist", "out of memory")
+    checks.fails(function() tide.cdist(rows, rows:narrow(1, 1, 1 << 20), 1) end, "cdist", "too large")
   end)
 
   it("has a finite gradient between a row and itself", function()
