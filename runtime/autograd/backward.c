@@ -1,6 +1,7 @@
 /* Walking the tape backwards. */
 #include <stdlib.h>
 
+#include "autograd/pieces.h"
 #include "autograd/propagate.h"
 #include "autograd/schedule.h"
 #include "autograd/tape.h"
@@ -129,8 +130,27 @@ static tide_status propagate_slice(pass *p, tide_node *node, tide_tensor **grads
     return tide_blame(tide_builder_finish(&b, TIDE_OK), node->name, "'s gradient");
 }
 
-static tide_status run_step(pass *p, const tide_step *step)
+/* A recorded pass cannot do that, so it sets aside the slices that come after a tensor's first gradient. */
+static bool sets_aside(pass *p, tide_step *step)
 {
+    const tide_node *node = step->node;
+    return p->options->create_graph && node->op == TIDE_OP_REF(slice) && step->leads_to_target &&
+           !step->is_target && !node->origin && !tide_is_global(node->inputs[0].tensor->device) &&
+           *sum_for(p, node->inputs[0].tensor) && tide_pieces_set_aside(&p->schedule, step);
+}
+
+static tide_status deliver_pieces(pass *p, const tide_step *step)
+{
+    const tide_node *slice = step->first_piece->node;
+    tide_builder b = {0};
+    deliver(p, &b, slice->inputs[0].tensor, tide_pieces_join(&b, &p->schedule, step));
+    return tide_blame(tide_builder_finish(&b, TIDE_OK), slice->name, "'s gradient");
+}
+
+static tide_status run_step(pass *p, tide_step *step)
+{
+    if (step->first_piece)
+        TIDE_TRY(deliver_pieces(p, step));
     tide_node *node = step->node;
     tide_tensor **grads = &p->schedule.grads[step->first_grad];
     bool has_grad = false;
@@ -143,6 +163,8 @@ static tide_status run_step(pass *p, const tide_step *step)
         TIDE_TRY(tide_node_run_hooks(grads, node));
     if (p->fills_keepers)
         TIDE_TRY(fill_keepers(p, node, grads));
+    if (sets_aside(p, step))
+        return TIDE_OK;
     if (step->leads_to_target)
         TIDE_TRY((node->op == TIDE_OP_REF(slice) ? propagate_slice : propagate)(p, node, grads));
     bool is_passed = step->leads_to_target || (p->fills_keepers && node->kind != TIDE_NODE_LEAF);
@@ -169,23 +191,12 @@ static tide_status plant_seed(pass *p, tide_builder *b, tide_tensor *root, tide_
     return b->status;
 }
 
-static tide_status require_history(tide_tensor *tensor)
-{
-    TIDE_REQUIRE(tensor, "got a NULL tensor");
-    TIDE_TRY(tide_tape_refresh(tensor));
-    TIDE_REQUIRE(tensor->history.node,
-                 "%s does not require a gradient\n  it must be, or be computed outside tide.no_grad "
-                 "from, a tensor with requires_grad",
-                 TIDE_SHOW(tensor));
-    return TIDE_OK;
-}
-
 /* Finds the nodes between the roots and the targets: `inputs`, or else every keeper. */
 static tide_status plan(pass *p, tide_tensors roots, tide_tensors inputs)
 {
     tide_schedule *schedule = &p->schedule;
     for (size_t i = 0; i < roots.count; i++)
-        TIDE_TRY(require_history(roots.items[i]));
+        TIDE_TRY(tide_tape_require_history(roots.items[i]));
     TIDE_TRY(tide_schedule_build(schedule, roots, 0));
     for (size_t i = 0; i < inputs.count; i++) {
         tide_step *step = tide_schedule_find(schedule, inputs.items[i]->history.node);
@@ -225,7 +236,7 @@ static tide_status walk(pass *p, tide_tensors roots)
 static tide_status stand_in_for(tide_tensors stand_ins, tide_builder *b, tide_tensors inputs)
 {
     for (size_t i = 0; i < stand_ins.count; i++) {
-        TIDE_TRY(require_history(inputs.items[i]));
+        TIDE_TRY(tide_tape_require_history(inputs.items[i]));
         tide_saved ghost;
         TIDE_TRY(tide_node_save(&ghost, inputs.items[i], false));
         stand_ins.items[i] = ghost.tensor;

@@ -54,10 +54,14 @@ tide_status tide_tensor_set_requires_grad(tide_tensor *tensor, bool requires_gra
     return TIDE_OK;
 }
 
-static tide_status require_history(tide_tensor *tensor)
+tide_status tide_tape_require_history(tide_tensor *tensor)
 {
+    TIDE_REQUIRE(tensor, "got a NULL tensor");
     TIDE_TRY(tide_tape_refresh(tensor));
-    TIDE_REQUIRE(tensor->history.node, "%s does not require a gradient", TIDE_SHOW(tensor));
+    TIDE_REQUIRE(tensor->history.node,
+                 "%s does not require a gradient\n  it must be, or be computed outside tide.no_grad "
+                 "from, a tensor with requires_grad",
+                 TIDE_SHOW(tensor));
     return TIDE_OK;
 }
 
@@ -68,7 +72,7 @@ static tide_node_result *place_of(const tide_tensor *tensor)
 
 tide_status tide_tensor_retain_grad(tide_tensor *tensor)
 {
-    TIDE_TRY(require_history(tensor));
+    TIDE_TRY(tide_tape_require_history(tensor));
     if (tensor->history.node->kind != TIDE_NODE_LEAF)
         place_of(tensor)->keeper = tensor;
     return TIDE_OK;
@@ -76,7 +80,7 @@ tide_status tide_tensor_retain_grad(tide_tensor *tensor)
 
 tide_status tide_tensor_set_hook(tide_tensor *tensor, tide_callback hook)
 {
-    tide_status status = require_history(tensor);
+    tide_status status = tide_tape_require_history(tensor);
     tide_callback_release(status == TIDE_OK ? &place_of(tensor)->hook : &hook);
     if (status == TIDE_OK)
         place_of(tensor)->hook = hook;
@@ -85,7 +89,14 @@ tide_status tide_tensor_set_hook(tide_tensor *tensor, tide_callback hook)
 
 tide_callback tide_tensor_hook(tide_tensor *tensor)
 {
-    return require_history(tensor) == TIDE_OK ? place_of(tensor)->hook : (tide_callback){0};
+    return tide_tape_require_history(tensor) == TIDE_OK ? place_of(tensor)->hook : (tide_callback){0};
+}
+
+tide_callback tide_tensor_private_hook(const tide_tensor *tensor, int references)
+{
+    const tide_node *node = tensor->history.node;
+    bool is_private = node && node->references == 1 && tensor->references == references;
+    return is_private ? place_of(tensor)->hook : (tide_callback){0};
 }
 
 tide_tensor *tide_tensor_grad(const tide_tensor *tensor)

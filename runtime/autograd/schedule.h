@@ -11,6 +11,7 @@ typedef struct tide_step {
     bool leads_to_target; /* so its gradient function has to run */
     size_t next_input;    /* while the tape is searched */
     size_t caller;
+    struct tide_step *first_piece, *next_piece; /* see pieces.h */
 } tide_step;
 
 /* All zeros is an empty schedule. */

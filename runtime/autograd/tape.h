@@ -21,6 +21,8 @@ void tide_tape_unlink_view(tide_tensor *tensor);
 tide_status tide_tape_become_view(tide_tensor *tensor, const tide_tensor *view);
 /* Brings a view's history up to date with its base's. */
 tide_status tide_tape_refresh(tide_tensor *tensor);
+/* The same, but it fails unless the tensor then has a history. */
+tide_status tide_tape_require_history(tide_tensor *tensor);
 
 /* Fails if recording a write to `tensor` would lose a gradient. */
 tide_status tide_tape_check_writable(const tide_tensor *tensor);

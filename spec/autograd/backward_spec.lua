@@ -82,6 +82,15 @@ describe("backward", function()
     assert.equal(200001, x.grad:item())
     local _ <close> = y
   end)
+
+  it("does so through a long chain of views, and of writes to them", function()
+    local x = leaf({ 1, 2 })
+    local base = x * 1
+    local view = base
+    for _ = 1, 20000 do view = view:view(2):add_(1) end
+    base:sum():backward()
+    assert.same({ { 20001, 20002 }, { 1, 1 } }, { base:tolist(), x.grad:tolist() })
+  end)
 end)
 
 describe("autograd.grad", function()
@@ -106,6 +115,30 @@ describe("autograd.grad", function()
     local slope = tide.autograd.grad(x ^ 4, x, { create_graph = true })[1]
     slope:backward()
     assert.same({ 32, 48 }, { slope:item(), x.grad:item() })
+  end)
+
+  it("records the gradients of slices that overlap, repeat, skip and cross", function()
+    local x = leaf({ { 1, 2, 3 }, { 4, 5, 6 } })
+    local pieces = { x[1], x:narrow(2, 1, 2), x:narrow(2, 2, 2), x[{ {}, { 1, 3, 2 } }], x[{ 2, 3 }], x[2], x[2] }
+    local total = 0
+    for _, piece in ipairs(pieces) do total = total + (piece ^ 3):sum() end
+    local slope = tide.autograd.grad(total, x, { create_graph = true })[1]
+    slope:sum():backward()
+    assert.same({ { 9, 36, 81 }, { 192, 300, 540 } }, slope:tolist())
+    assert.same({ { 18, 36, 54 }, { 96, 120, 180 } }, x.grad:tolist())
+  end)
+
+  it("records the gradient of a tensor that was taken apart with work that grows as its size does", function()
+    local x = tide.ones(300, 1000, { requires_grad = true })
+    local total = tide.stack(x:unbind()):square():sum()
+    local slope
+    local report = tide.profiler.profile(function()
+      slope = tide.autograd.grad(total, x, { create_graph = true })[1]
+    end)
+    local bytes = 0
+    for _, event in ipairs(report.events) do bytes = bytes + event.bytes end
+    assert.equal(2 * x:numel(), slope:sum():item())
+    assert.is_true(bytes < 20 * 4 * x:numel())
   end)
 end)
 

@@ -55,6 +55,9 @@ typedef struct tide_callback {
 tide_status tide_tensor_set_hook(tide_tensor *tensor, tide_callback hook);
 /* All zeros if there is none. */
 tide_callback tide_tensor_hook(tide_tensor *tensor);
+/* For a garbage collector: the same, but only if nothing leads to the hook besides the caller's `references`
+ * to the tensor. */
+tide_callback tide_tensor_private_hook(const tide_tensor *tensor, int references);
 
 /* A computation that has just run unrecorded, with a gradient function of the caller's. */
 typedef struct tide_function {
