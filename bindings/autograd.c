@@ -83,21 +83,6 @@ static int backward(lua_State *L)
 
 /* Callbacks ------------------------------------------------------------------------------------ */
 
-/* tensor_hook(x) gives its callback, and tensor_hook(x, callback) sets it. */
-static int tensor_hook(lua_State *L)
-{
-    static const char what[] = "register_hook: the receiver";
-    if (lua_isnoneornil(L, 2)) {
-        tide_lua_push_callback(L, tide_tensor_hook(tide_lua_check_tensor(L, 1, what)));
-        return 1;
-    }
-    tide_callback *hook = tide_lua_new_callback(L, 2);
-    tide_tensor *tensor = tide_lua_check_tensor(L, 1, what);
-    if (tide_tensor_set_hook(tensor, tide_lua_take_callback(hook)) != TIDE_OK)
-        tide_lua_raise(L, "register_hook: %s", tide_error_message());
-    return 0;
-}
-
 /* record_function(name, inputs, outputs, overwrites, saved, callback): the outputs, with their history. */
 static int record_function(lua_State *L)
 {
@@ -167,13 +152,8 @@ static int tape_frontier(lua_State *L)
 int tide_lua_open_autograd(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"backward", backward},
-        {"intercept", intercept},
-        {"record_function", record_function},
-        {"tape_mark", tape_mark},
-        {"tape_frontier", tape_frontier},
-        {"tensor_hook", tensor_hook},
-        {0},
+        {"backward", backward},   {"intercept", intercept},         {"record_function", record_function},
+        {"tape_mark", tape_mark}, {"tape_frontier", tape_frontier}, {0},
     };
     lua_settop(L, 1);
     tide_lua_set_functions(L, functions);

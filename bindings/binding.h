@@ -44,6 +44,8 @@ void tide_lua_set_functions(lua_State *L, const luaL_Reg *functions);
 /* Registers a metatable for luaL_setmetatable and luaL_testudata, hidden from getmetatable, and
  * leaves it on the stack. */
 void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metamethods);
+/* Pushes a new table with that `__mode`. */
+void tide_lua_new_weak_table(lua_State *L, const char *mode);
 
 /* Each part adds its functions to the table at index 1, which becomes the module tide.core. Index 2
  * is core.Tensor, the table of tensor methods. */
@@ -62,6 +64,7 @@ int tide_lua_open_graphs(lua_State *L);
 int tide_lua_open_graph_run(lua_State *L);
 int tide_lua_open_global(lua_State *L);
 int tide_lua_open_handles(lua_State *L);
+int tide_lua_open_hooks(lua_State *L);
 int tide_lua_open_host(lua_State *L);
 int tide_lua_open_images(lua_State *L);
 int tide_lua_open_loader(lua_State *L);
@@ -163,6 +166,12 @@ void tide_lua_close_tensor(lua_State *L, int index);
 /* Makes closing the handle do nothing, because a module hands the same one to all who ask. */
 void tide_lua_pin_tensor(lua_State *L, int index);
 
+/* Notes that the handle at `index` keeps the hook that belongs at `reference` in the registry: see hooks.c.
+ */
+void tide_lua_note_kept_hook(lua_State *L, int index, int reference);
+/* Puts that hook back. Runs no finaliser and cannot raise, but fails if the stack cannot grow. */
+bool tide_lua_return_hook(lua_State *L, int index, int reference);
+
 /* Pushes an owner for any number of results, which releases those that are not taken from it. */
 tide_results *tide_lua_new_results(lua_State *L);
 /* Pushes a handle that takes over the reference in an owner's `slot`, or nil for NULL. */
@@ -225,6 +234,8 @@ void tide_lua_flush_for(lua_State *L, int index);
 
 /* Borrows the module at `index`; NULL for any other value. */
 tide_module *tide_lua_to_module(lua_State *L, int index);
+/* Whether the module that last registered the handle at `index` still has it. Needs two free stack slots. */
+bool tide_lua_is_member(lua_State *L, int index);
 
 /* "\n  in features.3 (Linear)" while a nested module's method runs, or else an empty text. Needs one
  * free stack slot. */

@@ -178,13 +178,10 @@ tide_callback *tide_lua_new_callback(lua_State *L, int index)
     return owner;
 }
 
-void tide_lua_push_callback(lua_State *L, tide_callback callback)
+int tide_lua_callback_reference(lua_State *L, tide_callback callback)
 {
     const lua_callback *own = callback.call == call_callback ? callback.context : NULL;
-    if (own && own->table == tide_lua_context(L)->callbacks)
-        lua_rawgeti(L, LUA_REGISTRYINDEX, own->reference);
-    else
-        lua_pushnil(L);
+    return own && own->table == tide_lua_context(L)->callbacks ? own->reference : LUA_NOREF;
 }
 
 int tide_lua_open_callbacks(lua_State *L)

@@ -19,8 +19,14 @@ static inline tide_callback tide_lua_take_callback(tide_callback *owned)
     return taken;
 }
 
-/* Pushes the value behind a callback of this state's, or else nil. */
-void tide_lua_push_callback(lua_State *L, tide_callback callback);
+/* Where the registry holds the value behind a callback of this state's, or else LUA_NOREF. */
+int tide_lua_callback_reference(lua_State *L, tide_callback callback);
+
+/* Pushes that value, or else nil. */
+static inline void tide_lua_push_callback(lua_State *L, tide_callback callback)
+{
+    lua_rawgeti(L, LUA_REGISTRYINDEX, tide_lua_callback_reference(L, callback));
+}
 
 /* Lets the collector have the functions that the tape has let go of. Does not allocate. */
 void tide_lua_forget_callbacks(lua_State *L);

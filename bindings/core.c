@@ -23,7 +23,7 @@ static const lua_CFunction parts[] = {
     tide_lua_open_graph_nodes,   tide_lua_open_graph_types,
     tide_lua_open_graphs,        tide_lua_open_trace_scopes,
     tide_lua_open_trace_values,  tide_lua_open_profiler,
-    tide_lua_open_cuda,
+    tide_lua_open_cuda,          tide_lua_open_hooks,
 };
 
 void tide_lua_push_function(lua_State *L, lua_CFunction function, int extra)
@@ -48,6 +48,15 @@ void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metameth
     tide_lua_set_functions(L, metamethods);
     lua_pushstring(L, name);
     lua_setfield(L, -2, "__metatable");
+}
+
+void tide_lua_new_weak_table(lua_State *L, const char *mode)
+{
+    lua_newtable(L);
+    lua_newtable(L);
+    lua_pushstring(L, mode);
+    lua_setfield(L, -2, "__mode");
+    lua_setmetatable(L, -2);
 }
 
 static int run_source(lua_State *L)

@@ -225,10 +225,7 @@ int tide_lua_open_graph_handles(lua_State *L)
     lua_getfield(L, -1, "__gc");
     lua_setfield(L, -2, "__close");
 
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, handles_key);
-    lua_createtable(L, 0, 1);
-    lua_pushliteral(L, "v");
-    lua_setfield(L, -2, "__mode");
-    lua_setmetatable(L, -2);
+    tide_lua_new_weak_table(L, "v");
+    lua_setfield(L, LUA_REGISTRYINDEX, handles_key);
     return 0;
 }

@@ -8,7 +8,8 @@ typedef struct handle {
     const char *tag;
     tide_tensor *tensor;       /* NULL once closed */
     tide_collector *collector; /* that counts it; NULL once finalised */
-    bool is_pinned;
+    bool is_pinned : 1;
+    unsigned kept_hook : 31; /* its reference, or 0 */
     uint32_t birth;
 } handle;
 
@@ -25,8 +26,20 @@ bool tide_lua_is_handle(lua_State *L, int index)
 
 tide_tensor *tide_lua_to_tensor(lua_State *L, int index)
 {
-    const handle *h = to_handle(L, index);
+    handle *h = to_handle(L, index);
+    if (h && h->kept_hook && h->tensor) {
+        if (!tide_lua_return_hook(L, index, h->kept_hook))
+            return NULL;
+        h->kept_hook = 0;
+    }
     return h ? h->tensor : NULL;
+}
+
+void tide_lua_note_kept_hook(lua_State *L, int index, int reference)
+{
+    handle *h = to_handle(L, index);
+    if (h)
+        h->kept_hook = (unsigned)reference;
 }
 
 tide_tensor *tide_lua_check_tensor(lua_State *L, int index, const char *what)

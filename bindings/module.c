@@ -10,6 +10,8 @@ static const char instance_tag;
 static const char walk_class[] = "tide.module_walk";
 /* In the registry: a weak table from a registered tensor's address to its one handle. */
 static const char handles_key[] = "tide.member_handles";
+/* Likewise, from that handle to the module that last registered it. */
+static const char owners_key[] = "tide.member_owners";
 static const char *const kinds[] = {"parameter", "buffer", "module", NULL};
 
 typedef struct instance {
@@ -111,6 +113,26 @@ static void use_one_handle(lua_State *L)
         lua_pushvalue(L, VALUE);
         lua_rawsetp(L, -3, tensor);
     }
+    lua_getfield(L, LUA_REGISTRYINDEX, owners_key);
+    lua_pushvalue(L, VALUE);
+    lua_pushvalue(L, MODULE);
+    lua_rawset(L, -3);
+}
+
+bool tide_lua_is_member(lua_State *L, int index)
+{
+    index = lua_absindex(L, index);
+    const tide_tensor *tensor = tide_lua_to_tensor(L, index);
+    lua_getfield(L, LUA_REGISTRYINDEX, owners_key);
+    lua_pushvalue(L, index);
+    lua_rawget(L, -2);
+    const tide_module *owner = tide_lua_to_module(L, -1);
+    lua_pop(L, 2);
+    size_t position = 0;
+    for (const tide_member *member; owner && (member = tide_module_next(owner, &position));)
+        if (member->tensor == tensor)
+            return true;
+    return false;
 }
 
 static int set_field(lua_State *L, bool is_member)
@@ -286,11 +308,10 @@ int tide_lua_open_module(lua_State *L)
 {
     tide_lua_new_class(L, walk_class, (luaL_Reg[]){{"__gc", close_walk}, {"__close", close_walk}, {0}});
 
-    luaL_getsubtable(L, LUA_REGISTRYINDEX, handles_key);
-    lua_newtable(L);
-    lua_pushliteral(L, "v");
-    lua_setfield(L, -2, "__mode");
-    lua_setmetatable(L, -2);
+    tide_lua_new_weak_table(L, "v");
+    lua_setfield(L, LUA_REGISTRYINDEX, handles_key);
+    tide_lua_new_weak_table(L, "kv");
+    lua_setfield(L, LUA_REGISTRYINDEX, owners_key);
 
     lua_newtable(L);
     tide_lua_set_functions(L, functions);

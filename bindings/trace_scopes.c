@@ -129,15 +129,6 @@ static trace_scope *open_scope(lua_State *L, tide_trace_phase phase)
     return context->traces = scope;
 }
 
-static void push_weak_table(lua_State *L, const char *mode)
-{
-    lua_newtable(L);
-    lua_createtable(L, 0, 1);
-    lua_pushstring(L, mode);
-    lua_setfield(L, -2, "__mode");
-    lua_setmetatable(L, -2);
-}
-
 /* open(graph): a scope in which ops are appended to the graph. */
 static int open_trace(lua_State *L)
 {
@@ -149,7 +140,7 @@ static int open_trace(lua_State *L)
     luaL_setmetatable(L, tracer_class);
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, 2, TIDE_TRACER_GRAPH);
-    push_weak_table(L, "k");
+    tide_lua_new_weak_table(L, "k");
     lua_setiuservalue(L, 2, TIDE_TRACER_VALUES);
     lua_getfield(L, LUA_REGISTRYINDEX, tracers_key);
     lua_pushvalue(L, 2);
@@ -208,7 +199,7 @@ int tide_lua_open_trace_scopes(lua_State *L)
                                            {0}});
     tide_lua_new_class(L, tracer_class, (luaL_Reg[]){{0}});
     tide_lua_new_class(L, scope_class, (luaL_Reg[]){{"__close", close_scope}, {"__gc", collect_scope}, {0}});
-    push_weak_table(L, "v");
+    tide_lua_new_weak_table(L, "v");
     lua_setfield(L, LUA_REGISTRYINDEX, tracers_key);
     return 0;
 }

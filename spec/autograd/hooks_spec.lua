@@ -78,6 +78,66 @@ describe("a tensor's hook", function()
     assert.same({}, weak)
   end)
 
+  local function collect_fully()
+    for _ = 1, 4 do collectgarbage() end
+  end
+
+  it("is collected with its tensor or module, though it refers to them", function()
+    local weak = setmetatable({}, { __mode = "k" })
+    local function hook(x, owner)
+      weak[x] = true
+      x:register_hook(function(grad) return owner and grad * x end)
+      return x
+    end
+    local function use()
+      local layer = nn.Linear(2, 2)
+      hook(layer.weight, layer)
+      hook(leaf({ 1 }) * 2, true)
+      layer(hook(tide.ones(2, { requires_grad = true }), true)):sum():backward()
+    end
+    use()
+    collect_fully()
+    assert.is_nil(next(weak))
+  end)
+
+  it("lasts, with all that it refers to, while anything can reach its tensor", function()
+    local users = {
+      tape = function(x)
+        local y = x * 1
+        return function() return y end
+      end,
+      alias = function(x)
+        local same = x:contiguous()
+        return function() return same end
+      end,
+      module = function(x)
+        local layer = nn.Linear(1, 1, { bias = false })
+        layer.weight = x
+        return function() return layer.weight end
+      end,
+      graph = function(x)
+        local layer = nn.Linear(1, 1, { bias = false })
+        layer.weight = x
+        local graph = tide.jit.trace(layer, tide.ones(1))
+        layer.weight = nil
+        return function() return graph(tide.ones(1)) end
+      end,
+    }
+    for name, use in pairs(users) do
+      local seen
+      local function prepare()
+        local x, factor = nn.Parameter(tide.full({ 1, 1 }, 3.0)), tide.tensor(5.0)
+        x:register_hook(function(grad) seen = (grad * x * factor):item() end)
+        collect_fully()
+        return use(x)
+      end
+      local output = prepare()
+      collect_fully()
+      output():sum():backward()
+      assert.equal(15, seen, name)
+    end
+  end)
+
   it("passes its own error on, and leaves gradients usable", function()
     local x, token = leaf({ 1 }), {}
     local handle = x:register_hook(function() error(token) end)
