@@ -271,6 +271,18 @@ static tide_status describe_content(json_t *header, const tide_safetensors *cont
     return TIDE_OK;
 }
 
+/* json_dumps overlooks a failure to grow its buffer for a key, and goes on to give damaged text. */
+char *tide_json_text(const json_t *json)
+{
+    const size_t flags = JSON_COMPACT | JSON_ENCODE_ANY;
+    size_t length = json_dumpb(json, NULL, 0, flags);
+    char *text = length > 0 ? tide_calloc(length + 1, 1) : NULL;
+    if (text && json_dumpb(json, text, length, flags) == length)
+        return text;
+    free(text);
+    return NULL;
+}
+
 static tide_status write_padded(tide_output *output, const char *text)
 {
     size_t length = strlen(text);
@@ -288,7 +300,7 @@ static tide_status write_header(tide_output *output, const tide_safetensors *con
 {
     json_t *header = json_object();
     tide_status status = describe_content(header, content);
-    char *text = status == TIDE_OK ? json_dumps(header, JSON_COMPACT) : NULL;
+    char *text = status == TIDE_OK ? tide_json_text(header) : NULL;
     json_decref(header);
     TIDE_TRY(status);
     TIDE_TRY(tide_json_check(text));

@@ -33,3 +33,6 @@ static inline tide_status tide_json_check(bool succeeded)
     return succeeded ? TIDE_OK
                      : TIDE_FAIL(TIDE_OUT_OF_MEMORY, "out of memory: cannot hold the file's header");
 }
+
+/* Compact text, to free(). NULL if memory runs out, or if `json` is NULL. */
+char *tide_json_text(const json_t *json);

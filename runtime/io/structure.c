@@ -17,10 +17,10 @@ static const char hex_digits[] = "0123456789abcdef";
 static bool is_text(const tide_datum *datum)
 {
     bool is_c_string = datum->kind == TIDE_DATUM_STRING && strlen(datum->string) == datum->count;
-    json_t *text = is_c_string ? json_string(datum->string) : NULL;
-    bool is_valid = text != NULL;
-    json_decref(text);
-    return is_valid;
+    json_error_t problem = {0};
+    if (is_c_string)
+        json_decref(json_pack_ex(&problem, 0, "s", datum->string));
+    return is_c_string && json_error_code(&problem) != json_error_invalid_utf8;
 }
 
 static bool is_dense(const tide_datum *datum)
@@ -197,7 +197,7 @@ static tide_status encode_flat(tide_safetensors *content, const tide_datum *tabl
 /* Takes over `json`, which is NULL if memory ran out. */
 static tide_status add_metadata(tide_safetensors *content, const char *key, json_t *json)
 {
-    char *text = json ? json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY) : NULL;
+    char *text = tide_json_text(json);
     json_decref(json);
     if (!content->metadata)
         content->metadata = json_pack("{s:s}", version_key, version);
