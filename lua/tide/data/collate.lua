@@ -53,8 +53,9 @@ end
 ---@param items any[] the value that each sample has at one place
 ---@param count integer
 ---@param place string `[2].mask`
+---@param depth integer how many tables lie around it
 ---@return any
-local function collate(items, count, place)
+local function collate(items, count, place, depth)
   local kind = kind_of(items[1])
   for i = 2, count do
     if kind_of(items[i]) ~= kind then
@@ -70,6 +71,8 @@ local function collate(items, count, place)
   end
   errors.check(kind == "table", "collate: sample%s is %s\n  hint: a collate_fn can batch any kind of sample", place,
     errors.describe(items[1]))
+  errors.check(depth < core.max_nesting, "collate: a sample contains itself, or is nested more than %d tables deep",
+    core.max_nesting)
 
   local columns, batch = {}, {}
   for i = 1, count do
@@ -79,7 +82,7 @@ local function collate(items, count, place)
     end
   end
   for key, column in pairs(columns) do
-    batch[key] = collate(column, count, (type(key) == "string" and "%s.%s" or "%s[%s]"):format(place, key))
+    batch[key] = collate(column, count, (type(key) == "string" and "%s.%s" or "%s[%s]"):format(place, key), depth + 1)
   end
   return batch
 end
@@ -92,5 +95,5 @@ end
 return function(samples, place)
   errors.check(type(samples) == "table" and samples[1] ~= nil, "collate: takes a list of at least one sample, not %s",
     errors.describe(samples))
-  return collate(samples, #samples, place or "")
+  return collate(samples, #samples, place or "", 0)
 end
