@@ -156,8 +156,8 @@ static tide_status find_sizes(problem *p)
             int label = t->labels[dim];
             int64_t size = t->tensor->shape.dims[dim], first = t->tensor->shape.dims[dim_of(t, label)];
             bool fits = size == first && (size == 1 || p->sizes[label] == 1 || size == p->sizes[label]);
-            TIDE_REQUIRE(fits, "%.*s has the size " TIDE_I64 " in dim %d of %s, but " TIDE_I64 " before that",
-                         label < LETTERS ? 1 : 3, label < LETTERS ? &letters[label] : "...", size, dim + 1,
+            TIDE_REQUIRE(fits, "%s has the size " TIDE_I64 " in dim %d of %s, but " TIDE_I64 " before that",
+                         label < LETTERS ? (const char[2]){letters[label]} : "...", size, dim + 1,
                          TIDE_SHOW(t->tensor), size == first ? p->sizes[label] : first);
             p->sizes[label] = size == 1 ? p->sizes[label] : size;
         }
