@@ -9,7 +9,8 @@
 # make format       formats all C and Lua
 # make sanitize     the specs under AddressSanitizer and UndefinedBehaviorSanitizer
 # make sanitize-threads
-#                   several Lua states at once under ThreadSanitizer
+#                   loaders, kernels and several Lua states at once under ThreadSanitizer
+# make soak         checks that 100,000 training steps hold resident memory flat
 # make fuzz         feeds the file readers random damage, for FUZZ_SECONDS each
 # make fuzz-api     makes FUZZ_CALLS random calls from Lua, under the sanitizers
 # make conformance  compares results with PyTorch's, given ../shared/conformance

@@ -1,15 +1,15 @@
 # The specs, alone and under sanitizers, and the conformance cases.
 
-.PHONY: test test-c test-host test-specs sanitize sanitize-threads fuzz-api conformance
+.PHONY: test test-c test-host test-specs sanitize fuzz-api conformance
 
 # Files or busted's options: `make test SPECS=spec/nn`.
 SPECS ?=
 
-test: test-c test-host test-specs
+test: test-c test-allocations test-host test-specs
 
 
 # After the others, so that its summary is the last line.
-test-specs: all $(if $(filter test,$(MAKECMDGOALS)),test-c test-host)
+test-specs: all $(if $(filter test,$(MAKECMDGOALS)),test-c test-allocations test-host)
 	$(BUILD)/tide spec/run.lua $(SPECS)
 
 test-host: all
@@ -56,14 +56,10 @@ LESS_IF_UNROLLED = $(if $(filter %/tile.c %/winograd_points.c,$<),-Og)
 
 # The specs in parts, which run side by side.
 SPEC_FOLDERS := $(sort $(patsubst %/,%,$(dir $(wildcard spec/*/*_spec.lua))))
-SANITIZED = test-c $(addprefix test-,spec/ops $(filter-out spec/ops,$(SPEC_FOLDERS)))
+SANITIZED = test-c test-allocations $(addprefix test-,spec/ops $(filter-out spec/ops,$(SPEC_FOLDERS)))
 
 test-spec/%: all
 	$(BUILD)/tide spec/run.lua spec/$*
-
-sanitize-threads:
-	$(MAKE) BUILD=$(BUILD)/threads CFLAGS='-O0 -g -fsanitize=thread' $(BUILD)/threads/embedding_spec
-	$(BUILD)/threads/embedding_spec
 
 conformance: all
 ifeq ($(wildcard $(SHARED)/conformance/run.lua),)

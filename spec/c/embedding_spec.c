@@ -1,5 +1,4 @@
 /* What a host relies on: states on several threads, limits, and getting everything back. */
-#include <dirent.h>
 #include <lauxlib.h>
 #include <lualib.h>
 #include <pthread.h>
@@ -78,17 +77,6 @@ static void assert_runs(const char *code)
     if (luaL_dostring(L, code))
         fail_msg("%s", lua_tostring(L, -1));
     lua_close(L);
-}
-
-static int count_entries(const char *folder)
-{
-    DIR *listing = opendir(folder);
-    assert_non_null(listing);
-    int count = 0;
-    while (readdir(listing))
-        count++;
-    closedir(listing);
-    return count;
 }
 
 static void closing_a_state_gives_everything_back(void **state)

@@ -1,6 +1,7 @@
 /* What the C specs share. */
 #pragma once
 
+#include <dirent.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -43,4 +44,15 @@ static inline void assert_values(tide_tensor *tensor, const float *expected, int
     assert_int_equal(tide_tensor_numel(tensor), count);
     assert_ok(tide_tensor_to_host(actual, tensor, TIDE_FLOAT32));
     assert_memory_equal(actual, expected, (size_t)count * sizeof *actual);
+}
+
+static inline int count_entries(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    assert_non_null(listing);
+    int count = 0;
+    while (readdir(listing))
+        count++;
+    closedir(listing);
+    return count;
 }
