@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "compile/compiler.h"
-#include "tide/graph.h"
+#include "compile/export_view.h"
 
 /* A value that shows a slot, and how. */
 typedef struct binding {
@@ -25,22 +25,6 @@ static bool shows(binding bound, const tide_tensor *window)
            tide_tensor_same_layout(bound.window, window);
 }
 
-static tide_status insert_view(tide_ir_value **out, tide_graph *graph, tide_ir_value *base,
-                               const tide_tensor *window)
-{
-    size_t rank = (size_t)window->shape.rank;
-    tide_ir_attribute geometry[] = {
-        {"strides", TIDE_IR_ATTRIBUTE_INT, .is_list = true, .count = rank, .ints = window->strides},
-        {"offset", TIDE_IR_ATTRIBUTE_INT, .count = 1, .ints = &window->offset},
-    };
-    tide_ir_node *node;
-    TIDE_TRY(tide_graph_insert(&node, graph, "prim::View", &base, 1, 1));
-    for (size_t i = 0; i < TIDE_COUNT_OF(geometry); i++)
-        TIDE_TRY(tide_ir_set_attribute(node, &geometry[i]));
-    *out = node->outputs.items[0];
-    return tide_ir_set_type_of(*out, window);
-}
-
 /* Memory that the scope did not make comes in as an input, once for each way that it is seen. */
 static tide_status value_of(tide_ir_value **out, scope *s, int slot, const tide_tensor *window)
 {
@@ -48,8 +32,9 @@ static tide_status value_of(tide_ir_value **out, scope *s, int slot, const tide_
     *out = bound->value;
     if (shows(*bound, window))
         return TIDE_OK;
-    if (bound->value && bound->value->node != s->graph->block->param)
-        return insert_view(out, s->graph, bound->value, window);
+    if (bound->value && bound->value->node != s->graph->block->param &&
+        tide_can_insert_view(bound->window, window))
+        return tide_insert_view(out, s->graph, bound->window, window);
     if (s->outer) {
         tide_ir_value *argument;
         TIDE_TRY(tide_graph_set_insert_point(s->outer->graph, s->group));

@@ -100,6 +100,32 @@ describe("a compiled function", function()
     assert.same({ 1, 1 }, kept:tolist())
   end)
 
+  it("gives a graph that can be called, whatever views its kernels read", function()
+    local views = {
+      function(y) return y:transpose(1, 3) end,
+      function(y) return y:view(6, 10):t() end,
+      function(y) return y:narrow(2, 2, 2) end,
+      function(y) return y[2][3][4] end,
+      function(y) return y:select(3, 2):unsqueeze(2):expand(3, 7, 4) end,
+      function(y) return y:unfold(3, 3, 1) end,
+      function(y) return y:diagonal(0, 1, 3) end,
+    }
+    for _, view in ipairs(views) do
+      for _, x in ipairs({ tide.randn(3, 4, 5), tide.randn(5, 3, 4):permute(2, 3, 1) }) do
+        local function f(input)
+          local y <close> = input:sin()
+          local whole <close> = view == views[2] and y:contiguous() or y:detach()
+          return view(whole):exp()
+        end
+        local compiled = tide.compile(f)
+        compiled(x)
+        local graph, other = compiled:graph(), tide.randn_like(x)
+        graph:lint({ strict = true })
+        assert.same(f(other):tolist(), select(-1, graph(other)):tolist())
+      end
+    end
+  end)
+
   it("may yield, nest, and be abandoned", function()
     local inner = tide.compile(function(x) return x * 3 end)
     local outer = tide.compile(function(x) return inner(x + coroutine.yield(x * 2)) end)

@@ -36,6 +36,7 @@ describe("a random program", function()
         programs.assert_same(programs.observe(f, shapes, call), programs.observe(compiled, shapes, call),
           ("call %d of %s"):format(call, name))
       end
+      compiled:graph():lint({ strict = true })
     end)
   end)
 end)
