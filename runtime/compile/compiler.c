@@ -6,6 +6,7 @@
 
 /* A queue that is cut at these sizes bounds the garbage that an unexpected flush has to store. */
 enum { LONG_QUEUE = 4096 /* jobs */, MUCH_MEMORY = 128 << 20 };
+enum { WORTH_A_RECOUNT = 1 << 16 /* bytes */ };
 
 /* The queue of the storages that a failed run left without values. */
 static tide_compiler lost;
@@ -34,7 +35,7 @@ void tide_compiler_free(tide_compiler *compiler)
 typedef struct survey {
     tide_compiler *compiler;
     bool can_wait, must_wait;
-    size_t new_bytes;
+    size_t new_bytes, other_bytes; /* of its results, and of the storages that it brings to the queue */
 } survey;
 
 /* Memory that the caller can reach without an op may change, or be read, at any time. */
@@ -49,7 +50,7 @@ static tide_status inspect(survey *s, const tide_tensor *tensor)
         TIDE_TRY(tide_storage_await(storage));
     s->can_wait &= storage->backend && !storage->is_exposed;
     s->must_wait |= storage->compiler != NULL;
-    s->new_bytes += storage->compiler ? 0 : storage->bytes;
+    s->other_bytes += storage->compiler ? 0 : storage->bytes;
     return TIDE_OK;
 }
 
@@ -75,6 +76,17 @@ static bool has_elements(const tide_call *call)
     return has_any;
 }
 
+/* Whether the queue's results would take at most half of the free memory, which leaves the rest for scratch.
+ * If not, the call runs at once, so that it is the one to fail. */
+static bool has_room_for(tide_compiler *compiler, const tide_call *call, size_t bytes)
+{
+    tide_memory_stats stats;
+    if ((compiler->queue.job_count == 0 || bytes >= WORTH_A_RECOUNT) &&
+        tide_get_memory_stats(&stats, call->device) == TIDE_OK)
+        compiler->free_bytes = stats.capacity > stats.allocated ? stats.capacity - stats.allocated : 0;
+    return bytes <= compiler->free_bytes / 2 && compiler->promised_bytes <= compiler->free_bytes / 2 - bytes;
+}
+
 tide_status tide_defer(bool *is_queued, tide_compiler *compiler, tide_call *call)
 {
     survey s = {compiler, .can_wait = compiler && call->op->infer && has_elements(call)};
@@ -88,13 +100,17 @@ tide_status tide_defer(bool *is_queued, tide_compiler *compiler, tide_call *call
     *is_queued = s.can_wait && !(checks_values && (writes || !s.must_wait));
     if (!*is_queued)
         return s.must_wait ? tide_compiler_flush(compiler) : TIDE_OK;
+    *is_queued = has_room_for(compiler, call, s.new_bytes);
+    if (!*is_queued)
+        return tide_compiler_flush(compiler);
 
     const tide_trace *queue = &compiler->queue;
     if (queue->job_count > 4 * LONG_QUEUE ||
         (queue->job_count && !tide_device_equal(queue->jobs[0].call->device, call->device)))
         TIDE_TRY(tide_compiler_flush(compiler));
     TIDE_TRY(tide_trace_append(&compiler->queue, call, compiler));
-    compiler->held_bytes += s.new_bytes;
+    compiler->held_bytes += s.new_bytes + s.other_bytes;
+    compiler->promised_bytes += s.new_bytes;
     compiler->may_refuse |= checks_values;
     return TIDE_OK;
 }
@@ -161,7 +177,7 @@ tide_status tide_compiler_flush(tide_compiler *compiler)
     for (int i = 0; i < compiler->queue.slot_count; i++)
         compiler->queue.slots[i].storage->compiler = NULL;
     compiler->may_refuse = false;
-    compiler->held_bytes = 0;
+    compiler->held_bytes = compiler->promised_bytes = 0;
 
     tide_modes outer = tide_set_modes((tide_modes){.no_grad = true});
     tide_interrupt *watched = tide_interrupt_watch(NULL);

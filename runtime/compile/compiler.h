@@ -6,8 +6,10 @@
 
 struct tide_compiler {
     tide_trace queue;
-    bool may_refuse;   /* a queued kernel checks its values */
-    size_t held_bytes; /* of its storages */
+    bool may_refuse;       /* a queued kernel checks its values */
+    size_t held_bytes;     /* of its storages */
+    size_t promised_bytes; /* of those that have no memory yet */
+    size_t free_bytes;     /* on its device, when last counted */
 
     tide_trace_cache cache;
     int flushes;       /* in this run */

@@ -122,6 +122,12 @@ static void a_script_stays_within_the_hosts_memory_limit(void **state)
                 "assert(message:find('out of memory: cannot allocate 16.0 MB.* of 10.0 MB'), message)\n"
                 "for _ = 1, 50 do assert((tide.ones(1000000) + 1)[-1]:item() == 2) end\n"
                 "assert(tide.memory_stats().peak <= 1e7 and tide.memory_stats().reserved <= 1e7)");
+    assert_runs("local x, made = tide.ones(500000), {}\n" /* compiled code fails where eager code would */
+                "local _, message = pcall(tide.compile(function()\n"
+                "  for i = 1, 10 do made[i] = x * i end\n"
+                "end))\n"
+                "assert(message:find(':3: mul: out of memory') and #made == 3, message)\n"
+                "for i, product in ipairs(made) do assert(product[-1]:item() == i) end");
     assert_ok(tide_set_memory_limit(TIDE_CPU, SIZE_MAX));
     assert_runs("local kept = tide.ones(4000000)\n"
                 "assert(not pcall(tide.limit_memory, 0) and not pcall(tide.limit_memory, 1, 'cuda:99'))\n"
