@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* Under a kilobyte of steps: a larger request makes glibc tidy up all its small blocks first. */
+enum { FIRST_CAPACITY = 16 };
+
 static size_t *slot_for(const tide_schedule *schedule, const tide_node *node)
 {
     size_t mask = 2 * schedule->capacity - 1;
@@ -19,7 +22,7 @@ tide_step *tide_schedule_find(const tide_schedule *schedule, const tide_node *no
 
 static tide_status grow(tide_schedule *schedule)
 {
-    size_t capacity = schedule->capacity ? 2 * schedule->capacity : 32;
+    size_t capacity = schedule->capacity ? 2 * schedule->capacity : FIRST_CAPACITY;
     tide_step *steps = tide_realloc(schedule->steps, capacity, sizeof *steps);
     schedule->steps = steps ? steps : schedule->steps;
     size_t *order = tide_realloc(schedule->order, capacity, sizeof *order);

@@ -71,17 +71,35 @@ static inline size_t tide_storage_foreign_host_bytes(const tide_storage *storage
     return storage->deleter.release && storage->device.type == TIDE_DEVICE_CPU ? storage->bytes : 0;
 }
 
+/* Until a process starts a second thread, counting needs no locked instructions. */
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#define TIDE_IS_ONLY_THREAD __libc_single_threaded
+#else
+#define TIDE_IS_ONLY_THREAD false
+#endif
+
+/* Returns the earlier count. */
+static inline int tide_count_references(atomic_int *references, int change, memory_order order)
+{
+    if (!TIDE_IS_ONLY_THREAD)
+        return atomic_fetch_add_explicit(references, change, order);
+    int count = atomic_load_explicit(references, memory_order_relaxed);
+    atomic_store_explicit(references, count + change, memory_order_relaxed);
+    return count;
+}
+
 /* Drops one reference and says whether it was the last. */
 static inline bool tide_drop_reference(atomic_int *references)
 {
     /* A sole owner cannot race with anyone, and skips the locked instruction. */
     return atomic_load_explicit(references, memory_order_acquire) == 1 ||
-           atomic_fetch_sub_explicit(references, 1, memory_order_acq_rel) == 1;
+           tide_count_references(references, -1, memory_order_acq_rel) == 1;
 }
 
 static inline void tide_add_reference(atomic_int *references)
 {
-    atomic_fetch_add_explicit(references, 1, memory_order_relaxed);
+    tide_count_references(references, 1, memory_order_relaxed);
 }
 
 TIDE_END_API

@@ -34,8 +34,8 @@ void tide_axis_add(tide_axis *axis, int64_t size, int64_t left_step, int64_t rig
     axis->count *= size;
 }
 
-void tide_axis_offsets(int64_t *offsets, const tide_axis *axis, tide_operand operand, int64_t first,
-                       int64_t count)
+void tide_axis_offsets_across_dims(int64_t *offsets, const tide_axis *axis, tide_operand operand,
+                                   int64_t first, int64_t count)
 {
     const struct tide_axis_dim *dims = axis->dims;
     int last = axis->rank - 1;

@@ -31,9 +31,22 @@ void tide_contraction_begin(tide_contraction *c, int64_t columns, int64_t column
 /* Adds an innermost dim. */
 void tide_axis_add(tide_axis *axis, int64_t size, int64_t left_step, int64_t right_step, int64_t out_step);
 
-/* Lists where `operand` has `count` positions of a non-empty axis, from `first`. */
-void tide_axis_offsets(int64_t *offsets, const tide_axis *axis, tide_operand operand, int64_t first,
-                       int64_t count);
+void tide_axis_offsets_across_dims(int64_t *offsets, const tide_axis *axis, tide_operand operand,
+                                   int64_t first, int64_t count);
+
+/* Lists where `operand` has `count` positions of a non-empty axis, from `first`. Inline, so that a matrix's
+ * are made with the kernel's own vectors. */
+static inline void tide_axis_offsets(int64_t *offsets, const tide_axis *axis, tide_operand operand,
+                                     int64_t first, int64_t count)
+{
+    if (axis->rank > 1) {
+        tide_axis_offsets_across_dims(offsets, axis, operand, first, count);
+        return;
+    }
+    const int64_t step = axis->dims[0].steps[operand];
+    for (int64_t i = 0, offset = first * step; i < count; i++, offset += step)
+        offsets[i] = offset;
+}
 
 /* Where each operand has the matrix at `index` in the batch. */
 void tide_contraction_locate(int64_t *offsets, const tide_contraction *c, int64_t index);
