@@ -159,6 +159,8 @@ tide_tensor **tide_lua_new_handle(lua_State *L, tide_lua *context);
 
 /* The same, but it raises under a trace, which cannot see where the tensor comes from. */
 tide_tensor **tide_lua_new_tensor(lua_State *L);
+/* The place for another tensor in the closed handle at `index`; NULL for any other value. */
+tide_tensor **tide_lua_reopen_handle(lua_State *L, int index);
 /* The state's `trace_count` when the handle was made. */
 uint32_t tide_lua_handle_birth(lua_State *L, int index);
 /* Drops the handle's reference now, unless it is pinned. */

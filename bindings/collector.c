@@ -7,6 +7,8 @@
 
 static const double least_room = 8e6;
 static const size_t least_nursery = 256;
+/* What a spent tape counts as in the nursery: all its nodes wait for the one handle of the loss. */
+static const size_t handles_per_tape = 32;
 /* A tensor's header, storage record and tape node, so that many tiny tensors count too. */
 static const double bytes_per_handle = 512;
 
@@ -111,6 +113,7 @@ void tide_collector_check(tide_collector *c, lua_State *L)
 
 void tide_collector_before_backward(tide_collector *c, lua_State *L)
 {
+    c->young_handles += handles_per_tape;
     if (bytes_in_use(c) > c->lowest + least_room / 4)
         collect(c, L);
 }

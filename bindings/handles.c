@@ -83,6 +83,12 @@ tide_tensor **tide_lua_new_tensor(lua_State *L)
     return tide_lua_new_handle(L, tide_lua_context(L));
 }
 
+tide_tensor **tide_lua_reopen_handle(lua_State *L, int index)
+{
+    handle *h = to_handle(L, index);
+    return h && !h->tensor && h->collector ? &h->tensor : NULL;
+}
+
 static void drop(handle *h)
 {
     tide_tensor_release(h->tensor);

@@ -188,17 +188,19 @@ static int open_scope(lua_State *L, mode_scope *scope)
     return 1;
 }
 
-/* open_mode(name, value): a scope that changes one field of tide_modes. */
+/* open_mode(name, value, is_users): a scope that changes one field of tide_modes. A user may forget to close
+ * it, so theirs notes where it was opened. */
 static int open_mode(lua_State *L)
 {
     enum { NO_GRAD, USE_REFERENCE };
     int field = luaL_checkoption(L, 1, NULL, (const char *[]){"no_grad", "use_reference", NULL});
-    bool value = lua_toboolean(L, 2);
+    bool value = lua_toboolean(L, 2), is_users = lua_toboolean(L, 3);
     mode_scope *scope = lua_newuserdatauv(L, sizeof *scope, 1);
     *scope = (mode_scope){.owner = L, .modes = tide_lua_modes(L)};
     memset(scope->modes.autocast, 0, sizeof scope->modes.autocast); /* those scopes may close first */
     *(field == NO_GRAD ? &scope->modes.no_grad : &scope->modes.use_reference) = value;
-    snprintf(scope->opened_at, sizeof scope->opened_at, "%.100s", tide_lua_caller(L).text);
+    if (is_users)
+        snprintf(scope->opened_at, sizeof scope->opened_at, "%.100s", tide_lua_caller(L).text);
     return open_scope(L, scope);
 }
 

@@ -220,6 +220,23 @@ static int get_grad(lua_State *L)
     return *grad != NULL;
 }
 
+/* borrow_grad(x, spare): see lua/types/core.lua. A new handle would cost an optimiser more than a small
+ * update. */
+static int borrow_grad(lua_State *L)
+{
+    tide_lua_refuse_in_trace(L, "reading a tensor's grad");
+    lua_settop(L, 2);
+    if (!tide_tensor_grad(self(L)))
+        return 0;
+    tide_tensor **grad = tide_lua_reopen_handle(L, 2);
+    grad = grad ? grad : tide_lua_new_tensor(L);
+    const tide_tensor *x = self(L);
+    tide_device device = tide_tensor_device(x);
+    *grad = tide_tensor_retain(tide_tensor_grad(x));
+    lua_pushinteger(L, (lua_Integer)device.index << 16 | device.type << 8 | tide_tensor_dtype(x));
+    return *grad ? 2 : 0;
+}
+
 static int set_grad(lua_State *L)
 {
     tide_lua_refuse_in_trace(L, "setting a tensor's grad");
@@ -352,9 +369,13 @@ static const luaL_Reg setters[] = {
 };
 
 static const luaL_Reg functions[] = {
-    {"gapless_orders", gapless_orders},     {"is_coalesced", is_coalesced},
-    {"is_parameter", is_parameter},         {"new_parameter", new_parameter},
-    {"repeats_elements", repeats_elements}, {0},
+    {"gapless_orders", gapless_orders},
+    {"is_coalesced", is_coalesced},
+    {"is_parameter", is_parameter},
+    {"new_parameter", new_parameter},
+    {"repeats_elements", repeats_elements},
+    {"borrow_grad", borrow_grad},
+    {0},
 };
 
 static void remember_ipairs_step(lua_State *L)

@@ -111,6 +111,13 @@ function core.from_bytes(bytes, dtype) end
 ---@return boolean is_channels_last
 function core.gapless_orders(x) end
 
+---`x.grad`, in the handle `spare` if that is closed, and a number that stands for the dtype and device of `x`.
+---@param x tide.Tensor
+---@param spare tide.Tensor?
+---@return tide.Tensor? grad
+---@return integer kind
+function core.borrow_grad(x, spare) end
+
 ---@param data tide.Tensor
 ---@param requires_grad boolean
 ---@return tide.Tensor
@@ -192,8 +199,9 @@ function core.is_coalesced(x) end
 
 ---@param name "no_grad"|"use_reference"
 ---@param value boolean
+---@param is_users boolean? it is handed to a user, who may forget to close it
 ---@return tide.Scope scope for a `<close>` variable
-function core.open_mode(name, value) end
+function core.open_mode(name, value, is_users) end
 
 ---@param no_grad boolean
 ---@return boolean? earlier nil, with nothing changed, if this coroutine has no scope open

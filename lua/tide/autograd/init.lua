@@ -29,6 +29,7 @@ local function plan_pass(owner, outputs, gradients, args)
   return roots, seeds, args.retain_graph
 end
 
+local NO_SEEDS = {}
 local RETAIN_GRAPH = { "retain_graph", "boolean", optional = true }
 local CREATE_GRAPH = { "create_graph", "boolean", default = false }
 
@@ -51,6 +52,10 @@ local method_args = signature("backward", {
 ---`y:backward(gradient, retain_graph, create_graph)`
 ---@param ... any
 function autograd.backward_method(...)
+  if select("#", ...) == 1 and core.is_tensor(...) then -- as in every training step, so it spares the parsing
+    core.backward({ ... }, NO_SEEDS, false, false)
+    return
+  end
   local args = method_args(...)
   local roots, seeds, retain_graph = plan_pass("backward", args.self, args.gradient, args)
   core.backward(roots, seeds, retain_graph, args.create_graph)
@@ -79,7 +84,7 @@ end
 local function mode(name, no_grad)
   return function(...)
     if select("#", ...) == 0 then
-      return core.open_mode("no_grad", no_grad)
+      return core.open_mode("no_grad", no_grad, true)
     end
     local f = ...
     errors.check(type(f) == "function" or type(f) == "table" or type(f) == "userdata",

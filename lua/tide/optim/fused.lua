@@ -4,7 +4,7 @@ local core = require("tide.core")
 local errors = require("tide.errors")
 local settings = require("tide.optim.settings")
 
-local close = core.close
+local close, borrow_grad = core.close, core.borrow_grad
 
 ---A tensor of state for each parameter, which starts at zero.
 ---@class tide.optim.Buffer
@@ -25,22 +25,20 @@ local close = core.close
 ---@class tide.optim.Batch
 ---@field [integer] tide.Tensor[] the parameters, the gradients, the steps and each buffer
 ---@field count integer
----@field dtype string
----@field device string
+---@field kind integer stands for the dtype and the device
 
 local PARAMS, GRADS, STEPS = 1, 2, 3
 
 ---@param batches tide.optim.Batch[]
----@param param tide.Tensor
+---@param kind integer
 ---@return tide.optim.Batch
-local function batch_for(batches, param)
-  local dtype, device = param.dtype, param.device
+local function batch_for(batches, kind)
   for i = 1, #batches do
-    if batches[i].dtype == dtype and batches[i].device == device then
+    if batches[i].kind == kind then
       return batches[i]
     end
   end
-  batches[#batches + 1] = { {}, {}, {}, count = 0, dtype = dtype, device = device }
+  batches[#batches + 1] = { {}, {}, {}, count = 0, kind = kind }
   return batches[#batches]
 end
 
@@ -53,14 +51,16 @@ end
 ---Shares out the parameters that have a gradient.
 ---@param batches tide.optim.Batch[]
 ---@param params tide.Tensor[]
-local function distribute(batches, params)
+---@param handles tide.Tensor[] for the gradients, by the parameter's place. They serve again once they are closed.
+local function distribute(batches, params, handles)
   for i = 1, #batches do
     batches[i].count = 0
   end
   for i = 1, #params do
-    local grad = params[i].grad
+    local grad, kind = borrow_grad(params[i], handles[i])
     if grad then
-      local batch = batch_for(batches, params[i])
+      handles[i] = grad
+      local batch = batch_for(batches, kind)
       local count = batch.count + 1
       batch.count, batch[PARAMS][count], batch[GRADS][count] = count, params[i], grad
     end
@@ -82,8 +82,9 @@ end
 
 ---Fills `list` with `state[key]` of the first `count` parameters; `new(param, first)` makes any that is missing.
 local function collect(list, count, optimizer, params, key, new, first)
+  local states = optimizer.state
   for i = 1, count do
-    local state = optimizer.state[params[i]]
+    local state = states[params[i]]
     local value = state[key]
     if not value then
       value = optimizer:placed(new(params[i], first))
@@ -218,7 +219,7 @@ return function(name, algorithm)
   function class:init(...)
     local defaults = init_args(...)
     local params = defaults.params
-    defaults.params, self.batches = nil, {}
+    defaults.params, self.batches, self.grad_handles = nil, {}, {}
     Optimizer.init(self, params, defaults)
   end
 
@@ -238,10 +239,11 @@ return function(name, algorithm)
   end
 
   function class:update(group)
-    distribute(self.batches, group.params)
-    for _, batch in ipairs(self.batches) do
-      if batch.count > 0 then
-        update(algorithm, self, group, batch)
+    local batches = self.batches
+    distribute(batches, group.params, self.grad_handles)
+    for i = 1, #batches do
+      if batches[i].count > 0 then
+        update(algorithm, self, group, batches[i])
       end
     end
   end

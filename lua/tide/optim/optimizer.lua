@@ -115,7 +115,9 @@ function Optimizer:zero_grad(...)
   Class.check_receiver(self, "zero_grad")
   local set_to_none = select("#", ...) == 0 or zero_grad_args(...).set_to_none
   for _, group in ipairs(self.param_groups) do
-    for _, param in ipairs(group.params) do
+    local params = group.params
+    for i = 1, #params do
+      local param = params[i]
       if set_to_none then
         param.grad = nil
       elseif param.grad then
