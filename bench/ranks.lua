@@ -6,6 +6,7 @@ local json = require("dkjson")
 local tide = require("tide")
 
 local ROUNDS, WARM_UP, STEPS_PER_ROUND = math.tointeger(tonumber(arg[1] or "25")), 2, 5
+local SETTLING_STEPS = 3 -- until the allocator's cache holds this workload's sizes, and not the other's
 
 local workloads = dofile((arg[0]:match("^.*/") or "") .. "workloads.lua")
 local is_first = tide.env.get_rank() == 0
@@ -20,7 +21,9 @@ end
 
 local function milliseconds(step)
   tide.comm.barrier()
-  step() -- to fill the caches, which the other workload has had
+  for _ = 1, SETTLING_STEPS do
+    step()
+  end
   local start = tide.time()
   for _ = 1, STEPS_PER_ROUND do
     step()
