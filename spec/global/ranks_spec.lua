@@ -69,7 +69,7 @@ describe("global tensors", function()
     end
     ranks.check(1, ("records pack %strain-images-idx3-ubyte.gz %s/train --labels %strain-labels-idx1-ubyte.gz")
       :format(FASHION_MNIST, folder, FASHION_MNIST))
-    -- In float32, one process on two instruction sets already differs by 2e-4, once a ReLU has tipped the other way.
+    assert.near(0, tonumber(ranks.check(2, "spec/global/jobs/demo.lua " .. folder)), 1e-5)
     local script = ("examples/global/data_parallel.lua %s --steps 20 --dtype float64"):format(folder)
     assert_same_losses(ranks.check(1, script), ranks.check(2, script .. " --shard-state"), 20)
   end)
