@@ -195,3 +195,17 @@ void tide_job_run(const tide_job *job, const tide_contraction *c, int worker)
         run_task(&t);
     }
 }
+
+static void multiply_share(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)begin, (void)end;
+    const tide_product *p = context;
+    tide_job_run(&p->job, &p->contraction, worker);
+}
+
+tide_status tide_product_run(tide_product *p, tide_pool *pool)
+{
+    TIDE_TRY(tide_job_prepare(&p->job, pool, tide_contraction_extents(&p->contraction)));
+    tide_run_workers(p->job.grid.workers, p->job.grid.workers, multiply_share, p);
+    return TIDE_OK;
+}

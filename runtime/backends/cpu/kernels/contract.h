@@ -8,6 +8,7 @@
 #define tide_job_prepare PER_BUILD(tide_job_prepare)
 #define tide_job_prepack PER_BUILD(tide_job_prepack)
 #define tide_job_run PER_BUILD(tide_job_run)
+#define tide_product_run PER_BUILD(tide_product_run)
 
 /* The memory that one or more contractions work on, and how workers share them. */
 typedef struct tide_job {
@@ -38,3 +39,12 @@ tide_status tide_job_prepare(tide_job *job, tide_pool *pool, tide_extents size);
 
 /* Does one worker's share of `c`. */
 void tide_job_run(const tide_job *job, const tide_contraction *c, int worker);
+
+/* A job of one contraction. */
+typedef struct tide_product {
+    tide_job job;
+    tide_contraction contraction;
+} tide_product;
+
+/* Prepares it, and has the workers do all of it. */
+tide_status tide_product_run(tide_product *p, tide_pool *pool);

@@ -2,18 +2,6 @@
 #include "backends/cpu/blas.h"
 #include "backends/cpu/kernels/contract.h"
 
-typedef struct product_job {
-    tide_job job;
-    tide_contraction contraction;
-} product_job;
-
-static void multiply_share(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)begin, (void)end;
-    const product_job *p = context;
-    tide_job_run(&p->job, &p->contraction, worker);
-}
-
 /* The tile matches OpenBLAS on float32 matrices, and starts sooner on small ones. But its float64 build
  * has only the baseline's vectors, and it has nothing to reuse when one operand is a vector. */
 static bool suits_blas(const tide_contraction *c)
@@ -27,7 +15,7 @@ static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_ri
 {
     tide_tensor *left = call->args[0].tensor, *right = call->args[1].tensor, *out = call->results.tensors[0];
     TIDE_TRY(tide_cpu_require(&bias, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
-    product_job p;
+    tide_product p;
     tide_contraction_of_product(&p.contraction, left, right, transposes_right);
     if (suits_blas(&p.contraction))
         return tide_blas_multiply(out, pool, left, right, transposes_right, bias);
@@ -43,9 +31,7 @@ static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_ri
         TIDE_TRY(tide_job_prepack(&matrix_step, &p.job, pool, &p.contraction));
         p.contraction.depth.dims[0].steps[TIDE_RIGHT] = tide_panel_pitch(p.contraction.columns);
     }
-    TIDE_TRY(tide_job_prepare(&p.job, pool, tide_contraction_extents(&p.contraction)));
-    tide_run_workers(p.job.grid.workers, p.job.grid.workers, multiply_share, &p);
-    return TIDE_OK;
+    return tide_product_run(&p, pool);
 }
 
 static tide_status product(tide_call *call, tide_pool *pool)

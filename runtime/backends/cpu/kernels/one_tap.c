@@ -33,50 +33,31 @@ static void add_pixels(tide_axis *axis, const tide_call *call, const tide_tensor
     }
 }
 
-typedef struct product {
-    tide_job job;
-    tide_contraction contraction;
-} product;
-
-static void multiply_share(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)begin, (void)end;
-    const product *p = context;
-    tide_job_run(&p->job, &p->contraction, worker);
-}
-
-static tide_status multiply(product *p, tide_pool *pool)
-{
-    TIDE_TRY(tide_job_prepare(&p->job, pool, tide_contraction_extents(&p->contraction)));
-    tide_run_workers(p->job.grid.workers, p->job.grid.workers, multiply_share, p);
-    return TIDE_OK;
-}
-
 tide_status tide_one_tap_convolve(tide_call *call, tide_pool *pool, const tide_tensor *source,
                                   const real *bias, int target_dim)
 {
     tide_tensor *weight = call->args[1].tensor, *target = call->results.tensors[0];
     TIDE_TRY(tide_cpu_require(&weight, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
-    product p = {.job = {.left = tide_tensor_data(source),
-                         .right = tide_tensor_data(weight),
-                         .out = tide_tensor_data(target),
-                         .bias = bias,
-                         .epilogue = tide_cpu_take_epilogue(call, target)}};
+    tide_product p = {.job = {.left = tide_tensor_data(source),
+                              .right = tide_tensor_data(weight),
+                              .out = tide_tensor_data(target),
+                              .bias = bias,
+                              .epilogue = tide_cpu_take_epilogue(call, target)}};
     tide_contraction_begin(&p.contraction, target->shape.dims[1], weight->strides[target_dim]);
     add_pixels(&p.contraction.rows, call, source, TIDE_LEFT, target, TIDE_OUT);
     tide_axis_add(&p.contraction.depth, source->shape.dims[1], 1, weight->strides[1 - target_dim], 0);
-    return multiply(&p, pool);
+    return tide_product_run(&p, pool);
 }
 
 tide_status tide_one_tap_derive_weight(const tide_call *call, tide_pool *pool, const tide_tensor *source,
                                        const tide_tensor *target)
 {
     const tide_tensor *weight = call->results.tensors[0];
-    product p = {.job = {.left = tide_tensor_data(target),
-                         .right = tide_tensor_data(source),
-                         .out = tide_tensor_data(weight)}};
+    tide_product p = {.job = {.left = tide_tensor_data(target),
+                              .right = tide_tensor_data(source),
+                              .out = tide_tensor_data(weight)}};
     tide_contraction_begin(&p.contraction, source->shape.dims[1], 1);
     tide_axis_add(&p.contraction.rows, target->shape.dims[1], 1, 0, weight->strides[0]);
     add_pixels(&p.contraction.depth, call, source, TIDE_RIGHT, target, TIDE_LEFT);
-    return multiply(&p, pool);
+    return tide_product_run(&p, pool);
 }
