@@ -122,7 +122,7 @@ local function report(workload, ours, peers, floor)
   row(workload, ours.name, cell("%.4g", ours.ms), peer.name, cell("%.4g", peer.ms), cell("%.2f", ratio),
     ("%.2f %s"):format(target, ratio and ratio >= target and "met" or "MISSED"), cell("%.3g", floor),
     cell("%.0f%%", floor and ours.ms and 100 * floor / ours.ms), cell("%d", ours.megabytes),
-    cell("%d", peers[1].megabytes))
+    cell("%d", workload ~= "jpeg" and peers[1].megabytes)) -- there it leaves out the loader's processes
 end
 
 local limits = args.limits and not is_gpu and measure_limits()
