@@ -60,8 +60,20 @@ function prelude.cycle()
   return list
 end
 
+local overwritten = {}
+
 function prelude.assign(object, key, value)
+  local is_table = type(object) == "table"
+  local earlier = is_table and rawget(object, key)
   object[key] = value
+  overwritten[#overwritten + 1] = is_table and key ~= nil and key == key and { object, key, earlier } or nil
+end
+
+-- Some results are tables that tide keeps, such as a node's schema, and the next program must find them as they were.
+function prelude.undo_assignments()
+  while overwritten[1] do
+    rawset(table.unpack(table.remove(overwritten), 1, 3))
+  end
 end
 
 -- The first few things that a loop gives.

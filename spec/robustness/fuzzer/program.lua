@@ -59,6 +59,7 @@ end
 
 -- Ends the modes and closes the files that are still open, the latest first.
 function Program:__close()
+  prelude.undo_assignments()
   for line = self.lines, 1, -1 do
     for _, value in pairs(rawget(self.scope, "r" .. line) or {}) do
       pcall(prelude.closed, value)

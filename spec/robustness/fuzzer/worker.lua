@@ -81,6 +81,7 @@ end
 local function check_health()
   tide.autograd.set_detect_anomaly(false)
   assert(bytes_in_use() == 0, "the program's tensors outlive it")
+  pcall(tide.ones, 1) -- the next op reports a mode that was collected while open
   local x = tide.tensor({ 1.0, 2.0 }, { requires_grad = true })
   tide.compile(function() (x * x):sum():backward() end)()
   assert(x.grad[2]:item() == 4, "gradients are wrong from now on")
@@ -97,7 +98,7 @@ repeat
   local journal <close> = assert(io.open("../journal", "w"))
   journal:write(("-- seed %d\n"):format(seed)):flush()
   restore_files()
-  run_program(journal)
+  coroutine.wrap(run_program)(journal) -- so that tide.set_grad_enabled ends with it
   check_health()
   seed = seed + 1
 until calls >= wanted
