@@ -134,6 +134,7 @@ end
 -- A program keeps to one of these mixes, since only a run of edits to one object reaches its odder states.
 return {
   { call_op },
+  { call_op },
   { call_op, call_op, call_op, use_object },
   { call_function, call_function, use_object },
   { use_object },
