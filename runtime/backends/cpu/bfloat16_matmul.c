@@ -58,9 +58,11 @@ FAST TIDE_INLINE __m512i load_widened(const bfloat16 *source, int64_t count)
 
 FAST TIDE_INLINE void interleave(panels out, lines in)
 {
+    enum { ROWS_AHEAD = 16 }; /* each is too short for the processor to see a stream */
     for (int64_t k = 0; k < in.depth; k += 2) {
         const bfloat16 *row = in.data + k * in.depth_step;
         for (int64_t j = 0; j < in.count; j += LANES) {
+            __builtin_prefetch(row + (ROWS_AHEAD + j / LANES % 2) * in.depth_step + j);
             __m512i pairs = load_widened(row + j, in.count - j);
             if (k + 1 < in.depth)
                 pairs |= _mm512_slli_epi32(load_widened(row + in.depth_step + j, in.count - j), 16);
