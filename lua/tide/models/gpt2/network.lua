@@ -33,10 +33,11 @@ function Projection:extra_repr()
   return ("%d, %d"):format(table.unpack(self.weight.shape))
 end
 
----@param x tide.Tensor
+---The op gets the parameter itself and not a transposed view, so that autocast can keep its conversion.
+---@param x tide.Tensor shape (N, T, inputs)
 ---@return tide.Tensor
 function Projection:forward(x)
-  return F.linear(x, self.weight.T, self.bias)
+  return ops.addmm(self.bias, x:flatten(1, 2), self.weight):unflatten(1, { x:size(1), x:size(2) })
 end
 
 local Attention = nn.Module:extend("GPT2Attention")
