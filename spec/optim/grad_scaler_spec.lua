@@ -37,6 +37,13 @@ describe("GradScaler", function()
     assert.equal(2 ^ -30, gradient(tide.cuda.amp.GradScaler()))
   end)
 
+  it("takes sparse gradients", function()
+    local words = tide.nn.Embedding.from_pretrained(tide.ones(2, 1), { freeze = false, sparse = true })
+    scaler:scale(words(tide.tensor({ 2, 2 })):sum()):backward()
+    scaler:step(tide.optim.SGD(words:parameters(), { lr = 1 }))
+    assert.same({ { 1 }, { -1 } }, words.weight:tolist())
+  end)
+
   it("unscales only once", function()
     scaler:scale(w:sum()):backward()
     scaler:unscale_(optimizer)

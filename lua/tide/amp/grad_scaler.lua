@@ -6,7 +6,7 @@ local errors = require("tide.errors")
 local nested = require("tide.nested")
 local signature = require("tide.signature")
 
-local sum_of_squares = core.op("sum_of_squares")
+local sum_of_squares, sparse_values = core.op("sum_of_squares"), core.op("sparse_values")
 
 local LARGEST_FLOAT32 = 0x1.fffffep127
 
@@ -120,7 +120,7 @@ function GradScaler:unscale_(optimizer)
     local elements = {}
     for i, grad in ipairs(grads) do
       grad:mul_(1 / self.state.scale)
-      elements[i] = grad.is_sparse and grad:coalesce():values() or grad
+      elements[i] = grad.is_sparse and sparse_values(grad:coalesce()) or grad
     end
     totals[#totals + 1] = sum_of_squares(elements)
     for _, grad in ipairs(grads) do
