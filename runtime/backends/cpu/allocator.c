@@ -43,6 +43,7 @@ _Static_assert(sizeof(block) <= ALIGNMENT, "the smallest block must hold an entr
 
 static struct {
     pthread_mutex_t lock;
+    bool is_locked; /* a process with one thread goes without */
     tide_memory_stats stats;
     atomic_size_t in_use; /* `allocated`, for readers without the lock */
     size_t high_water;    /* `peak`, but never reset */
@@ -53,11 +54,17 @@ static struct {
 
 static void lock(void)
 {
+    if (TIDE_IS_ONLY_THREAD)
+        return;
     pthread_mutex_lock(&cache.lock);
+    cache.is_locked = true;
 }
 
 static void unlock(void)
 {
+    if (!cache.is_locked)
+        return;
+    cache.is_locked = false;
     pthread_mutex_unlock(&cache.lock);
 }
 
