@@ -15,7 +15,7 @@ local VARIANTS = {
   { title = "stepped", size = ORDINARY, layout = "stepped" },
 }
 local WORST_RATIO = 1.5
--- Ten times the work, which also moves from one cache to a slower one.
+-- For ten times the work. Leaving a cache costs as much, so an op that still beats PyTorch is not flagged.
 local WORST_GROWTH = 25
 
 local parser = argparse("bench/ops.lua", "Times single ops beside PyTorch.")
@@ -153,7 +153,7 @@ for before = 0, #jobs - 1, #VARIANTS do
     ratios[i], flag = ("%.2f"):format(ratio), ratio > WORST_RATIO and "SLOW" or flag
   end
   local growth = ours[before + TENFOLD] / ours[before + ORDINARY]
-  if growth > WORST_GROWTH then
+  if growth > WORST_GROWTH and ours[before + TENFOLD] > theirs[before + TENFOLD] then
     flag = flag .. " GROWS"
   end
   flagged = flagged + (flag == "" and 0 or 1)
