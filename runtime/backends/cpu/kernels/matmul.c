@@ -1,6 +1,7 @@
 /* Products of floating-point matrices. */
 #include "backends/cpu/blas.h"
 #include "backends/cpu/kernels/contract.h"
+#include "backends/cpu/kernels/small_products.h"
 
 /* The tile matches OpenBLAS on float32 matrices, and starts sooner on small ones. But its float64 build
  * has only the baseline's vectors, and it has nothing to reuse when one operand is a vector. */
@@ -17,6 +18,9 @@ static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_ri
     TIDE_TRY(tide_cpu_require(&bias, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
     tide_product p;
     tide_contraction_of_product(&p.contraction, left, right, transposes_right);
+    if (!bias && tide_multiply_small(tide_tensor_data(out), tide_tensor_data(left), tide_tensor_data(right),
+                                     &p.contraction))
+        return TIDE_OK;
     if (suits_blas(&p.contraction))
         return tide_blas_multiply(out, pool, left, right, transposes_right, bias);
 
