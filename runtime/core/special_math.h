@@ -172,6 +172,39 @@ static inline double tide_erfinv(double x)
     return copysign(y, x);
 }
 
+/* The normal distribution's tail is 2^p(|x|) to within 1e-7, which is half the work of erf. Its exponent is
+ * never below -30, so it needs none of tide_exp2f's care. */
+TIDE_INLINE float tide_geluf(float x)
+{
+    static const float log_tail[] = {-1.0f,
+                                     -1.151109932e+00f,
+                                     -4.591560965e-01f,
+                                     -5.267953275e-02f,
+                                     7.353888869e-03f,
+                                     -3.719300798e-04f,
+                                     -8.598736147e-05f,
+                                     1.808488260e-05f,
+                                     -1.068932851e-06f};
+    static const float power[] = {1.0f,
+                                  6.931471992e-01f,
+                                  2.402264881e-01f,
+                                  5.550342182e-02f,
+                                  9.618365561e-03f,
+                                  1.339474962e-03f,
+                                  1.536333051e-04f};
+    float exponent = tide_polynomial(fabsf(x), log_tail, 9), shifted = exponent + TIDE_ROUNDER;
+    float fraction = tide_polynomial(exponent - (shifted - TIDE_ROUNDER), power, 7);
+    float tail = tide_bits_float(tide_float_bits(fraction) + (tide_float_bits(shifted) << 23));
+    tail = fabsf(x) < 5.75f ? tail : 0.0f;
+    return x * (x < 0.0f ? tail : 1.0f - tail);
+}
+
+static inline double tide_gelu(double x)
+{
+    return x * ((1 + erf(x * M_SQRT1_2)) / 2);
+}
+
+#define s_gelu(x) TIDE_BY_REAL(x, tide_geluf, tide_gelu)(x)
 #define s_erfc(x) TIDE_BY_REAL(x, tide_erfcf, erfc)(x)
 #define s_erfinv(x) TIDE_BY_REAL(x, tide_erfinvf, tide_erfinv)(x)
 

@@ -34,7 +34,13 @@ static tide_status return_weighted(tide_builder *b, tide_call *call, tide_tensor
 
 static tide_status mse_loss(tide_builder *b, tide_call *call)
 {
-    return return_weighted(b, call, TIDE_CALL(b, square, difference(b, call->args)));
+    tide_tensor *errors = difference(b, call->args);
+    int64_t reduction = tide_legacy_reduction(&call->args[2]);
+    if (call->args[5].tensor || reduction == TIDE_LOSS_NONE)
+        return return_weighted(b, call, TIDE_CALL(b, square, errors));
+    tide_tensor *total = TIDE_CALL(b, sum_square, errors);
+    total = reduction == TIDE_LOSS_MEAN ? TIDE_CALL(b, div, total, errors->numel) : total;
+    return tide_return_loss(b, call, total, TIDE_LOSS_NONE);
 }
 
 TIDE_OP(mse_loss, "mse_loss(" PAIR TIDE_LEGACY_REDUCTION ", Tensor? weight=nil) -> Tensor",
