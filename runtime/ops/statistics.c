@@ -182,6 +182,12 @@ TIDE_OP(nanquantile, "nanquantile" QUANTILE_PARAMS,
 
 /* Histograms -------------------------------------------------------------------------------- */
 
+TIDE_POINTWISE(bin_offset, FLOATS, (x, low, high, bins),
+    ((x >= low) & (x <= high)) ? (x == low ? 0 : (x - low) * bins / (high - low)) : -1,
+    "_bin_offset(Tensor input, Tensor low, Tensor high, float bins) -> Tensor",
+    .doc = "How many bins' widths each element is above low, or -1 if it is not between low and high.",
+    .traits = TIDE_CONSTANT, .samples = "f[N], f[], p[], 4");
+
 static tide_status histc(tide_builder *b, tide_call *call)
 {
     const tide_value *args = call->args;
@@ -200,14 +206,16 @@ static tide_status histc(tide_builder *b, tide_call *call)
         from = TIDE_CALL(b, sub, ends.tensors[0], margin);
         to = TIDE_CALL(b, add, ends.tensors[1], margin);
     }
-    tide_tensor *scaled = TIDE_UPDATE(b, mul, TIDE_CALL(b, sub, x, from), bins);
-    TIDE_UPDATE(b, div, scaled, TIDE_CALL(b, sub, to, from));
-    tide_tensor *offsets = TIDE_CALL(b, to_dtype, TIDE_UPDATE(b, nan_to_num, scaled), TIDE_INT64);
-    tide_tensor *classes = TIDE_UPDATE(b, add, TIDE_UPDATE(b, clamp, offsets, 0, bins - 1), TIDE_INDEX_BASE);
-    tide_tensor *is_inside = TIDE_CALL(b, logical_and, TIDE_CALL(b, ge, x, from), TIDE_CALL(b, le, x, to));
-    tide_tensor *counts = TIDE_CALL(b, zeros, TIDE_SHAPE(bins), TIDE_INT64, x->device);
-    TIDE_UPDATE(b, put, counts, TIDE_TENSORS(classes), TIDE_CALL(b, to_dtype, is_inside, TIDE_INT64), true,
+    /* What lies outside is counted in an extra bin before the first. */
+    tide_tensor *offsets =
+        TIDE_UPDATE(b, nan_to_num, TIDE_CALL(b, bin_offset, x, from, to, (double)bins), 0, (double)bins);
+    tide_tensor *classes =
+        TIDE_UPDATE(b, hardtanh, TIDE_CALL(b, to_dtype, offsets, TIDE_INT64), -1, bins - 1);
+    TIDE_UPDATE(b, add, classes, 1 + TIDE_INDEX_BASE);
+    tide_tensor *counts = TIDE_CALL(b, zeros, TIDE_SHAPE(bins + 1), TIDE_INT64, x->device);
+    TIDE_UPDATE(b, put, counts, TIDE_TENSORS(classes), tide_operand_for(b, TIDE_VALUE(1), counts), true,
                 false);
+    counts = TIDE_CALL(b, slice, counts, 0, 1, bins);
     return tide_return(call, TIDE_CALL(b, to_dtype, counts, args[0].tensor->dtype));
 }
 

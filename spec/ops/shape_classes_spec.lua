@@ -98,6 +98,29 @@ describe("reading at many positions", function()
   end)
 end)
 
+describe("argmax of a long row", function()
+  it("finds the first NaN, or else the first of ties", function()
+    local x = tide.full({ 700 }, -INFINITY)
+    assert.equal(1, x:argmax():item())
+    x[300], x[600] = 5, 5
+    assert.same({ 300, 300 }, { x:argmax():item(), x:clamp_min(0):long():argmax():item() })
+    x[650], x[690] = NAN, NAN
+    assert.same({ 650, 650 }, { x:argmax():item(), x:argmin():item() })
+  end)
+end)
+
+describe("small products", function()
+  it("total a long strided dot product", function()
+    local x = layouts.strided(tide.arange(1, 70002):double())
+    assert.equal(70001 * 70002 * 140003 // 6, x:dot(x):item())
+  end)
+
+  it("multiply many tiny matrices", function()
+    local x = floats({ { 1, 2, 3 }, { 4, 5, 6 } }):tile(900, 1, 1)
+    assert.is_true(tide.equal(floats({ { 14, 32 }, { 32, 77 } }):expand(900, 2, 2), x:bmm(x:transpose(2, 3))))
+  end)
+end)
+
 describe("overlapping windows", function()
   it("add up their gradients in every row", function()
     local x = tide.zeros(9000, 6, { requires_grad = true })
@@ -131,6 +154,14 @@ describe("grid_sample", function()
   it("reads no pixel for a point outside the image", function()
     local image, grid = tide.full({ 1, 1, 2, 2 }, INFINITY), floats({ 3, 0, 0, -1e30, NAN, 0 }):view(1, 1, 3, 2)
     checks.near({ 0, 0, NAN }, tide.nn.functional.grid_sample(image, grid):flatten())
+  end)
+end)
+
+describe("gelu in float32", function()
+  it("agrees with float64 from one tail to the other", function()
+    local gelu = tide.nn.functional.gelu
+    local x = tide.cat({ tide.linspace(-8, 8, 4001), floats({ 1e-30, 1e30, -1e30, INFINITY, NAN }) })
+    assert.is_true(tide.allclose(gelu(x), gelu(x:double()):float(), 3e-7, 1e-7, true))
   end)
 end)
 

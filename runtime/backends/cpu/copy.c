@@ -78,7 +78,7 @@ static bool transpose(const tide_walk *walk, int64_t size)
     int across = 1;
     while (across < walk->rank && walk->steps[across][1] != size)
         across++;
-    if (walk->steps[0][0] != size || walk->steps[0][1] <= size || across == walk->rank)
+    if (walk->steps[0][0] != size || walk->steps[0][1] <= size || across == walk->rank || walk->sizes[0] < 4)
         return false;
 
     transposition t = {*walk, walk->sizes[across], walk->sizes[0], walk->steps[across][0], walk->steps[0][1],

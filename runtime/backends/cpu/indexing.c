@@ -5,6 +5,7 @@
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
 #include "core/half.h"
+#include "core/isa.h"
 #include "core/walk.h"
 #include "ops/indexing.h"
 
@@ -51,24 +52,30 @@ typedef struct range_check {
 } range_check;
 
 /* An offset is in range if neither it nor the room after it is negative, which can be vectorised. */
-static void check_range(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    range_check *check = context;
-    uint64_t signs = 0;
-    for (int64_t i = begin; i < end; i++) {
-        uint64_t offset = check->positions[i] - TIDE_INDEX_BASE;
-        signs |= offset | (check->last - offset);
+#define DEFINE_RANGE_CHECK(isa, target, ...) \
+    target static void check_range_##isa(void *context, int64_t begin, int64_t end, int worker) \
+    { \
+        (void)worker; \
+        range_check *check = context; \
+        uint64_t signs = 0; \
+        for (int64_t i = begin; i < end; i++) { \
+            uint64_t offset = check->positions[i] - TIDE_INDEX_BASE; \
+            signs |= offset | (check->last - offset); \
+        } \
+        if (signs >> 63) \
+            check->has_failed = true; \
     }
-    if (signs >> 63)
-        check->has_failed = true;
-}
+#define LIST_RANGE_CHECK(isa, ...) [isa] = check_range_##isa,
+
+TIDE_EACH_ISA(DEFINE_RANGE_CHECK, )
+
+static tide_task *const range_checks[TIDE_ISA_COUNT] = {TIDE_EACH_ISA(LIST_RANGE_CHECK, )};
 
 /* Whether all are in range without counting from the end. */
 static bool are_plain(const tide_tensor *index, int64_t size)
 {
     range_check check = {.positions = tide_tensor_data(index), .last = (uint64_t)size - 1};
-    tide_parallel_for(index->numel, TIDE_GRAIN, check_range, &check);
+    tide_parallel_for(index->numel, TIDE_GRAIN, range_checks[tide_get_isa()], &check);
     return !check.has_failed;
 }
 

@@ -2,7 +2,7 @@
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
 #include "core/walk.h"
-#include "ops/pointwise.h"
+#include "ops/reduction.h"
 
 typedef struct search {
     tide_walk lines; /* the result, and the start of each line of the input */
@@ -11,30 +11,37 @@ typedef struct search {
     bool largest;
 } search;
 
-/* Stops at a NaN, the only value that differs from itself. */
-#define DEFINE_SEARCH(name, T, DTYPE) \
+/* A reduction's vector loop finds the stretch of a line that has the answer, and only that is looked through.
+ */
+enum { STRETCH = 128 };
+
+#define DEFINE_SEARCH(name, T, DTYPE, identity) \
     static int64_t name(const search *s, const char *line) \
     { \
+        const tide_reduction *reduction = (s->largest ? TIDE_OP_REF(amax) : TIDE_OP_REF(amin))->reduction; \
+        tide_dtype dtype = tide_dtype_for_math(s->dtype); \
+        tide_reduction_loop *fold = reduction->loops[tide_get_isa()][tide_loop_type(dtype)].fold; \
         tide_tile tile; \
-        T best = 0; \
-        int64_t found = -1; \
-        for (int64_t done = 0; done < s->length; done += TIDE_TILE) { \
-            int64_t count = tide_min(TIDE_TILE, s->length - done); \
-            const T *items = tide_load_tile(&tile, DTYPE, line + done * s->step, s->dtype, s->step, count); \
-            for (int64_t i = 0; i < count; i++) { \
-                if (found >= 0 && (s->largest ? items[i] <= best : items[i] >= best)) \
-                    continue; \
-                best = items[i]; \
-                found = done + i; \
-                if (__builtin_isnan((double)best)) \
-                    return found; \
-            } \
+        T best = reduction->identity; \
+        int64_t first = 0, i = 0; \
+        for (int64_t done = 0; done < s->length && !s_isnan(best); done += STRETCH) { \
+            int64_t count = tide_min(STRETCH, s->length - done); \
+            T extreme = reduction->identity; \
+            fold(count, &extreme, \
+                 tide_load_tile(&tile, dtype, line + done * s->step, s->dtype, s->step, count)); \
+            bool stays = s->largest ? extreme <= best : extreme >= best; \
+            first = stays ? first : done; \
+            best = stays ? best : extreme; \
         } \
-        return found; \
+        int64_t count = tide_min(STRETCH, s->length - first); \
+        const T *items = tide_load_tile(&tile, DTYPE, line + first * s->step, s->dtype, s->step, count); \
+        while (i < count - 1 && items[i] != best && !s_isnan(items[i])) \
+            i++; \
+        return first + i; \
     }
 
-DEFINE_SEARCH(search_reals, double, TIDE_FLOAT64)
-DEFINE_SEARCH(search_integers, int64_t, TIDE_INT64)
+DEFINE_SEARCH(search_reals, double, TIDE_FLOAT64, real_identity)
+DEFINE_SEARCH(search_integers, int64_t, TIDE_INT64, integer_identity)
 
 static void search_row(void *context, char *const *data, const int64_t *steps, int64_t count)
 {

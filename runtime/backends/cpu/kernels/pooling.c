@@ -240,15 +240,62 @@ static void scatter_to_maxima(void *context, int64_t begin, int64_t end, int wor
     }
 }
 
+/* Adds the row of means at (d, h) to a row of their gradient. */
+static void spread_row(const walk *job, real *restrict target, const real *plane, int64_t d, int64_t h)
+{
+    const real *source = plane + flat_position(&job->from, d, h, 0);
+    for (int64_t w = 0; w < job->to.sizes[2]; w++) {
+        range holders = job->ranges[2][w];
+        for (int64_t k = holders.first; k < holders.first + holders.count; k++)
+            target[w] += source[k] * (1 / divisor_at(job, d, h, k));
+    }
+}
+
+/* The gradient of row-major means goes a row at a time, since rows in the same windows are equal. Items are
+ * planes. */
+static void spread_shares(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const walk job = *(const walk *)context;
+    const int64_t *sizes = job.to.sizes;
+    size_t row_bytes = (size_t)sizes[2] * sizeof(real);
+    real *target = job.target + begin * job.to.plane;
+    for (int64_t slice = begin * sizes[0]; slice < end * sizes[0]; slice++) {
+        const real *plane = job.source + slice / sizes[0] * job.from.plane;
+        range depth = job.ranges[0][slice % sizes[0]];
+        for (const range *height = job.ranges[1]; height < job.ranges[1] + sizes[1];
+             height++, target += sizes[2]) {
+            if (height > job.ranges[1] && height[-1].first == height->first &&
+                height[-1].count == height->count) {
+                memcpy(target, target - sizes[2], row_bytes);
+                continue;
+            }
+            memset(target, 0, row_bytes);
+            for (int64_t i = 0; i < depth.count; i++)
+                for (int64_t j = 0; j < height->count; j++)
+                    spread_row(&job, target, plane, depth.first + i, height->first + j);
+        }
+    }
+}
+
+/* NULL if the walk itself is faster. */
+static tide_task *task_by_planes(const walk *job, fold kind)
+{
+    if (kind == MAXIMUM_GRADIENT && !job->is_dense)
+        return scatter_to_maxima;
+    bool rows_repeat =
+        2 * job->from.sizes[1] <= job->to.sizes[1] && job->ranges[1][job->to.sizes[1] / 2].count == 1;
+    return kind == MEAN_GRADIENT && job->to.position_step == 1 && rows_repeat ? spread_shares : NULL;
+}
+
 static void share_out(walk *job, fold kind)
 {
     static tide_task *const tasks[] = {take_maxima, take_means, gather_at_maxima, gather_shares};
-    bool scatters = kind == MAXIMUM_GRADIENT && !job->is_dense;
-    int64_t items = scatters ? job->channels / job->to.position_step
-                             : tide_ceil_div(job->channels, job->group_width) * job->to.plane;
+    tide_task *by_planes = task_by_planes(job, kind);
+    int64_t items = by_planes ? job->channels / job->to.position_step
+                              : tide_ceil_div(job->channels, job->group_width) * job->to.plane;
     int64_t item_size = tide_ceil_div(job->channels * (job->from.plane + job->to.plane), items);
-    tide_balanced_for(items, tide_ceil_div(TIDE_GRAIN, item_size), scatters ? scatter_to_maxima : tasks[kind],
-                      job);
+    tide_balanced_for(items, tide_ceil_div(TIDE_GRAIN, item_size), by_planes ? by_planes : tasks[kind], job);
 }
 
 /* Planning ---------------------------------------------------------------------------------- */
