@@ -206,6 +206,9 @@ void tide_lua_finish_recording(const tide_lua_recording *r, lua_State *L, int re
                                            (size_t)schema->param_count));
     tide_lua_fix_grad_mode(L, tracer, node);
     if (schema->returns_list && !r->in_place) {
+        if (!lua_istable(L, -1))
+            tide_lua_raise(L, "%s: a graph needs this form to give a list\n  hint: leave out its options",
+                           schema->name);
         bind_list(r, L, node->outputs.items[0]);
         return;
     }

@@ -81,6 +81,10 @@ static tide_status run_op(frame *f, const tide_step *step)
     } else {
         TIDE_TRY(tide_apply(&results, step->op, args, schema->param_count));
     }
+    if (schema->returns_list && results.tensors[0]) {
+        tide_results_release(&results);
+        return TIDE_FAIL(TIDE_INVALID, "%s gave a tensor, but its node has a list", schema->name);
+    }
     for (size_t i = 0; i < node->outputs.count; i++)
         *output_slot(f, node, i) = schema->returns_list
                                        ? (tide_value){TIDE_VALUE_TENSORS, .tensors = results.list}
