@@ -72,7 +72,9 @@ end
 local known_params = setmetatable({}, { __mode = "k" })
 
 local function find_params(f, name)
-  local params, declaration, is_keyword = {}, reflect.declaration_of(f, name), false
+  local is_readable, declaration = pcall(reflect.declaration_of, f, name) -- a random call may have made it
+  local params, is_keyword = {}, false
+  declaration = is_readable and declaration
   for _, param in ipairs(declaration and declaration.params or {}) do
     is_keyword = is_keyword or param == "*"
     params[#params + 1] = param ~= "*" and {
