@@ -7,7 +7,8 @@ HAS_CUDA := $(wildcard $(CUDA_HOME)/include/nvrtc.h)
 CUDA_SOURCES := $(sort $(wildcard runtime/backends/cuda/*.c))
 CUDA_OBJECTS := $(CUDA_SOURCES:%.c=$(BUILD)/%.o)
 CUDA_TEXTS := $(sort $(wildcard runtime/backends/cuda/kernels/*.cuh)) \
-  $(addprefix runtime/core/,scalar_math.h special_math.h)
+  $(addprefix runtime/core/,scalar_math.h special_math.h philox.h poisson.h) runtime/ops/spans.h \
+  $(addprefix runtime/include/tide/,api.h random.h)
 
 ifneq ($(HAS_CUDA),)
 $(CUDA_OBJECTS) $(CUDA_SOURCES:%.c=$(BUILD)/lint/%.ok): private RUNTIME_FLAGS += -isystem $(CUDA_HOME)/include \
@@ -15,7 +16,8 @@ $(CUDA_OBJECTS) $(CUDA_SOURCES:%.c=$(BUILD)/lint/%.ok): private RUNTIME_FLAGS +=
 
 $(BUILD)/generated/cuda_texts: $(CUDA_TEXTS)
 	@mkdir -p $(@D)
-	{ for file in $^; do printf '%s\0' $${file#runtime/}; cat $$file; printf '\0'; done; printf '\0'; } > $@
+	{ for file in $^; do path=$${file#runtime/}; printf '%s\0' $${path#include/}; cat $$file; printf '\0'; done; \
+	  printf '\0'; } > $@
 
 $(BUILD)/runtime/backends/cuda/nvrtc.o: $(BUILD)/generated/cuda_texts
 

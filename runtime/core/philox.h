@@ -23,7 +23,8 @@ static inline tide_philox_block tide_philox(tide_generator source, uint64_t bloc
         k0 += 0x9E3779B9u;
         k1 += 0xBB67AE85u;
     }
-    return (tide_philox_block){{c0, c1, c2, c3}};
+    tide_philox_block result = {{c0, c1, c2, c3}};
+    return result;
 }
 
 /* 64 random bits: draw number `index` of the stream. */
@@ -37,7 +38,11 @@ static inline uint64_t tide_philox_bits(tide_generator source, uint64_t index)
 /* Maps 64 random bits to [0, bound), with a bias below bound / 2^64. */
 static inline uint64_t tide_random_below(uint64_t bits, uint64_t bound)
 {
+#ifdef __CUDACC__
+    return __umul64hi(bits, bound);
+#else
     return (uint64_t)((unsigned __int128)bits * bound >> 64);
+#endif
 }
 
 TIDE_BEGIN_API

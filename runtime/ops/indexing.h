@@ -6,6 +6,23 @@
 /* How _put_reduce merges an element with those that are put on it. */
 typedef enum tide_merge { TIDE_MERGE_PROD, TIDE_MERGE_AMAX, TIDE_MERGE_AMIN } tide_merge;
 
+/* How kernels refuse a position. It takes that, which element of the index holds it, and the dim's size. */
+#define TIDE_BAD_POSITION \
+    "the position " TIDE_I64 ", element " TIDE_I64 " of the index, is out of range\n" \
+    "  positions count from 1: it must be in 1.." TIDE_I64
+
+/* `like` at one of the two places that _restride is given, with no storage yet. */
+static inline tide_tensor tide_placed(const tide_tensor *like, const tide_value *strides_and_offset)
+{
+    tide_tensor place = {.dtype = like->dtype,
+                         .offset = strides_and_offset[1].integer,
+                         .numel = like->numel,
+                         .shape = like->shape};
+    for (int dim = 0; dim < like->shape.rank; dim++)
+        place.strides[dim] = strides_and_offset[0].ints.items[dim];
+    return place;
+}
+
 /* Ops along a dim treat a tensor with no dims as a vector. */
 static inline tide_tensor *tide_with_a_dim(tide_builder *b, tide_tensor *x)
 {

@@ -3,18 +3,11 @@
 
 #include "core/pool.h"
 #include "dispatch/op.h"
+#include "ops/spans.h"
 
 /* `step` is the distance between outputs, in inputs. */
 #define TIDE_SAMPLING_PARAMS \
     "float step, {nearest|nearest_exact|linear|cubic|lanczos} filter, bool align_corners, bool antialias"
-
-typedef enum tide_filter {
-    TIDE_FILTER_NEAREST,
-    TIDE_FILTER_NEAREST_EXACT,
-    TIDE_FILTER_LINEAR,
-    TIDE_FILTER_CUBIC,
-    TIDE_FILTER_LANCZOS,
-} tide_filter;
 
 /* The arguments of _resample. */
 enum {
@@ -28,10 +21,11 @@ enum {
     TIDE_RESAMPLE_TRANSPOSED,
 };
 
-/* A run of inputs, and where their weights start. */
-typedef struct tide_span {
-    int64_t first, count, offset;
-} tide_span;
+static inline tide_sampling tide_sampling_of(const tide_value *args)
+{
+    return (tide_sampling){args[TIDE_RESAMPLE_STEP].real, (tide_filter)args[TIDE_RESAMPLE_FILTER].integer,
+                           args[TIDE_RESAMPLE_ALIGN_CORNERS].integer, args[TIDE_RESAMPLE_ANTIALIAS].integer};
+}
 
 /* A banded matrix, with a span for each row. */
 typedef struct tide_taps {

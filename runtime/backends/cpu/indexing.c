@@ -23,10 +23,7 @@ static tide_status check_positions(const tide_tensor *index, int64_t size, bool 
         int64_t position = positions[i];
         bool fits = position < 0 ? from_end && position >= -size
                                  : position >= TIDE_INDEX_BASE && position - TIDE_INDEX_BASE < size;
-        TIDE_REQUIRE(fits,
-                     "the position " TIDE_I64 ", element " TIDE_I64 " of the index, is out of range\n"
-                     "  positions count from 1: it must be in 1.." TIDE_I64,
-                     position, i + 1, size);
+        TIDE_REQUIRE(fits, TIDE_BAD_POSITION, position, i + 1, size);
     }
     return TIDE_OK;
 }
@@ -437,17 +434,6 @@ TIDE_CPU_KERNEL(put_reduce, put_reduce);
 
 /* Restriding --------------------------------------------------------------------------------- */
 
-static tide_tensor placed(const tide_tensor *like, const tide_value *strides_and_offset)
-{
-    tide_tensor place = {.dtype = like->dtype,
-                         .offset = strides_and_offset[1].integer,
-                         .numel = like->numel,
-                         .shape = like->shape};
-    for (int dim = 0; dim < like->shape.rank; dim++)
-        place.strides[dim] = strides_and_offset[0].ints.items[dim];
-    return place;
-}
-
 /* Marks the dims whose one step is longer than all the other dims' steps together. */
 static void find_apart(int64_t *apart, const tide_tensor *place)
 {
@@ -477,7 +463,7 @@ static void add_at_place(const tide_tensor *place, const tide_tensor *x)
 static tide_status restride(tide_call *call, tide_pool *pool)
 {
     tide_tensor *x = call->args[0].tensor, *result = call->results.tensors[0], *memory;
-    tide_tensor from = placed(x, &call->args[1]), to = placed(result, &call->args[4]);
+    tide_tensor from = tide_placed(x, &call->args[1]), to = tide_placed(result, &call->args[4]);
     int64_t span = tide_max(from.offset + tide_tensor_span(&from), to.offset + tide_tensor_span(&to));
     TIDE_TRY(tide_tensor_empty(&memory, TIDE_SHAPE(span), x->dtype, TIDE_CPU));
     TIDE_TRY(tide_pool_add(pool, memory));

@@ -1,4 +1,4 @@
-/* Copying, filling and joining, and the temporaries that kernels make with them. */
+/* Copying and filling, and the temporaries that kernels make with them. */
 #include "backends/cuda/kernels/transpose.cuh"
 #include "backends/cuda/program.h"
 
@@ -130,21 +130,6 @@ static tide_status store_zero(tide_call *call, tide_pool *pool)
     return tide_cuda_fill(call->results.tensors[0], TIDE_VALUE(0));
 }
 
-static tide_status join(tide_call *call, tide_pool *pool)
-{
-    (void)pool;
-    tide_tensors pieces = call->args[0].tensors;
-    int64_t dim = call->args[1].integer;
-    tide_tensor window = *call->results.tensors[0];
-    for (size_t i = 0; i < pieces.count; i++) {
-        window.shape.dims[dim] = pieces.items[i]->shape.dims[dim];
-        window.numel = pieces.items[i]->numel;
-        TIDE_TRY(tide_cuda_copy(&window, pieces.items[i]));
-        window.offset += window.shape.dims[dim] * window.strides[dim];
-    }
-    return TIDE_OK;
-}
-
 /* Copies from the far end of the flipped dims, with strides that lead back. */
 static tide_status flip(tide_call *call, tide_pool *pool)
 {
@@ -163,5 +148,4 @@ TIDE_CUDA_KERNEL(cast, store_first);
 TIDE_CUDA_KERNEL(copy, store_second);
 TIDE_CUDA_KERNEL(fill, store_second);
 TIDE_CUDA_KERNEL(zero, store_zero);
-TIDE_CUDA_KERNEL(join, join);
 TIDE_CUDA_KERNEL(flip, flip);
