@@ -12,6 +12,67 @@ static bool suits_blas(const tide_contraction *c)
     return (REAL_DTYPE == TIDE_FLOAT64 || has_vector) && work >= 32768 && tide_blas_can_count(c);
 }
 
+/* One row times a large row-major matrix, as in generating text, is bound by memory. So workers split the
+ * matrix by its rows, and each reads its part as a few long streams. */
+typedef struct row_job {
+    const real *row, *matrix;
+    int64_t row_step, columns;
+    real *sums; /* a row for each worker */
+} row_job;
+
+enum { STREAMS = 8, STREAM_AHEAD = 8 * LINE };
+
+static bool suits_streams(const tide_contraction *c)
+{
+    return REAL_DTYPE == TIDE_FLOAT32 && c->batch.count == 1 && c->rows.count == 1 && c->column_step == 1 &&
+           c->depth.dims[0].steps[TIDE_RIGHT] == c->columns && c->columns % LINE == 0 &&
+           c->depth.count % STREAMS == 0 && c->depth.count * c->columns >= 8 * TIDE_GRAIN;
+}
+
+static void add_streams(void *context, int64_t begin, int64_t end, int worker)
+{
+    const row_job job = *(const row_job *)context;
+    const int64_t length = end - begin;
+    real *sums = memset(job.sums + worker * job.columns, 0, (size_t)job.columns * sizeof(real));
+    for (int64_t k = begin * STREAMS; k < begin * STREAMS + length; k++) {
+        real factors[STREAMS];
+        for (int i = 0; i < STREAMS; i++)
+            factors[i] = job.row[(k + i * length) * job.row_step];
+        for (int64_t j = 0; j < job.columns; j += LANES) {
+            vec sum = vec_load(sums + j);
+#pragma GCC unroll 8
+            for (int i = 0; i < STREAMS; i++) {
+                const real *at = job.matrix + (k + i * length) * job.columns + j;
+                __builtin_prefetch(at + STREAM_AHEAD);
+                sum += factors[i] * vec_load(at);
+            }
+            vec_store(sums + j, sum);
+        }
+    }
+}
+
+static tide_status multiply_row(const tide_call *call, tide_pool *pool, const tide_contraction *c,
+                                const tide_tensor *bias)
+{
+    int64_t groups = c->depth.count / STREAMS;
+    int workers = tide_workers_for(groups, tide_ceil_div(TIDE_GRAIN / STREAMS, c->columns));
+    row_job job = {tide_tensor_data(call->args[0].tensor), tide_tensor_data(call->args[1].tensor),
+                   c->depth.dims[0].steps[TIDE_LEFT], c->columns,
+                   tide_pool_scratch(pool, workers * c->columns, sizeof(real))};
+    if (!job.sums)
+        return TIDE_OUT_OF_MEMORY;
+    tide_run_workers(workers, groups, add_streams, &job);
+    const real *addends = bias ? tide_tensor_data(bias) : NULL;
+    real *out = tide_tensor_data(call->results.tensors[0]);
+    for (int64_t j = 0; j < job.columns; j += LANES) {
+        vec sum = addends ? vec_load(addends + j) : (vec){0};
+        for (int worker = 0; worker < workers; worker++)
+            sum += vec_load(job.sums + worker * job.columns + j);
+        vec_store(out + j, sum);
+    }
+    return TIDE_OK;
+}
+
 static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_right, tide_tensor *bias)
 {
     tide_tensor *left = call->args[0].tensor, *right = call->args[1].tensor, *out = call->results.tensors[0];
@@ -21,6 +82,8 @@ static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_ri
     if (!bias && tide_multiply_small(tide_tensor_data(out), tide_tensor_data(left), tide_tensor_data(right),
                                      &p.contraction))
         return TIDE_OK;
+    if (suits_streams(&p.contraction))
+        return multiply_row(call, pool, &p.contraction, bias);
     if (suits_blas(&p.contraction))
         return tide_blas_multiply(out, pool, left, right, transposes_right, bias);
 
