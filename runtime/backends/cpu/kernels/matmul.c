@@ -24,7 +24,7 @@ enum { STREAMS = 8, STREAM_AHEAD = 8 * LINE };
 
 static bool suits_streams(const tide_contraction *c)
 {
-    return REAL_DTYPE == TIDE_FLOAT32 && c->batch.count == 1 && c->rows.count == 1 && c->column_step == 1 &&
+    return c->batch.count == 1 && c->rows.count == 1 && c->column_step == 1 &&
            c->depth.dims[0].steps[TIDE_RIGHT] == c->columns && c->columns % LINE == 0 &&
            c->depth.count % STREAMS == 0 && c->depth.count * c->columns >= 8 * TIDE_GRAIN;
 }
