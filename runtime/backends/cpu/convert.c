@@ -77,14 +77,13 @@ typedef void converter(void *target, tide_dtype target_dtype, const void *source
 
 #define CASE_TO(dtype, To, make, From, read) \
     case dtype: \
-        _Pragma("omp simd") \
         for (int64_t i = 0; i < count; i++) \
             ((To *)target)[i] = (To)make(read(((const From *)source)[i])); \
         break;
 
 #define DEFINE_CONVERTER(dtype, From, read, isa, attributes) \
-    attributes static void from_##dtype##_##isa(void *target, tide_dtype target_dtype, const void *source, \
-                                                int64_t count) \
+    attributes static void from_##dtype##_##isa(void *restrict target, tide_dtype target_dtype, \
+                                                const void *source, int64_t count) \
     { \
         switch (target_dtype) { \
             EACH_DTYPE(CASE_TO, From, read) \

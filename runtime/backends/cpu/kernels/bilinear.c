@@ -27,8 +27,8 @@ typedef struct span {
 TIDE_INLINE span span_at(const sampling *s, real coordinate, int32_t size)
 {
     real place = (real)(size - 1) / 2 + coordinate * ((real)(size - s->align_corners) / 2);
-    place = s->border & (place < 0) ? 0 : place;
-    place = s->border & (place > (real)(size - 1)) ? (real)(size - 1) : place;
+    place = (s->border & (place < 0)) ? 0 : place;
+    place = (s->border & (place > (real)(size - 1))) ? (real)(size - 1) : place;
     real whole = s_floor(place), near = whole > -2 ? whole : -2;
     return (span){(int32_t)(near < (real)size ? near : (real)size), place - whole};
 }
