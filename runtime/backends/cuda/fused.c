@@ -1,5 +1,7 @@
 #include "backends/cuda/fused.h"
 
+#include <string.h>
+
 #include "backends/cuda/program.h"
 
 /* A link's tensors in the layout of `model`. Links may differ in shape, as across a flatten, so this fails
@@ -103,10 +105,28 @@ static tide_status run_apart(const tide_fusion *fusion, tide_pool *pool)
     return tide_cuda_reduction(&tail, pool);
 }
 
+/* The planner gives a result its operand's memory when nothing else needs that operand. */
+static bool only_rectifies_head(const tide_fusion *fusion)
+{
+    const tide_call *link = fusion->chain[0];
+    if (fusion->chain_length > 1 || !fusion->stores[0] || strcmp(link->op->id, "relu") != 0)
+        return false;
+    const tide_tensor *made = fusion->head->results.tensors[0], *result = link->results.tensors[0];
+    return result->numel == made->numel && tide_tensor_data(result) == tide_tensor_data(made) &&
+           tide_tensor_data(link->args[0].tensor) == tide_tensor_data(made);
+}
+
 tide_status tide_cuda_run_group(const tide_fusion *fusion, tide_pool *pool)
 {
-    if (fusion->head && !(fusion->head->op->traits & TIDE_UNSPECIFIED))
-        TIDE_TRY(tide_cuda_run_kernel(fusion->head, pool));
+    if (fusion->head && !(fusion->head->op->traits & TIDE_UNSPECIFIED)) {
+        bool offers_relu = only_rectifies_head(fusion);
+        fusion->head->epilogue = offers_relu ? fusion : NULL;
+        tide_status status = tide_cuda_run_kernel(fusion->head, pool);
+        bool is_done = offers_relu && !tide_cuda_offers_relu(fusion->head);
+        fusion->head->epilogue = NULL;
+        if (is_done || status != TIDE_OK)
+            return status;
+    }
     tide_cuda_program program;
     tide_cuda_value values[TIDE_MAX_CHAIN];
     if (!write_chain(&program, values, fusion))
