@@ -73,6 +73,13 @@ static tide_status take_range(tide_builder *b, selection *s, const tide_subscrip
     return TIDE_OK;
 }
 
+/* As in PyTorch, a GPU's tensor takes positions and single values from the CPU. */
+static tide_tensor *beside_view(tide_builder *b, const selection *s, tide_tensor *x)
+{
+    bool must_move = x->device.type == TIDE_DEVICE_CPU && s->view->device.type == TIDE_DEVICE_CUDA;
+    return must_move ? TIDE_CALL(b, to_device, x, s->view->device) : x;
+}
+
 /* A mask stands for the positions of its true elements, along as many dims as it has. */
 static tide_status take_mask(tide_builder *b, selection *s, tide_tensor *mask, const tide_tensor *x, int dim,
                              int *at)
@@ -84,7 +91,7 @@ static tide_status take_mask(tide_builder *b, selection *s, tide_tensor *mask, c
         s->view = TIDE_CALL(b, unsqueeze, s->view, *at);
         mask = TIDE_CALL(b, unsqueeze, mask, 0);
     }
-    tide_tensor *positions = TIDE_CALL(b, nonzero, mask);
+    tide_tensor *positions = beside_view(b, s, TIDE_CALL(b, nonzero, mask));
     TIDE_TRY(b->status);
     for (int d = 0; d < mask->shape.rank; d++) {
         s->dims[s->count] = (*at)++;
@@ -112,7 +119,7 @@ static tide_status select_part(tide_builder *b, selection *s, tide_tensor *x,
             dim += item->tensor->shape.rank;
         } else if (item->kind == TIDE_SUBSCRIPT_TENSOR) {
             s->dims[s->count] = at++;
-            s->indices[s->count++] = item->tensor;
+            s->indices[s->count++] = beside_view(b, s, item->tensor);
             dim++;
         } else {
             int whole = item->kind == TIDE_SUBSCRIPT_ALL ? 1 : skipped;
@@ -226,6 +233,8 @@ static void write_part(tide_builder *b, selection *s, tide_value value, bool acc
         TIDE_UPDATE(b, copy, s->view, value);
         return;
     }
+    if (value.kind == TIDE_VALUE_TENSOR && value.tensor->shape.rank == 0)
+        value.tensor = beside_view(b, s, value.tensor);
     int part_rank = s->view->shape.rank - s->count + index_rank(s);
     tide_tensor *values = with_rank(b, tide_operand_for(b, value, s->view), part_rank);
     values = swap_blocks(b, values, leading_dims(s), index_rank(s));
@@ -233,12 +242,23 @@ static void write_part(tide_builder *b, selection *s, tide_value value, bool acc
     TIDE_UPDATE(b, put, addressed_dims_first(b, s), indices, values, accumulate, true);
 }
 
+static bool masks_all_of(const tide_subscript *subscript, const tide_tensor *x)
+{
+    return is_mask(subscript) && tide_shape_equal(&subscript->tensor->shape, &x->shape) &&
+           tide_device_equal(subscript->tensor->device, x->device);
+}
+
 tide_status tide_build_subscript_set(tide_builder *b, tide_tensor *tensor, const tide_subscript *subscripts,
                                      int count, tide_value value)
 {
+    TIDE_TRY(check_whole(b, value, tensor));
+    /* This needs no list of positions, whose length the host would have to wait for. */
+    if (count == 1 && value.kind != TIDE_VALUE_TENSOR && masks_all_of(subscripts, tensor)) {
+        TIDE_UPDATE(b, masked_fill, tensor, subscripts->tensor, value);
+        return b->status;
+    }
     selection s;
     TIDE_TRY(select_part(b, &s, tensor, subscripts, count));
-    TIDE_TRY(check_whole(b, value, tensor));
     write_part(b, &s, value, false);
     return b->status;
 }
@@ -272,5 +292,5 @@ static tide_status index_put(tide_builder *b, tide_call *call)
 TIDE_OP(index_put,
     "index_put(Tensor input, Tensor[] indices, Tensor values, bool accumulate=false) -> Tensor",
     .doc = "input after input[indices] = values, or with values added there.",
-    .traits = TIDE_IN_PLACE | TIDE_OVERWRITES, .compose = index_put,
+    .traits = TIDE_IN_PLACE | TIDE_OVERWRITES | TIDE_ANY_DEVICES, .compose = index_put,
     .samples = "f[n,k], {i(n)[m]}, f[m,k], true; f[n,k], {b[n,k]}, f[]", TIDE_AUTOCAST(KEEP, WIDEST));

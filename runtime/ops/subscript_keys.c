@@ -82,7 +82,7 @@ TIDE_OP(index_view, "_index(Tensor input, string key) -> Tensor",
 
 TIDE_OP(index_tensors, "_index(Tensor input, string key, Tensor[] indices) -> Tensor",
     .doc = "input[key], where each ? in the key stands for the next of indices.",
-    .compose = get_part, .samples = "f[n,k], '{}, ?', {i(k)[m]}");
+    .traits = TIDE_ANY_DEVICES, .compose = get_part, .samples = "f[n,k], '{}, ?', {i(k)[m]}");
 
 static tide_status set_part(tide_builder *b, tide_call *call)
 {
@@ -93,4 +93,4 @@ static tide_status set_part(tide_builder *b, tide_call *call)
 
 TIDE_OP(assignment, "_assignment(Tensor! input, string key, Operand value, Tensor[]? indices)",
     .doc = "input[key] = value, with the key of _index.",
-    .compose = set_part, .samples = "f[n,k], '-1', f[k]; f[n,k], '{}, ?', 2, {i(k)[m]}");
+    .traits = TIDE_ANY_DEVICES, .compose = set_part, .samples = "f[n,k], '-1', f[k]; f[n,k], '{}, ?', 2, {i(k)[m]}");

@@ -74,6 +74,7 @@ gpu.need(describe, pending)("on a GPU,", function()
         local mask, y = tide.rand(4, 5):gt(0.5), numbers(device, 4, 5)
         x[{ ids, ids:to(device) }]:sum():backward()
         y[mask] = 9
+        y[y:lt(0)] = -8
         y[{ {}, ids }] = tide.tensor(7.0)
         return x.grad, x[mask], y, y:index_put({ ids }, numbers(device, 5), true),
           tide.compile(function(z, at) return z[at] + 1 end)(y, ids)
