@@ -30,7 +30,7 @@ local function run_on(device, case, tensors, layout, no_grad)
     local can_repeat = not case.slots[i].written and not case.slots[i].kind:find("[ws]")
     return layouts[layout == "expanded" and not can_repeat and "strided" or layout](x:to(device))
   end)
-  return pcall(function()
+  local has_run, outcome = pcall(function()
     local seen = trials.run(case, moved, { no_grad = no_grad, arrange = function(x) return x:to(device) end })
     tide.cuda.synchronize()
     return map(seen, function(item)
@@ -38,6 +38,9 @@ local function run_on(device, case, tensors, layout, no_grad)
       return { name = item.name, value = item.value:cpu() }
     end)
   end)
+  -- A call that failed on the host may have been refused on the GPU too, which the next must not hear of.
+  pcall(tide.cuda.synchronize)
+  return has_run, outcome
 end
 
 -- A call that the CPU refuses must be refused.

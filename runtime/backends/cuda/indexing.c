@@ -40,7 +40,7 @@ static void describe_part(part *out, const tide_tensor *x, tide_tensors indices,
     *out = (part){x, .at = {tide_cuda_check_for(explain_position), .index_count = (int)indices.count,
                             .from_end = from_end}};
     tide_cuda_addresses *at = &out->at;
-    for (int k = 0; k < at->index_count; k++) {
+    for (size_t k = 0; k < indices.count; k++) {
         tide_shape_broadcast(&out->shape, &indices.items[k]->shape);
         describe_index(&at->indices[k], indices.items[k]);
         at->indices[k].size = x->shape.dims[k];
