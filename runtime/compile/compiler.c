@@ -5,7 +5,7 @@
 #include "tide/interrupt.h"
 
 /* A queue that is cut at these sizes bounds the garbage that an unexpected flush has to store. */
-enum { LONG_QUEUE = 4096 /* jobs */, MUCH_MEMORY = 128 << 20 };
+enum { LONG_QUEUE = 4096 /* jobs */, MUCH_MEMORY = 128 << 20, GPU_SHARE = 16 };
 enum { WORTH_A_RECOUNT = 1 << 16 /* bytes */ };
 
 /* The queue of the storages that a failed run left without values. */
@@ -82,8 +82,11 @@ static bool has_room_for(tide_compiler *compiler, const tide_call *call, size_t 
 {
     tide_memory_stats stats;
     if ((compiler->queue.job_count == 0 || bytes >= WORTH_A_RECOUNT) &&
-        tide_get_memory_stats(&stats, call->device) == TIDE_OK)
+        tide_get_memory_stats(&stats, call->device) == TIDE_OK) {
         compiler->free_bytes = stats.capacity > stats.allocated ? stats.capacity - stats.allocated : 0;
+        compiler->much_memory =
+            call->device.type == TIDE_DEVICE_CUDA ? stats.capacity / GPU_SHARE : MUCH_MEMORY;
+    }
     return bytes <= compiler->free_bytes / 2 && compiler->promised_bytes <= compiler->free_bytes / 2 - bytes;
 }
 
@@ -92,8 +95,10 @@ tide_status tide_defer(bool *is_queued, tide_compiler *compiler, tide_call *call
     survey s = {compiler, .can_wait = compiler && call->op->infer && has_elements(call)};
     TIDE_TRY(inspect_call(&s, call));
 
-    /* A refusal must come from this call, and before a write that could not be undone. */
-    bool checks_values = s.can_wait && tide_call_checks_values(call);
+    /* A refusal must come from this call, and before a write that could not be undone. A GPU's kernels
+     * refuse later in any case. */
+    bool checks_values = s.can_wait && tide_call_checks_values(call) &&
+                         (call->device.type != TIDE_DEVICE_CUDA || call->op->pointwise);
     bool writes = call->op->writes_args || (call->results.tensors[0] && call->results.tensors[0]->storage);
     if (writes)
         TIDE_TRY(tide_await_refusals(compiler));
@@ -118,7 +123,7 @@ tide_status tide_defer(bool *is_queued, tide_compiler *compiler, tide_call *call
 bool tide_compiler_is_due(const tide_compiler *compiler)
 {
     return compiler->may_refuse || compiler->queue.job_count >= LONG_QUEUE ||
-           compiler->held_bytes > MUCH_MEMORY;
+           compiler->held_bytes > compiler->much_memory;
 }
 
 bool tide_tensor_is_queued(const tide_tensor *tensor)

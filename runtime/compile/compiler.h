@@ -10,6 +10,7 @@ struct tide_compiler {
     size_t held_bytes;     /* of its storages */
     size_t promised_bytes; /* of those that have no memory yet */
     size_t free_bytes;     /* on its device, when last counted */
+    size_t much_memory;    /* for a queue on that device */
 
     tide_trace_cache cache;
     int flushes;       /* in this run */

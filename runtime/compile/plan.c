@@ -41,6 +41,7 @@ void tide_plan_free(tide_plan *plan)
 {
     if (!plan)
         return;
+    tide_replay_free(plan->replay);
     tide_storage_release(plan->constants);
     free(plan->jobs);
     free(plan->slots);

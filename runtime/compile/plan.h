@@ -38,6 +38,8 @@ typedef struct tide_slot_plan {
     int first_stage, last_stage, last_write;
 } tide_slot_plan;
 
+typedef struct tide_replay tide_replay;
+
 typedef struct tide_plan {
     const tide_trace *trace;
     tide_job_plan *jobs;
@@ -47,11 +49,14 @@ typedef struct tide_plan {
     int stage_count;
     size_t arena_bytes, constant_bytes;
     tide_storage *constants; /* once they have been computed */
+    bool has_run;
+    tide_replay *replay; /* on a GPU, from its second run */
 } tide_plan;
 
 /* `varies` marks the jobs that must not be pinned. */
 tide_status tide_plan_new(tide_plan **out, const tide_trace *trace, const bool *is_kept, const bool *varies);
 void tide_plan_free(tide_plan *plan);
+void tide_replay_free(tide_replay *replay);
 
 /* Runs `queue`. On failure, `*stages_run` tells how far it got. */
 tide_status tide_plan_run(int *stages_run, tide_plan *plan, tide_trace *queue);

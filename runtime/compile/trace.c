@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/philox.h"
+#include "dispatch/apply.h"
 
 /* Memory --------------------------------------------------------------------------------------- */
 
@@ -196,6 +197,7 @@ tide_status tide_trace_append(tide_trace *trace, tide_call *call, tide_compiler 
     tide_call *copy = job->call = take(trace, sizeof *copy);
     memcpy(copy, call, offsetof(tide_call, args));
     job->first_access = trace->access_count;
+    job->user_op = tide_latest_op;
     job->account = tide_may_be_profiled() ? tide_current_account() : (tide_profile_account){0};
     note(trace, (int64_t)call->op->index << 32 | call->device.index << 8 | call->device.type);
     for (int i = 0; i < schema->param_count; i++)

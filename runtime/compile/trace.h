@@ -16,6 +16,7 @@ typedef struct tide_job {
     tide_call *call;
     int first_access, first_result, end_access;
     tide_profile_account account;
+    const char *user_op; /* see tide_latest_op */
 } tide_job;
 
 /* One storage. */

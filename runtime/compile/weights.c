@@ -1,22 +1,16 @@
 /* Folding and packing weights once. What is derived is kept with the weight's storage, so there is one copy
  * however many plans use it, under a fingerprint of everything that it came from. */
+#include "compile/fingerprint.h"
 #include "compile/plan.h"
 #include "dispatch/builder.h"
 #include "ops/convolution.h"
 
-static void mix(uint64_t *print, int64_t word)
-{
-    uint64_t x = (*print ^ (uint64_t)word) * 0x9E3779B97F4A7C15u;
-    x = (x ^ x >> 32) * 0xD6E8FEB86659FD93u;
-    *print = (x ^ x >> 32) + 1;
-}
-
 static void mix_geometry(uint64_t *print, const tide_tensor *tensor)
 {
-    mix(print, tensor->dtype);
+    tide_mix(print, tensor->dtype);
     for (int dim = 0; dim < tensor->shape.rank; dim++) {
-        mix(print, tensor->shape.dims[dim]);
-        mix(print, tensor->strides[dim]);
+        tide_mix(print, tensor->shape.dims[dim]);
+        tide_mix(print, tensor->strides[dim]);
     }
 }
 
@@ -25,12 +19,13 @@ static bool mix_arguments(uint64_t *print, const tide_plan *plan, const tide_tra
 {
     static _Atomic uint64_t identities;
     const tide_call *call = queue->jobs[job].call;
-    mix(print, (int64_t)call->op->index);
+    tide_mix(print, (int64_t)call->op->index);
     for (int i = 1, access = queue->jobs[job].first_access + 1; i < call->op->schema.param_count; i++) {
         const tide_value *arg = &call->args[i];
-        mix(print, arg->kind == TIDE_VALUE_TENSOR || arg->kind == TIDE_VALUE_INTS ? arg->kind : arg->integer);
+        tide_mix(print,
+                 arg->kind == TIDE_VALUE_TENSOR || arg->kind == TIDE_VALUE_INTS ? arg->kind : arg->integer);
         for (size_t k = 0; arg->kind == TIDE_VALUE_INTS && k < arg->ints.count; k++)
-            mix(print, arg->ints.items[k]);
+            tide_mix(print, arg->ints.items[k]);
         if (arg->kind != TIDE_VALUE_TENSOR)
             continue;
         int number = plan->slot_of[access++];
@@ -39,9 +34,9 @@ static bool mix_arguments(uint64_t *print, const tide_plan *plan, const tide_tra
             return false;
         if (!slot->storage->identity)
             slot->storage->identity = ++identities;
-        mix(print, (int64_t)slot->storage->identity);
-        mix(print, (int64_t)slot->version);
-        mix(print, arg->tensor->offset);
+        tide_mix(print, (int64_t)slot->storage->identity);
+        tide_mix(print, (int64_t)slot->version);
+        tide_mix(print, arg->tensor->offset);
         mix_geometry(print, arg->tensor);
     }
     return true;

@@ -6,6 +6,8 @@
 
 TIDE_BEGIN_API
 
+typedef struct tide_cuda_graph tide_cuda_graph;
+
 typedef struct tide_cuda_module {
     /* Called once. Sets `api.device_count` to at least 1, or fails. */
     tide_status (*start)(void);
@@ -14,6 +16,12 @@ typedef struct tide_cuda_module {
     /* Copies between devices, of which at least one is a GPU, broadcasting and converting. Unless
      * `is_blocking`, a pinned target may receive its elements later. */
     tide_status (*transfer)(tide_tensor *target, tide_tensor *source, bool is_blocking);
+
+    /* Runs the groups, and sets `*out` to a graph of their kernels, or to NULL if they cannot be recorded. */
+    tide_status (*record_graph)(tide_cuda_graph **out, const tide_fusion *groups, int count);
+    /* For groups with the same addresses and numbers. */
+    tide_status (*launch_graph)(const tide_cuda_graph *graph, const tide_fusion *groups, int count);
+    void (*release_graph)(tide_cuda_graph *graph); /* accepts NULL */
 } tide_cuda_module;
 
 /* The one symbol of libtide-cuda.so. */

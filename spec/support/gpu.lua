@@ -1,4 +1,5 @@
 -- What the specs in spec/cuda share.
+local checks = require("spec.support.checks")
 local tide = require("tide")
 local trials = require("spec.support.trials")
 
@@ -26,6 +27,17 @@ function gpu.check_same(f)
   end
   local problem = trials.first_mismatch(run("cpu"), run("cuda"))
   assert(not problem, problem)
+end
+
+-- Runs code in a new process, and returns what the simulated driver counted (see simulator.h). A real one counts
+-- nothing, so there the test is made `pending`.
+function gpu.count(pending, code)
+  local folder <close> = checks.temporary_folder()
+  local path = folder.path .. "/counts"
+  local output, status = checks.run('local tide = require("tide")\n' .. code, "TIDE_SIMULATOR_COUNTS=" .. path)
+  assert(status == 0, output)
+  local counts = loadfile(path)
+  return counts and counts() or pending("only the simulator counts calls")
 end
 
 return gpu

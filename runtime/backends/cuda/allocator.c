@@ -39,6 +39,9 @@ typedef struct pool {
 
 typedef struct heap {
     tide_memory_stats stats;
+    size_t handed_out;
+    const tide_storage *lender; /* see tide_cuda_allocate_from */
+    size_t lent;
     pool pools[TIDE_CUDA_STREAMS][2];
     block_list in_use[1 << BUCKET_BITS];
 } heap;
@@ -213,6 +216,16 @@ static block *find_in_use(heap *h, const void *address)
     return b;
 }
 
+static tide_status lend(void **out, heap *h, size_t bytes)
+{
+    size_t size = round_up(bytes + (bytes == 0), GRAIN);
+    if (size > h->lender->bytes - h->lent)
+        return TIDE_OUT_OF_MEMORY;
+    *out = (char *)h->lender->data + h->lent;
+    h->lent += size;
+    return TIDE_OK;
+}
+
 static tide_status hand_out(void **out, heap *h, size_t bytes, int index)
 {
     size_t size = round_up(bytes + (bytes == 0), is_uncached ? 1 : GRAIN);
@@ -229,6 +242,7 @@ static tide_status hand_out(void **out, heap *h, size_t bytes, int index)
     b->uses = tide_cuda_first_use(index, stream);
     LIST_INSERT_HEAD(bucket_of(h, b->address), b, link);
 
+    h->handed_out += round_up(b->size, GRAIN);
     tide_gpu_bytes += b->size;
     h->stats.allocated += b->size;
     h->stats.peak = h->stats.allocated > h->stats.peak ? h->stats.allocated : h->stats.peak;
@@ -239,7 +253,7 @@ static tide_status hand_out(void **out, heap *h, size_t bytes, int index)
 tide_status tide_cuda_allocate(void **out, size_t bytes, int index)
 {
     heap *h = lock(index);
-    tide_status status = hand_out(out, h, bytes, index);
+    tide_status status = h->lender ? lend(out, h, bytes) : hand_out(out, h, bytes, index);
     if (status == TIDE_OUT_OF_MEMORY)
         tide_set_error(
             "out of memory on cuda:%d: cannot allocate %.1f MB, with %.1f of %.1f MB in use and %.1f MB "
@@ -258,11 +272,8 @@ static tide_status call_home(block *b, int index)
     return tide_cuda_status(cuCtxSynchronize(), "cuCtxSynchronize");
 }
 
-void tide_cuda_release(void *memory, size_t bytes, int index)
+static void take_back(heap *h, block *b, int index)
 {
-    (void)bytes;
-    heap *h = lock(index);
-    block *b = find_in_use(h, memory);
     if (tide_cuda_has_side_streams(index))
         call_home(b, index);
     LIST_REMOVE(b, link);
@@ -272,7 +283,26 @@ void tide_cuda_release(void *memory, size_t bytes, int index)
         return_segment(b, index);
     else
         merge_and_free(b);
+}
+
+void tide_cuda_release(void *memory, size_t bytes, int index)
+{
+    (void)bytes;
+    heap *h = lock(index);
+    if (!h->lender || (uintptr_t)memory - (uintptr_t)h->lender->data >= h->lender->bytes)
+        take_back(h, find_in_use(h, memory), index);
     unlock(index);
+}
+
+size_t tide_cuda_bytes_handed_out(void)
+{
+    return heaps[tide_cuda_here->index].handed_out;
+}
+
+void tide_cuda_allocate_from(const tide_storage *storage)
+{
+    heaps[tide_cuda_here->index].lender = storage;
+    heaps[tide_cuda_here->index].lent = 0;
 }
 
 tide_status tide_cuda_use(const tide_tensor *tensor, bool writes)

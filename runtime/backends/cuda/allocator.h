@@ -10,6 +10,12 @@ void tide_cuda_reset_peak(int index);
 void tide_cuda_empty_cache(int index);
 void tide_cuda_set_limit(size_t bytes, int index);
 
+/* The sum of all blocks that the visit's device has ever given, so that a difference is what some work took.
+ */
+size_t tide_cuda_bytes_handed_out(void);
+/* Makes the visit's device cut new blocks from `storage`, starting at its beginning; with NULL, as usual. */
+void tide_cuda_allocate_from(const tide_storage *storage);
+
 /* Orders the work that is about to be queued after that on other streams which it would race with for the
  * tensor. Needs a visit to its device. */
 tide_status tide_cuda_use(const tide_tensor *tensor, bool writes);

@@ -1,6 +1,7 @@
 /* libtide-cuda.so: choosing a kernel for a call, and what libtide sees of all this. */
 #include "backends/cuda/allocator.h"
 #include "backends/cuda/fused.h"
+#include "backends/cuda/graphs.h"
 #include "backends/cuda/pinned.h"
 #include "backends/cuda/program.h"
 #include "backends/cuda/streams.h"
@@ -69,17 +70,31 @@ static tide_status run(tide_call *call)
     return status;
 }
 
-static tide_status run_fused(const tide_fusion *fusion)
+tide_status tide_cuda_use_group(const tide_fusion *fusion)
 {
-    TIDE_CUDA_VISIT(fusion->chain[0]->device.index);
     TIDE_TRY(use_tensors(fusion->head));
     for (int i = 0; i < fusion->chain_length; i++)
         TIDE_TRY(use_tensors(fusion->chain[i]));
-    TIDE_TRY(use_tensors(fusion->tail));
+    return use_tensors(fusion->tail);
+}
+
+tide_status tide_cuda_run_group(const tide_fusion *fusion)
+{
+    tide_call *first = fusion->head ? fusion->head : fusion->chain[0];
+    bool is_alone = !fusion->tail && fusion->chain_length == !fusion->head;
+    if (is_alone && first->op->traits & TIDE_UNSPECIFIED)
+        return TIDE_OK;
     tide_pool pool = {0};
-    tide_status status = tide_cuda_run_group(fusion, &pool);
+    tide_status status = is_alone ? tide_cuda_run_kernel(first, &pool) : tide_cuda_fuse(fusion, &pool);
     tide_pool_release(&pool);
     return status;
+}
+
+static tide_status run_fused(const tide_fusion *fusion)
+{
+    TIDE_CUDA_VISIT(fusion->chain[0]->device.index);
+    TIDE_TRY(tide_cuda_use_group(fusion));
+    return tide_cuda_run_group(fusion);
 }
 
 static void empty_caches(int index)
@@ -112,4 +127,7 @@ tide_cuda_module tide_cuda_exports = {
     .backend.run = run,
     .backend.run_fused = run_fused,
     .transfer = tide_cuda_transfer,
+    .record_graph = tide_cuda_record_graph,
+    .launch_graph = tide_cuda_launch_graph,
+    .release_graph = tide_cuda_release_graph,
 };

@@ -19,6 +19,7 @@ typedef struct tide_cuda_device {
 
     CUdevice handle;
     CUcontext context; /* NULL until the first visit */
+    CUstream capturer; /* takes all work, while a graph is being recorded */
     pthread_mutex_t lock;
     tide_cuda_refusal *refusal, *refusal_on_device; /* one piece of pinned memory */
 } tide_cuda_device;

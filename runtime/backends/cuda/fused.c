@@ -116,7 +116,7 @@ static bool only_rectifies_head(const tide_fusion *fusion)
            tide_tensor_data(link->args[0].tensor) == tide_tensor_data(made);
 }
 
-tide_status tide_cuda_run_group(const tide_fusion *fusion, tide_pool *pool)
+tide_status tide_cuda_fuse(const tide_fusion *fusion, tide_pool *pool)
 {
     if (fusion->head && !(fusion->head->op->traits & TIDE_UNSPECIFIED)) {
         bool offers_relu = only_rectifies_head(fusion);

@@ -33,7 +33,8 @@ int tide_cuda_stream_number(int index)
 
 CUstream tide_cuda_stream(void)
 {
-    return state_of(chosen[tide_cuda_here->index])->handle;
+    return tide_cuda_here->capturer ? tide_cuda_here->capturer
+                                    : state_of(chosen[tide_cuda_here->index])->handle;
 }
 
 bool tide_cuda_has_side_streams(int index)
