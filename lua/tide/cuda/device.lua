@@ -12,7 +12,7 @@ device.PARAM = { "device", "string|integer", default = "cuda" }
 ---@return integer index
 ---@return string name
 function device.check(owner, given)
-  local name = type(given) == "number" and "cuda:" .. given or given
+  local name = type(given) == "string" and given or "cuda:" .. given
   errors.check(name:find("^cuda"), '%s: "%s" is not a CUDA device', owner, name)
   core.memory_stats(name)
   return math.tointeger(tonumber(name:match("%d+$"))) or 0, name

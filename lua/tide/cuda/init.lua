@@ -30,7 +30,10 @@ end
 local OF_A_DEVICE = {
   synchronize = function(index) core.cuda_synchronize(index) end,
   get_device_name = function(index) return (core.cuda_properties(index)) end,
-  get_device_capability = function(index) return table.unpack({ core.cuda_properties(index) }, 2, 3) end,
+  get_device_capability = function(index)
+    local _, major, minor = core.cuda_properties(index)
+    return major, minor
+  end,
   get_device_properties = function(index)
     local name, major, minor, multiprocessors, total = core.cuda_properties(index)
     return { name = name, major = major, minor = minor, multi_processor_count = multiprocessors, total_memory = total }
