@@ -72,11 +72,14 @@ static int collect_compiler(lua_State *L)
     return 0;
 }
 
-/* compiler_reason(compiler): why its latest run needed a new plan, or nil. */
+/* compiler_reason(compiler): why its latest run needed a new plan, or nil; and whether it paid. */
 static int compiler_reason(lua_State *L)
 {
-    lua_pushstring(L, tide_compiler_reason(tide_lua_check_compiler(L, 1)->compiler));
-    return 1;
+    const tide_compiler *compiler = tide_lua_check_compiler(L, 1)->compiler;
+    bool has_paid = tide_compiler_has_paid(compiler);
+    lua_pushstring(L, tide_compiler_reason(compiler));
+    lua_pushboolean(L, has_paid);
+    return 2;
 }
 
 static int compiler_graph(lua_State *L)

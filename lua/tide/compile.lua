@@ -4,11 +4,16 @@ local errors = require("tide.errors")
 
 local REASONS_KEPT = 100
 
+---After so many steady calls in a row that compiling did not pay for, so many run eagerly before it is tried again.
+local UNPAID_CALLS, EAGER_CALLS = 100, 1000
+
 ---Its own fields start with two underscores, so that they hide none of a module's.
 ---@class tide.Compiled
 ---@field __target any
 ---@field package __compiler userdata
 ---@field package __compiles integer
+---@field package __unpaid integer
+---@field package __eager integer calls to come
 ---@field package __reasons string[]
 ---@overload fun(...: any): ...
 local Compiled = { __name = "tide.Compiled", __description = "a result of tide.compile" }
@@ -25,7 +30,9 @@ end
 ---@param ... any
 ---@return any ...
 local function note_reason(self, ...)
-  local reason = core.compiler_reason(self.__compiler)
+  local reason, has_paid = core.compiler_reason(self.__compiler)
+  self.__unpaid = (reason or has_paid) and 0 or self.__unpaid + 1
+  self.__eager = self.__unpaid >= UNPAID_CALLS and EAGER_CALLS or 0
   if reason then
     self.__compiles = self.__compiles + 1
     table.insert(self.__reasons, reason)
@@ -39,6 +46,10 @@ end
 ---@param ... any
 ---@return any ...
 function Compiled:__call(...)
+  if self.__eager > 0 then
+    self.__eager = self.__eager - 1
+    return self.__target(...)
+  end
   return note_reason(self, run(self, ...))
 end
 
@@ -48,7 +59,7 @@ function Compiled:stats()
   return { compiles = self.__compiles, reasons = table.move(self.__reasons, 1, #self.__reasons, 1, {}) }
 end
 
----What the latest call ran, after the compiler's passes.
+---What the latest planned call ran, after the compiler's passes.
 ---@return tide.jit.Graph
 function Compiled:graph()
   require("tide.jit") -- which gives graphs their methods
@@ -98,6 +109,8 @@ end
 return function(target, ...)
   errors.check_callable(target, "compile")
   errors.check(select("#", ...) == 0, "compile: got %d arguments, but takes 1", select("#", ...) + 1)
-  local fields = { __target = target, __compiler = core.new_compiler(), __compiles = 0, __reasons = {} }
+  local fields = {
+    __target = target, __compiler = core.new_compiler(), __compiles = 0, __reasons = {}, __unpaid = 0, __eager = 0,
+  }
   return setmetatable(fields, Compiled --[[@as table]])
 end

@@ -180,6 +180,7 @@ function core.open_compilation(compiler) end
 ---Why the compiler's latest run needed a new plan, if it did.
 ---@param compiler userdata
 ---@return string?
+---@return boolean has_paid
 function core.compiler_reason(compiler) end
 
 ---@param compiler userdata

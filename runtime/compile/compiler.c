@@ -150,7 +150,16 @@ static void mark_lost(const tide_trace *queue, const tide_plan *plan, int stages
             queue->slots[i].storage->compiler = &lost;
 }
 
-static tide_status run_queue(tide_compiler *compiler)
+/* A rough account, in bytes of results. Queueing a kernel costs what fusion saves on a result of 32 KB. */
+static int64_t profit_of(const tide_plan *plan, size_t result_bytes)
+{
+    const int64_t cost = 32 << 10, jobs = plan->trace->job_count;
+    if (plan->has_reused_weights || plan->trace->jobs[0].call->device.type != TIDE_DEVICE_CPU)
+        return MUCH_MEMORY;
+    return (int64_t)result_bytes + (4 * plan->spared_jobs - jobs) * cost;
+}
+
+static tide_status run_queue(tide_compiler *compiler, size_t result_bytes)
 {
     tide_trace *queue = &compiler->queue;
     int position = compiler->flushes++, stages_run = 0;
@@ -169,6 +178,8 @@ static tide_status run_queue(tide_compiler *compiler)
         status = tide_plan_run(&stages_run, plan, queue);
     if (status != TIDE_OK)
         mark_lost(queue, plan, stages_run);
+    else
+        compiler->profit += profit_of(plan, result_bytes);
     tide_trace_release_slots(queue);
     return status;
 }
@@ -182,11 +193,12 @@ tide_status tide_compiler_flush(tide_compiler *compiler)
     for (int i = 0; i < compiler->queue.slot_count; i++)
         compiler->queue.slots[i].storage->compiler = NULL;
     compiler->may_refuse = false;
+    size_t result_bytes = compiler->promised_bytes;
     compiler->held_bytes = compiler->promised_bytes = 0;
 
     tide_modes outer = tide_set_modes((tide_modes){.no_grad = true});
     tide_interrupt *watched = tide_interrupt_watch(NULL);
-    tide_status status = run_queue(compiler);
+    tide_status status = run_queue(compiler, result_bytes);
     tide_interrupt_watch(watched);
     tide_set_modes(outer);
     tide_trace_reset(&compiler->queue);
@@ -196,6 +208,7 @@ tide_status tide_compiler_flush(tide_compiler *compiler)
 void tide_compiler_begin(tide_compiler *compiler)
 {
     compiler->flushes = 0;
+    compiler->profit = 0;
     compiler->began_at = compiler->cache.clock;
     compiler->reason.text[0] = '\0';
 }
@@ -203,4 +216,9 @@ void tide_compiler_begin(tide_compiler *compiler)
 const char *tide_compiler_reason(const tide_compiler *compiler)
 {
     return compiler->reason.text[0] ? compiler->reason.text : NULL;
+}
+
+bool tide_compiler_has_paid(const tide_compiler *compiler)
+{
+    return compiler->profit >= 0;
 }

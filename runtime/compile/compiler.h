@@ -14,6 +14,7 @@ struct tide_compiler {
 
     tide_trace_cache cache;
     int flushes;       /* in this run */
+    int64_t profit;    /* of this run: see tide_compiler_has_paid */
     uint64_t began_at; /* by the cache's clock */
     tide_text reason;
 };

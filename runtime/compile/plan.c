@@ -19,6 +19,8 @@ static tide_status build(tide_plan *plan, const bool *is_kept, const bool *varie
         plan->slot_of[a] = trace->accesses[a].slot;
 
     TIDE_TRY(tide_plan_simplify(plan, varies));
+    for (int job = 0; job < trace->job_count; job++)
+        plan->spared_jobs += plan->jobs[job].is_dropped || plan->jobs[job].is_constant;
     TIDE_TRY(tide_plan_fuse(plan));
     return tide_plan_memory(plan);
 }

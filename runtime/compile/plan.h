@@ -49,7 +49,8 @@ typedef struct tide_plan {
     int stage_count;
     size_t arena_bytes, constant_bytes;
     tide_storage *constants; /* once they have been computed */
-    bool has_run;
+    int spared_jobs;         /* dropped or constant */
+    bool has_run, has_reused_weights;
     tide_replay *replay; /* on a GPU, from its second run */
 } tide_plan;
 

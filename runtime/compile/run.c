@@ -88,7 +88,9 @@ tide_status tide_stage_prepare(tide_fusion *out, tide_call *room, const tide_run
         return TIDE_OK;
     *room = *out->head;
     out->head = room;
-    return tide_use_derived_weights(room, r->plan, r->queue, stage->head);
+    TIDE_TRY(tide_use_derived_weights(room, r->plan, r->queue, stage->head));
+    r->plan->has_reused_weights |= room->packed_weight != NULL;
+    return TIDE_OK;
 }
 
 static tide_status run_kernels(const tide_runner *r, int at)

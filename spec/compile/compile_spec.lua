@@ -7,6 +7,18 @@ describe("a compiled function", function()
     assert.same({ { 2 }, { 3 } }, { f(tide.tensor({ 1 })):tolist(), f(tide.tensor({ -3 })):tolist() })
   end)
 
+  it("stops planning what is too small to gain, and starts again when it has grown", function()
+    local f = tide.compile(function(x) return (x * 2 + 1):sum() end)
+    local function compiles_after(calls, size)
+      for _ = 1, calls do
+        assert.equal(3 * size, f(tide.ones(size)):item())
+      end
+      return f:stats().compiles
+    end
+    assert.same({ 1, 1 }, { compiles_after(150, 4), compiles_after(1, 5) })
+    assert.same({ 2, 3 }, { compiles_after(1200, 40000), compiles_after(1, 5) })
+  end)
+
   it("sees changed variables, fields and tensors, and keeps its effects", function()
     local settings, other, calls = { scale = 2 }, tide.ones(1), 0
     local f = tide.compile(function(x, label)

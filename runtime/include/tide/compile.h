@@ -28,6 +28,8 @@ size_t tide_compiler_referenced_bytes(const tide_compiler *compiler);
 void tide_compiler_begin(tide_compiler *compiler);
 /* How this run differs from the ones before it, if that has needed a new plan; or else NULL. */
 const char *tide_compiler_reason(const tide_compiler *compiler);
+/* Whether this run is likely to have saved more time than its queueing took. */
+bool tide_compiler_has_paid(const tide_compiler *compiler);
 /* The plans of this run, one after another. The graph's inputs are all the tensors that they read. */
 tide_status tide_compiler_graph(tide_graph **out, const tide_compiler *compiler);
 
