@@ -31,6 +31,11 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+static int64_t bytes_in_use(void)
+{
+    return (int64_t)(tide_host_bytes_in_use() + tide_gpu_bytes_in_use());
+}
+
 /* Returns `items`, which may have moved, with room for one more; or NULL. */
 static void *with_room(void *items, size_t count, size_t *room, size_t size)
 {
@@ -136,7 +141,7 @@ void tide_span_begin(tide_span *span, tide_profile_account account)
     span->event = (tide_profile_event){
         .account = current->account = account,
         .own_seconds = current->charged_seconds,
-        .own_bytes = current->charged_bytes - (int64_t)tide_host_bytes_in_use(),
+        .own_bytes = current->charged_bytes - bytes_in_use(),
         .tape_start = tide_tape_mark(),
         .start = now() - current->started_at,
     };
@@ -149,7 +154,7 @@ void tide_span_end(tide_span *span, const char *name, const char *suffix)
     tide_profile_event *event = &span->event;
     event->seconds = now() - current->started_at - event->start;
     event->own_seconds += event->seconds - current->charged_seconds;
-    event->own_bytes += (int64_t)tide_host_bytes_in_use() - current->charged_bytes;
+    event->own_bytes += bytes_in_use() - current->charged_bytes;
     event->tape_end = tide_tape_mark();
     snprintf(event->name, sizeof event->name, "%s%s", name, suffix);
     current->charged_seconds += event->own_seconds;

@@ -9,7 +9,9 @@
 
 #include "tide/profiler.h"
 
+TIDE_BEGIN_API
 extern atomic_int tide_profiled_threads;
+TIDE_END_API
 
 static inline bool tide_may_be_profiled(void)
 {

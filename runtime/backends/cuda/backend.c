@@ -6,6 +6,7 @@
 #include "backends/cuda/program.h"
 #include "backends/cuda/streams.h"
 #include "backends/cuda/transfer.h"
+#include "dispatch/profiler.h"
 #include "dispatch/registry.h"
 
 extern const tide_cuda_entry *const entries[] __asm__("__start_tide_cuda_kernels");
@@ -60,6 +61,13 @@ tide_status tide_cuda_run_kernel(tide_call *call, tide_pool *pool)
                   : TIDE_FAIL(TIDE_UNSUPPORTED, "CUDA has no kernel for %s", call->op->id);
 }
 
+/* A profile charges an op with the time until it returns. */
+static tide_status finish(tide_status status)
+{
+    return status == TIDE_OK && tide_may_be_profiled() ? TIDE_DRIVER(cuStreamSynchronize, tide_cuda_stream())
+                                                       : status;
+}
+
 static tide_status run(tide_call *call)
 {
     TIDE_CUDA_VISIT(call->device.index);
@@ -67,7 +75,7 @@ static tide_status run(tide_call *call)
     tide_pool pool = {0};
     tide_status status = tide_cuda_run_kernel(call, &pool);
     tide_pool_release(&pool);
-    return status;
+    return finish(status);
 }
 
 tide_status tide_cuda_use_group(const tide_fusion *fusion)
@@ -94,7 +102,7 @@ static tide_status run_fused(const tide_fusion *fusion)
 {
     TIDE_CUDA_VISIT(fusion->chain[0]->device.index);
     TIDE_TRY(tide_cuda_use_group(fusion));
-    return tide_cuda_run_group(fusion);
+    return finish(tide_cuda_run_group(fusion));
 }
 
 static void empty_caches(int index)

@@ -108,16 +108,27 @@ tide_status tide_cuda_mark(tide_cuda_event **out)
     return record(out, chosen[tide_cuda_here->index], CU_EVENT_DISABLE_TIMING);
 }
 
+/* Without a visit, so that any thread may do it at any time. */
+static CUresult in_its_context(CUresult (*function)(CUevent), const tide_cuda_event *event)
+{
+    CUresult result = cuCtxPushCurrent(tide_cuda_devices[event->index].context);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = function(event->handle);
+    cuCtxPopCurrent(&(CUcontext){NULL});
+    return result;
+}
+
 void tide_cuda_release_event(tide_cuda_event *event)
 {
     if (event && event->handle)
-        cuEventDestroy(event->handle);
+        in_its_context(cuEventDestroy, event);
     free(event);
 }
 
 tide_status tide_cuda_has_passed(bool *out, const tide_cuda_event *event)
 {
-    CUresult result = cuEventQuery(event->handle);
+    CUresult result = in_its_context(cuEventQuery, event);
     if (result != CUDA_ERROR_NOT_READY)
         TIDE_TRY(tide_cuda_status(result, "cuEventQuery"));
     *out = result == CUDA_SUCCESS;
@@ -126,7 +137,7 @@ tide_status tide_cuda_has_passed(bool *out, const tide_cuda_event *event)
 
 tide_status tide_cuda_wait_quietly(const tide_cuda_event *event)
 {
-    return TIDE_DRIVER(cuEventSynchronize, event->handle);
+    return tide_cuda_status(in_its_context(cuEventSynchronize, event), "cuEventSynchronize");
 }
 
 tide_status tide_cuda_wait(const tide_cuda_event *event)
