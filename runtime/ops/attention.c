@@ -5,23 +5,6 @@
 #include "ops/attention.h"
 #include "ops/copies.h"
 
-static int64_t row_count(const tide_tensor *x)
-{
-    return x->shape.dims[x->shape.rank - 2];
-}
-
-static int64_t column_count(const tide_tensor *x)
-{
-    return x->shape.dims[x->shape.rank - 1];
-}
-
-static tide_shape stack_of(const tide_tensor *x)
-{
-    tide_shape stack = x->shape;
-    stack.rank -= 2;
-    return stack;
-}
-
 /* `stack` must have room for two more dims. */
 static tide_shape stacked(tide_shape stack, int64_t rows, int64_t columns)
 {
