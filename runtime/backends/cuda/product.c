@@ -1,7 +1,9 @@
 /* Matrix products: finding, in strided and broadcast tensors, the batches of matrices that cuBLASLt takes. */
-#include "backends/cuda/kernels/product.cuh"
+#include "backends/cuda/product.h"
+
 #include "backends/cuda/fused.h"
 #include "backends/cuda/gemm.h"
+#include "backends/cuda/kernels/product.cuh"
 #include "dispatch/builder.h"
 
 enum { LEFT, RIGHT, OUT };
@@ -177,15 +179,16 @@ static tide_status multiply_by_library(tide_cuda_gemm_outcome *out, product *p, 
 
 /* Kernels -------------------------------------------------------------------------------------- */
 
-static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_right, tide_tensor *bias)
+/* `*relu` says whether a ReLU is on offer, and is cleared if it is taken. */
+static tide_status multiply(tide_tensor *out, tide_tensor *left, tide_tensor *right, bool transposes_right,
+                            tide_tensor *bias, tide_pool *pool, bool *relu)
 {
-    tide_tensor *out = call->results.tensors[0];
-    if (call->args[0].tensor->numel == 0)
+    if (out->numel == 0 || left->numel == 0)
         return bias ? tide_cuda_copy(out, bias) : tide_cuda_fill(out, TIDE_VALUE(0));
     TIDE_TRY(tide_cuda_require(&bias, pool, out->dtype, TIDE_ROW_MAJOR));
     product p; /* not cleared, since its walk is large */
-    p.left = call->args[0].tensor;
-    p.right = call->args[1].tensor;
+    p.left = left;
+    p.right = right;
     p.out = out;
     p.bias = bias;
     p.transposes_right = transposes_right;
@@ -193,20 +196,34 @@ static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_ri
 
     tide_cuda_gemm_outcome outcome = TIDE_CUDA_GEMM_DECLINED;
     if (tide_dtype_is_floating(out->dtype))
-        TIDE_TRY(multiply_by_library(&outcome, &p, pool, tide_cuda_offers_relu(call)));
-    if (outcome == TIDE_CUDA_GEMM_RECTIFIED)
-        call->epilogue = NULL;
+        TIDE_TRY(multiply_by_library(&outcome, &p, pool, *relu));
+    *relu &= outcome != TIDE_CUDA_GEMM_RECTIFIED;
     return outcome == TIDE_CUDA_GEMM_DECLINED ? multiply_in_tiles(&p) : TIDE_OK;
+}
+
+tide_status tide_cuda_multiply(tide_tensor *out, tide_tensor *left, tide_tensor *right, bool transposes_right,
+                               tide_tensor *bias, tide_pool *pool)
+{
+    return multiply(out, left, right, transposes_right, bias, pool, &(bool){false});
+}
+
+static tide_status run(tide_call *call, tide_pool *pool, bool transposes_right, tide_tensor *bias)
+{
+    bool relu = tide_cuda_offers_relu(call);
+    TIDE_TRY(multiply(call->results.tensors[0], call->args[0].tensor, call->args[1].tensor, transposes_right,
+                      bias, pool, &relu));
+    call->epilogue = relu ? call->epilogue : NULL;
+    return TIDE_OK;
 }
 
 static tide_status multiply_stacks(tide_call *call, tide_pool *pool)
 {
-    return multiply(call, pool, false, NULL);
+    return run(call, pool, false, NULL);
 }
 
 static tide_status affine(tide_call *call, tide_pool *pool)
 {
-    return multiply(call, pool, true, call->args[2].tensor);
+    return run(call, pool, true, call->args[2].tensor);
 }
 
 TIDE_CUDA_KERNEL(product, multiply_stacks);
