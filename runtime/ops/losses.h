@@ -37,5 +37,9 @@ enum {
     TIDE_LABEL_LOSS_GRAD,
 };
 
+TIDE_BEGIN_API
+
 /* Fails with the message for `label`, found at `index` in the target, which is not one of `classes`. */
 tide_status tide_refuse_label(int64_t label, int64_t index, int64_t classes);
+
+TIDE_END_API
