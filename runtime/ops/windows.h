@@ -31,7 +31,11 @@ typedef struct tide_window {
     int64_t padded_count; /* with the padding that it holds too */
 } tide_window;
 
+TIDE_BEGIN_API
+
 /* Checks `args`, which are TIDE_WINDOW_PARAMS, against the shape of the input. */
 tide_status tide_windows_describe(tide_windows *out, const tide_shape *input, const tide_value *args);
+
+TIDE_END_API
 
 tide_window tide_window_at(const tide_window_axis *axis, int64_t output);
