@@ -1,7 +1,7 @@
 /* What a node holds besides values: attributes and a host op. */
 #include <stdlib.h>
 
-#include "graph/program.h"
+#include "graph/store.h"
 
 static void release_items(const tide_ir_attribute *attribute)
 {
@@ -44,56 +44,6 @@ static const void *copy_items(const tide_ir_attribute *attribute)
     return memcpy(items, attribute->items, attribute->count * size);
 }
 
-static tide_status add_subgraphs(tide_ir_index *family, const tide_ir_attribute *attribute)
-{
-    for (size_t i = 0; attribute->kind == TIDE_IR_ATTRIBUTE_GRAPH && i < attribute->count; i++)
-        TIDE_TRY(tide_ir_index_add(NULL, family, attribute->graphs[i]));
-    return TIDE_OK;
-}
-
-tide_status tide_graph_family(tide_ir_index *family, const tide_graph *graph)
-{
-    size_t next = family->keys.count;
-    TIDE_TRY(tide_ir_index_add(NULL, family, graph));
-    for (; next < family->keys.count; next++) {
-        const struct tide_graph_store *store = ((const tide_graph *)family->keys.items[next])->store;
-        for (size_t i = 0; i < store->nodes.count; i++)
-            for (size_t k = 0; k < store->nodes.items[i]->attributes.count; k++)
-                TIDE_TRY(add_subgraphs(family, &store->nodes.items[i]->attributes.items[k]));
-    }
-    return TIDE_OK;
-}
-
-/* A program from before the latest edit may hold subgraphs that its graph has let go. */
-static void drop_stale_program(const tide_graph *graph)
-{
-    tide_program **program = &graph->store->program;
-    if (*program && (*program)->revision != graph->revision) {
-        tide_program_release(*program);
-        *program = NULL;
-    }
-}
-
-/* Graphs count their references, so a cycle of them would never be freed. */
-static tide_status check_no_cycle(const tide_graph *holder, const tide_ir_attribute *attribute)
-{
-    if (attribute->kind != TIDE_IR_ATTRIBUTE_GRAPH)
-        return TIDE_OK;
-    tide_ir_index family = {0};
-    tide_status status = TIDE_OK;
-    for (size_t i = 0; i < attribute->count && status == TIDE_OK; i++)
-        status = holder->store->is_subgraph ? tide_graph_family(&family, attribute->graphs[i])
-                                            : tide_ir_index_add(NULL, &family, attribute->graphs[i]);
-    for (size_t i = 0; i < family.keys.count && status == TIDE_OK; i++) {
-        drop_stale_program(family.keys.items[i]);
-        if (family.keys.items[i] == holder)
-            status = TIDE_FAIL(TIDE_INVALID, "the attribute \"%s\" would make a graph contain itself",
-                               attribute->name);
-    }
-    tide_ir_index_release(&family);
-    return status;
-}
-
 const tide_ir_attribute *tide_ir_find_attribute(const tide_ir_node *node, const char *name)
 {
     for (size_t i = 0; i < node->attributes.count; i++)
@@ -108,7 +58,7 @@ tide_graph *tide_ir_subgraph(const tide_ir_node *node)
     return found && found->kind == TIDE_IR_ATTRIBUTE_GRAPH && !found->is_list ? found->graphs[0] : NULL;
 }
 
-tide_status tide_ir_set_attribute(tide_ir_node *node, const tide_ir_attribute *attribute)
+tide_status tide_ir_set_attribute_allowing_cycle(tide_ir_node *node, const tide_ir_attribute *attribute)
 {
     enum { MOST_ATTRIBUTES = 1024 }; /* they are searched one by one */
     tide_ir_attribute copy = *attribute;
@@ -118,7 +68,6 @@ tide_status tide_ir_set_attribute(tide_ir_node *node, const tide_ir_attribute *a
         "\"%.80s\" cannot name an attribute\n  a name is a letter, then letters, digits and underscores",
         copy.name);
     TIDE_REQUIRE(copy.is_list || copy.count == 1, "an attribute that is not a list has one item");
-    TIDE_TRY(check_no_cycle(node->graph, attribute));
     TIDE_TRY(tide_ir_intern_text(&copy.name, node->graph, copy.name));
     TIDE_TRY(TIDE_IR_RESERVE(node->attributes, 1));
     tide_ir_attribute *slot = (tide_ir_attribute *)tide_ir_find_attribute(node, copy.name);
@@ -133,6 +82,13 @@ tide_status tide_ir_set_attribute(tide_ir_node *node, const tide_ir_attribute *a
         slot = &node->attributes.items[node->attributes.count++];
     *slot = copy;
     return TIDE_OK;
+}
+
+tide_status tide_ir_set_attribute(tide_ir_node *node, const tide_ir_attribute *attribute)
+{
+    TIDE_TRY(tide_ir_begin_edit(node));
+    TIDE_TRY(tide_ir_check_may_hold(node->graph, attribute));
+    return tide_ir_set_attribute_allowing_cycle(node, attribute);
 }
 
 tide_status tide_ir_remove_attribute(tide_ir_node *node, const char *name)

@@ -33,7 +33,8 @@ static tide_status check_nesting(int depth)
     return TIDE_OK;
 }
 
-bool tide_ir_is_within(const tide_ir_node *node, const tide_ir_node *outer)
+/* Whether `node` is somewhere within the blocks of `outer`. */
+static bool is_within(const tide_ir_node *node, const tide_ir_node *outer)
 {
     do
         node = parent_of(node);
@@ -146,7 +147,7 @@ tide_status tide_ir_place_before(tide_ir_node *node, tide_ir_node *anchor)
     TIDE_TRY(tide_ir_begin_edit(node));
     TIDE_TRY(check_room_before(anchor, node->graph));
     TIDE_REQUIRE(!tide_ir_is_block_end(node), "a block's %s cannot move", node->kind);
-    TIDE_REQUIRE(!tide_ir_is_within(anchor, node), "the %s node cannot go inside itself", node->kind);
+    TIDE_REQUIRE(!is_within(anchor, node), "the %s node cannot go inside itself", node->kind);
     if (node == anchor)
         return TIDE_OK;
     if (node->block != anchor->block)

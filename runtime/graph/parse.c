@@ -176,7 +176,7 @@ static tide_status parse_attribute(parser *p, tide_ir_node *node)
     draft d = {0};
     tide_status status = parse_draft(&d, p, node);
     if (status == TIDE_OK)
-        status = tide_ir_set_attribute(node, &d.attribute);
+        status = tide_ir_set_attribute_allowing_cycle(node, &d.attribute);
     for (size_t i = 0; i < d.strings.count; i++)
         free((void *)d.strings.items[i].bytes);
     for (size_t i = 0; i < d.tensors.count; i++)
@@ -419,10 +419,33 @@ static tide_status attach_subgraphs(parser *p, tide_graph *graph)
                                   : TIDE_FAIL(TIDE_OUT_OF_MEMORY, "out of memory");
         free(kind);
         TIDE_TRY(status);
-        TIDE_TRY(tide_ir_set_attribute(node, &(tide_ir_attribute){"Subgraph", TIDE_IR_ATTRIBUTE_GRAPH,
-                                                                  .count = 1, .graphs = &subgraph}));
+        tide_ir_attribute attribute = {"Subgraph", TIDE_IR_ATTRIBUTE_GRAPH, .count = 1, .graphs = &subgraph};
+        TIDE_TRY(tide_ir_set_attribute_allowing_cycle(node, &attribute));
     }
     return TIDE_OK;
+}
+
+/* The outermost graph has no label, so it is on no cycle. */
+static tide_status check_no_cycle(const parser *p)
+{
+    tide_ir_index family = {0};
+    tide_status status = TIDE_OK;
+    for (size_t i = 0; i < p->definitions.count && status == TIDE_OK; i++)
+        if (p->definitions.items[i].graph)
+            status = tide_graph_family(&family, p->definitions.items[i].graph);
+    if (status == TIDE_OK)
+        status = tide_ir_check_no_cycle(&family);
+    tide_ir_index_release(&family);
+    return status;
+}
+
+static void break_cycles(const parser *p)
+{
+    for (size_t i = 0; i < p->definitions.count; i++) {
+        const tide_graph *graph = p->definitions.items[i].graph;
+        for (size_t k = 0; graph && k < graph->store->nodes.count; k++)
+            tide_ir_clear_attributes(graph->store->nodes.items[k]);
+    }
 }
 
 static tide_status parse_text(parser *p, tide_graph *graph)
@@ -448,7 +471,8 @@ static tide_status parse_text(parser *p, tide_graph *graph)
     for (size_t i = 0; i < count; i++)
         if (p->definitions.items[i].graph && strchr(p->labels.keys.items[i], '@'))
             TIDE_TRY(attach_subgraphs(p, p->definitions.items[i].graph));
-    return attach_subgraphs(p, graph);
+    TIDE_TRY(attach_subgraphs(p, graph));
+    return check_no_cycle(p);
 }
 
 tide_status tide_graph_parse_with(tide_graph **out, const char *text, size_t length, tide_tensors tensors)
@@ -462,6 +486,8 @@ tide_status tide_graph_parse_with(tide_graph **out, const char *text, size_t len
         status = parse_text(&p, graph);
     tide_ir_leave_plain_locale(locale);
 
+    if (status != TIDE_OK)
+        break_cycles(&p);
     for (size_t i = 0; i < p.definitions.count; i++) {
         tide_graph_release(p.definitions.items[i].graph);
         tide_tensor_release(p.definitions.items[i].tensor);

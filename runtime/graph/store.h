@@ -71,9 +71,6 @@ void tide_ir_release_host_op(tide_ir_host_op *op);
 /* Fails if `node` is destroyed; otherwise notes an edit of its graph. */
 tide_status tide_ir_begin_edit(tide_ir_node *node);
 
-/* Whether `node` is somewhere within the blocks of `outer`. */
-bool tide_ir_is_within(const tide_ir_node *node, const tide_ir_node *outer);
-
 static inline bool tide_ir_is_block_end(const tide_ir_node *node)
 {
     return node->block && (node == node->block->param || node == node->block->ret);
@@ -131,3 +128,11 @@ void tide_ir_index_release(tide_ir_index *index);
 
 /* Adds `graph` and every graph that its attributes lead to, without recursion. */
 tide_status tide_graph_family(tide_ir_index *family, const tide_graph *graph);
+
+/* Fails if the attribute has a graph that is `holder` or contains it. That may walk all of its family. */
+tide_status tide_ir_check_may_hold(const tide_graph *holder, const tide_ir_attribute *attribute);
+
+/* For making many graphs at once without such a walk for each attribute. The caller then checks them all
+ * together, and clears their attributes if anything fails. */
+tide_status tide_ir_set_attribute_allowing_cycle(tide_ir_node *node, const tide_ir_attribute *attribute);
+tide_status tide_ir_check_no_cycle(tide_ir_index *family);
