@@ -305,6 +305,13 @@ describe("a graph", function()
       checks.fails(function() along:schema() end, "no op has a schema for tide::max(string, int, bool)")
     end)
 
+    it("its schema, whatever was done to an earlier one", function()
+      local spoilt = add:schema()
+      assert.equal(spoilt, add:schema())
+      spoilt.id, spoilt.arguments[1].name = "sub", "spoilt"
+      assert.same({ "add", "input" }, { add:schema().id, add:schema().arguments[1].name })
+    end)
+
     it("its inputs by name, with their constants", function()
       local node = g:insert("tide::sum", { x, { 1, 2 }, dtype = "float64" }):node()
       assert.equal(x, node:named_input("input"))

@@ -330,7 +330,7 @@ function Graph:insert(kind, args)
     local is_arranged, inputs = pcall(arrange, self, schema, args)
     local node = is_arranged and inputs and self:insert_node(self:create(kind, inputs, schema.output_count))
     if node and ir.fits(node, schema.id) then
-      if node:maybe_schema() ~= schema then
+      if ir.op_id(node) ~= schema.id then
         node:s_("overload", schema.id)
       end
       if schema.signature:find("%-> Tensor%[%]$") then

@@ -21,6 +21,12 @@ function Schema:__tostring()
   return self.name .. self.signature:match("%(.*")
 end
 
+---@param other table
+---@return boolean
+function Schema:__eq(other)
+  return self.id == other.id and self.name == other.name
+end
+
 ---@param text string
 ---@return string
 local function normalised(text)
@@ -60,13 +66,23 @@ function schemas.of_kind(kind)
   return by_kind[kind] or {}
 end
 
----The first overload that the inputs' types fit, or nil.
+---@param record table
+---@return table
+local function deep_copy(record)
+  local copy = {}
+  for key, value in pairs(record) do
+    copy[key] = type(value) == "table" and deep_copy(value) or value
+  end
+  return copy
+end
+
+---The first overload that the inputs' types fit, or nil. The table is the caller's own.
 ---@return tide.jit.Schema?
 function Node:maybe_schema()
   local id = ir.op_id(self)
   for _, schema in ipairs(schemas.of_kind(self:kind())) do
     if schema.id == id then
-      return schema
+      return setmetatable(deep_copy(schema), Schema)
     end
   end
   return nil
