@@ -33,6 +33,16 @@ describe("clip_grad_norm_", function()
     assert.is_true(params[2].grad:eq(1):all():item())
   end)
 
+  it("takes sparse gradients, which may list a position twice", function()
+    for order, norm in pairs({ [1] = 6, [2] = 10 ^ 0.5, [math.huge] = 2 }) do
+      local embedding = tide.nn.Embedding(3, 2, { sparse = true })
+      embedding(tide.tensor({ 1, 1, 3 })):sum():backward()
+      checks.near(norm, utils.clip_grad_norm_(embedding:parameters(), 1, order))
+      assert.is_true(embedding.weight.grad.is_sparse)
+      checks.near(tide.tensor({ { 2, 2 }, { 0, 0 }, { 1, 1 } }) / norm, embedding.weight.grad:to_dense())
+    end
+  end)
+
   it("is 0 when nothing has a gradient", function()
     assert.equal(0, utils.clip_grad_norm_(with_gradients(), 1):item())
   end)

@@ -33,7 +33,17 @@ local function gradients_of(owner, parameters)
   return grads
 end
 
-local sum_of_squares = core.op("sum_of_squares")
+local sum_of_squares, sparse_values = core.op("sum_of_squares"), core.op("sparse_values")
+
+---@param grads tide.Tensor[]
+---@return tide.Tensor[] elements to be closed: of a sparse gradient, the sum at each position that it lists
+local function elements_of(grads)
+  local elements = setmetatable({}, HANDLES)
+  for i, grad in ipairs(grads) do
+    elements[i] = grad.is_sparse and sparse_values(grad:coalesce()) or grad:detach()
+  end
+  return elements
+end
 
 ---The norm of all the elements together, computed in float32 or wider.
 ---@param grads tide.Tensor[]
@@ -71,7 +81,8 @@ function utils.clip_grad_norm_(...)
     return ops.zeros({})
   end
 
-  local norm = total_norm(grads, order)
+  local elements <close> = elements_of(grads)
+  local norm = total_norm(elements, order)
   if args.error_if_nonfinite and not norm:isfinite():item() then
     errors.raise("clip_grad_norm_: the norm of the gradients is %s\n  it must be finite to be clipped", norm:item())
   end
