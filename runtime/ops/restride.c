@@ -1,6 +1,7 @@
-/* The ops that the tape puts between a view and its base once either has been written to
- * (autograd/views.c). They work from where the elements lie, whatever ops made the view. */
+/* Ops that work from where elements lie in memory: as_strided, and those that the tape puts between a view
+ * and its base once either has been written to (autograd/views.c), whatever ops made the view. */
 #include "dispatch/builder.h"
+#include "tide/storage.h"
 
 static tide_status check_place(const tide_shape *shape, tide_ints strides, int64_t offset)
 {
@@ -50,6 +51,40 @@ static tide_tensor *carry(tide_builder *b, tide_tensor *values, const tide_tenso
     return TIDE_CALL(b, restride, values, from_strides, from->offset - origin, &to->shape, to_strides,
                      to->offset - origin);
 }
+
+static tide_status infer_as_strided(tide_call *call)
+{
+    const tide_tensor *x = call->args[0].tensor;
+    tide_ints strides = call->args[2].ints;
+    int64_t offset = tide_is_none(call->args[3]) ? x->offset : call->args[3].integer;
+    tide_geometry view = {x->dtype, tide_size_arg(call, 1), .strides = strides.items, .offset = offset};
+    TIDE_REQUIRE(strides.count == (size_t)view.shape.rank, "got %zu strides for the size %s", strides.count,
+                 TIDE_SHOW_SHAPE(&view.shape));
+    size_t bytes, item_size = tide_dtype_size(x->dtype);
+    TIDE_TRY(tide_geometry_bytes(&bytes, &view));
+    TIDE_REQUIRE(bytes <= x->storage->bytes,
+                 "with its strides and offset, the size %s needs %zu elements, but the storage of %s has %zu",
+                 TIDE_SHOW_SHAPE(&view.shape), bytes / item_size, TIDE_SHOW(x),
+                 x->storage->bytes / item_size);
+    return tide_infer_view(call, &view.shape, strides.items, offset - x->offset);
+}
+
+/* Elements of the input that share an address also share its gradient. */
+static void as_strided_vjp(tide_builder *b, tide_vjp *v)
+{
+    tide_tensor *x = v->args[0].tensor, *grad = carry(b, v->grad_out[0], v->results[0], x);
+    if (tide_tensor_repeats_elements(x)) {
+        tide_tensor *ones = TIDE_CALL(b, ones, &x->shape, grad->dtype, grad->device);
+        grad = TIDE_CALL(b, div, grad, carry(b, ones, x, x));
+    }
+    v->grad_in[0] = grad;
+}
+
+/* The generic spec changes its input's layout, so the samples read only the first element. */
+TIDE_OP(as_strided, "as_strided(Tensor input, Size size, int[] stride, int? storage_offset=nil) -> Tensor",
+    .doc = "Any view of the storage. Strides and the offset, by default input's own, count elements.",
+    .traits = TIDE_VIEW, .infer = infer_as_strided, .vjp = as_strided_vjp,
+    .samples = "f[n,k], {m,1}, {0,1}");
 
 static void read_view_vjp(tide_builder *b, tide_vjp *v)
 {

@@ -111,3 +111,52 @@ describe("set_", function()
     assert.same({ true, 3 }, { w.requires_grad, #w })
   end)
 end)
+
+describe("as_strided", function()
+  local function six() return tide.arange(1.0, 7, { requires_grad = true }) end
+
+  it("looks anywhere into the storage, by default from the tensor's own offset", function()
+    local x = grid()
+    assert.same({ { 1, 3, 5 }, { 2, 4, 6 } }, x:as_strided({ 2, 3 }, { 1, 2 }):tolist())
+    assert.same({ 4, 6 }, x[2]:as_strided({ 2 }, { 2 }):tolist())
+    assert.equal(2, x[2]:as_strided({}, {}, 1):item())
+    x:as_strided({ 2 }, { 4 }):zero_()
+    assert.same({ { 0, 2, 3 }, { 4, 0, 6 } }, x:tolist())
+  end)
+
+  it("sees a convolution's result in row-major order", function()
+    local y = tide.nn.functional.conv2d(tide.randn(1, 2, 3, 3), tide.randn(4, 2, 2, 2))
+    local expected = y:tolist()[1][1][1]
+    assert.same(expected, y:as_strided({ 2 }, { 1 }):tolist())
+  end)
+
+  it("gives each element of its input a gradient for each time that it is shown", function()
+    for expected, view in pairs({
+      [{ 0, 1, 2, 2, 1, 0 }] = function(x) return x[{ { 2, 6 } }]:as_strided({ 3, 2 }, { 1, 1 }) end,
+      [{ 0, 0, 1, 1, 0, 0 }] = function(x) return x[{ { 3, 4 } }]:as_strided({ 4 }, { 1 }, 1) end,
+      [{ 0, 1, 0, 1, 0, 0 }] = function(x) return x:expand(3, 6):as_strided({ 2 }, { 2 }, 1) end,
+    }) do
+      local x = six()
+      view(x):sum():backward()
+      assert.same(expected, x.grad:tolist())
+    end
+  end)
+
+  it("lets a gradient through a write", function()
+    local x = six()
+    local y = x:clone()
+    y:as_strided({ 2 }, { 3 }, 1):mul_(5)
+    y:sum():backward()
+    assert.same({ 1, 5, 1, 1, 5, 1 }, x.grad:tolist())
+  end)
+
+  it("never leaves the storage", function()
+    local x = grid()
+    checks.fails(function() x[2]:as_strided({ 4 }, { 1 }) end, "needs 7 elements", "has 6")
+    checks.fails(function() x:as_strided({ 2 }, { -1 }, 3) end, "negative")
+    checks.fails(function() x:as_strided({ 2 }, { 1 }, -1) end, "negative")
+    checks.fails(function() x:as_strided({ 5 }, { 1 << 62 }) end, "overflows")
+    checks.fails(function() x:as_strided({ 2, 2 }, { 1 }) end, "got 1 strides")
+    assert.equal(0, x:as_strided({ 0 }, { 1 }, 100):numel())
+  end)
+end)
