@@ -45,7 +45,8 @@ tide_status tide_lua_list_length(size_t *out, lua_State *L, int index, const cha
     return TIDE_OK;
 }
 
-tide_status tide_lua_from_one(int64_t *place, const char *name)
+/* Converts a dim or a position. */
+static tide_status from_one(int64_t *place, const char *name)
 {
     TIDE_REQUIRE(*place != 0, "%s is 0\n  dims and positions count from 1, and -1 is the last", name);
     *place -= *place > 0;
@@ -120,7 +121,7 @@ static tide_status read_item(const reader *r, void *items, size_t i, int index)
     TIDE_REQUIRE(is_read, "item %zu of %s must be %s, not %s", i + 1, param->name,
                  param->type == TIDE_PARAM_TENSORS ? "a tensor" : "an integer",
                  tide_lua_describe(r->L, index).text);
-    return param->type == TIDE_PARAM_DIMS ? tide_lua_from_one((int64_t *)items + i, param->name) : TIDE_OK;
+    return param->type == TIDE_PARAM_DIMS ? from_one((int64_t *)items + i, param->name) : TIDE_OK;
 }
 
 /* Whether stack slot `index` starts a list's items that are given one by one. */
@@ -209,7 +210,7 @@ static tide_status read_value(const reader *r, tide_value *out, int index, int l
         out->kind = TIDE_VALUE_INT;
         is_read = tide_lua_to_integer(&out->integer, L, index);
         if (is_read && type != TIDE_PARAM_INT)
-            return tide_lua_from_one(&out->integer, r->param->name);
+            return from_one(&out->integer, r->param->name);
         break;
     case TIDE_PARAM_TENSORS:
     case TIDE_PARAM_INTS:

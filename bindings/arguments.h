@@ -28,5 +28,3 @@ bool tide_lua_to_scalar(tide_value *out, lua_State *L, int index);
 bool tide_lua_to_integer(int64_t *out, lua_State *L, int index);
 /* The length of a table with the keys 1..n and no others; fails for any other table. */
 tide_status tide_lua_list_length(size_t *out, lua_State *L, int index, const char *name);
-/* Converts a dim or a position. */
-tide_status tide_lua_from_one(int64_t *place, const char *name);

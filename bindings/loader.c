@@ -1,4 +1,4 @@
-/* The threads behind ImageFolder and RecordDataset. lua/tide/data/feed.lua drives them. */
+/* The threads behind ImageFolder and RecordDataset. lua/tide/data/threads.lua drives them. */
 #include "tide/loader.h"
 
 #include "data.h"
