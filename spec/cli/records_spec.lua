@@ -4,12 +4,8 @@ local lfs = require("lfs")
 local tide = require("tide")
 
 describe("tide records", function()
-  local folder, dir
-  before_each(function()
-    folder = checks.temporary_folder()
-    dir = folder.path
-  end)
-  after_each(function() local _ <close> = folder end)
+  local dir
+  checks.with_folder_for_each(function(path) dir = path end)
 
   -- In `words`, @ stands for the folder. So it does in the output.
   local function run(words, status, ...)

@@ -128,8 +128,7 @@ describe("the vectorised functions", function()
 end)
 
 describe("reductions", function()
-  local threads = tide.get_num_threads()
-  teardown(function() tide.set_num_threads(threads) end)
+  checks.with_settings_restored()
 
   it("do not lose small terms in a long sum", function()
     assert.equal(2 ^ 25, tide.ones(1):expand(1 << 25):sum():item())

@@ -2,8 +2,7 @@ local checks = require("spec.support.checks")
 local tide = require("tide")
 
 describe("random numbers", function()
-  local threads = tide.get_num_threads()
-  teardown(function() tide.set_num_threads(threads) end)
+  checks.with_settings_restored()
 
   it("are Philox4x32-10's", function()
     -- The known answer for a zero key and counter that comes with the Random123 library.

@@ -20,8 +20,7 @@ local programs = {
 }
 
 describe("three threads compute what one does, for", function()
-  local threads = tide.get_num_threads()
-  teardown(function() tide.set_num_threads(threads) end)
+  checks.with_settings_restored()
 
   local function run_on(count, program)
     tide.set_num_threads(count)

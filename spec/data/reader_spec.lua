@@ -6,12 +6,8 @@ local nn = tide.nn
 local STRING, INT32 = 1, 4
 
 describe("reading batches:", function()
-  local folder, dir
-  before_each(function()
-    folder = checks.temporary_folder()
-    dir = folder.path
-  end)
-  after_each(function() local _ <close> = folder end)
+  local dir
+  checks.with_folder_for_each(function(path) dir = path end)
 
   local function write_part(name, ...)
     local records = {}

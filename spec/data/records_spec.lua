@@ -14,11 +14,7 @@ end
 
 describe("records", function()
   local folder, path
-  setup(function()
-    folder = checks.temporary_folder()
-    path = folder.path .. "/part-0"
-  end)
-  teardown(function() local _ <close> = folder end)
+  checks.with_folder_for_each(function(new) folder, path = new, new .. "/part-0" end)
 
   local sound = files.record({ "s", STRING, "a\0b" }, { "f", FLOAT, string.pack("<ff", 0.5, -2) },
     { "d", DOUBLE, string.pack("<d", 0.1) }, { "i", INT32, "\7\172\2" }, { "l", INT64, ("\255"):rep(9) .. "\1" })
@@ -72,8 +68,8 @@ describe("records", function()
   end)
 
   it("names a path that is not a file", function()
-    checks.fails(function() tide.data.records(folder.path .. "/absent") end, "absent", "No such file")
-    checks.fails(function() tide.data.records(folder.path) end, "a folder")
+    checks.fails(function() tide.data.records(folder .. "/absent") end, "absent", "No such file")
+    checks.fails(function() tide.data.records(folder) end, "a folder")
   end)
 
   it("gives records or names the file, whichever bytes are changed", function()
@@ -87,11 +83,7 @@ end)
 
 describe("RecordWriter", function()
   local folder, dir
-  before_each(function()
-    folder = checks.temporary_folder()
-    dir = folder.path .. "/new/set"
-  end)
-  after_each(function() local _ <close> = folder end)
+  checks.with_folder_for_each(function(new) folder, dir = new, new .. "/new/set" end)
 
   local function write_ids(count, options)
     local writer <close> = tide.data.RecordWriter(dir, options)
@@ -152,7 +144,7 @@ describe("RecordWriter", function()
       error("halfway")
     end
     checks.fails(fail_halfway, "halfway")
-    assert.equal("", files.list(folder.path))
+    assert.equal("", files.list(folder))
     write_ids(2, { parts = 2 })
     checks.fails(fail_halfway, "halfway")
     assert.same({ "part-0 part-1", { 1 }, { 2 } }, { files.list(dir), ids_in("part-0"), ids_in("part-1") })
@@ -185,6 +177,6 @@ describe("RecordWriter", function()
     checks.fails(function() tide.data.RecordWriter(dir, { parts = 1 << 40 }) end, "parts, not 1099511627776")
     checks.fails(function() tide.data.RecordWriter(dir, { part_name_prefix = "../" }) end, '"../"')
     checks.fails(function() tide.data.RecordWriter("") end, "0 bytes")
-    assert.equal("", files.list(folder.path))
+    assert.equal("", files.list(folder))
   end)
 end)

@@ -7,12 +7,8 @@ local data, nn = tide.data, tide.nn
 local AUGMENT = { size = 4, crop = "random", mirror = true }
 
 describe("data sets that are read on threads:", function()
-  local folder, dir
-  before_each(function()
-    folder = checks.temporary_folder()
-    dir = folder.path
-  end)
-  after_each(function() local _ <close> = folder end)
+  local dir
+  checks.with_folder_for_each(function(path) dir = path end)
 
   local function png(pixels)
     local scratch <close> = checks.temporary_folder()

@@ -6,6 +6,7 @@
 local argparse = require("argparse")
 local lfs = require("lfs")
 local tide = require("tide")
+local checks = require("spec.support.checks")
 local files = require("spec.support.files")
 local make_user_files = require("spec.docs.user_files")
 
@@ -75,10 +76,11 @@ local function run_c(block, scratch)
   assert(succeeded, ("%s:%d: the C block failed"):format(args.page, block.line))
 end
 
-local scratch, passed, failed = files.shell("mktemp -d"), 0, 0
+local scratch <close> = checks.temporary_folder()
+local passed, failed = 0, 0
 
 local function check(run, code)
-  local succeeded, message = pcall(run, code, scratch)
+  local succeeded, message = pcall(run, code, scratch.path)
   if succeeded then
     passed = passed + 1
   else
@@ -98,7 +100,6 @@ end
 if #lua_blocks > 0 then
   check(run_lua, lua_blocks)
 end
-files.shell("rm -r '%s'", scratch)
 
 print(("%s\n%d passed, %d failed"):format(args.page, passed, failed))
 os.exit(failed == 0, true)

@@ -1,12 +1,13 @@
 -- Runs a scenario again and again, while each of its allocations fails in turn. allocations.c is its host.
 local name, fail = ...
+local checks = require("spec.support.checks")
 local files = require("spec.support.files")
 local lfs = require("lfs")
 local tide = require("tide")
 local nn, F = tide.nn, tide.nn.functional
 
-local folder = files.shell("mktemp -d")
-local _ <close> = setmetatable({}, { __close = function() files.shell("rm -r '%s'", folder) end })
+local scratch <close> = checks.temporary_folder()
+local folder = scratch.path
 
 -- Each gives `act`, whose result is a tensor, and perhaps `reset` to precede it, `check(has_succeeded)` to follow it,
 -- and `renew` to precede each failure.

@@ -45,8 +45,7 @@ describe("nn.OFRecordImageDecoder", function()
 end)
 
 describe("nn.OFRecordImageDecoderRandomCrop", function()
-  local threads = tide.get_num_threads()
-  after_each(function() tide.set_num_threads(threads) end)
+  checks.with_settings_restored()
 
   it("keeps to the ranges of area and shape, and uses them", function()
     local folder <close> = checks.temporary_folder()

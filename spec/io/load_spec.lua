@@ -5,11 +5,7 @@ local tide = require("tide")
 
 describe("load", function()
   local folder, path
-  setup(function()
-    folder = checks.temporary_folder()
-    path = folder.path .. "/weights"
-  end)
-  teardown(function() local _ <close> = folder end)
+  checks.with_folder_for_each(function(new) folder, path = new, new .. "/weights" end)
 
   local function entry(name, dtype, shape, offsets)
     return ('"%s":{"dtype":"%s","shape":[%s],"data_offsets":[%s]}'):format(name, dtype, shape, offsets)
@@ -41,8 +37,8 @@ describe("load", function()
   end)
 
   it("names a file or a device that is not there", function()
-    checks.fails(function() tide.load(folder.path .. "/absent") end, "absent", "No such file")
-    checks.fails(function() tide.load(folder.path) end, "a folder")
+    checks.fails(function() tide.load(folder .. "/absent") end, "absent", "No such file")
+    checks.fails(function() tide.load(folder) end, "a folder")
     checks.fails(function() tide.load(path, { device = "tpu" }) end, "tpu")
   end)
 

@@ -4,11 +4,7 @@ local tide = require("tide")
 
 describe("save", function()
   local folder, path
-  before_each(function()
-    folder = checks.temporary_folder()
-    path = folder.path .. "/file"
-  end)
-  after_each(function() local _ <close> = folder end)
+  checks.with_folder_for_each(function(new) folder, path = new, new .. "/file" end)
 
   local function reloaded(value)
     tide.save(value, path)
@@ -142,7 +138,7 @@ describe("save", function()
       local closed = tide.ones(1)
       do local _ <close> = closed end
       checks.fails(function() tide.save({ x = closed }, path) end, "value.x is a tensor that has been closed")
-      assert.equal("", files.list(folder.path))
+      assert.equal("", files.list(folder))
     end)
 
     it("cycles, and nests too deep or too large", function()
@@ -155,7 +151,7 @@ describe("save", function()
     end)
 
     it("a path that cannot be a file", function()
-      checks.fails(function() tide.save({}, folder.path) end, folder.path, "a folder")
+      checks.fails(function() tide.save({}, folder) end, folder, "a folder")
       checks.fails(function() tide.save({}, path .. "/below") end, path .. "/below", "No such file")
       checks.fails(function() tide.save({}, path .. "\0.txt") end, "zero byte")
       files.shell("mkfifo '%s'", path)
@@ -174,9 +170,9 @@ describe("save", function()
       files.shell("ln -s real '%s'", path)
       for _, text in ipairs({ "first", "second" }) do
         tide.save(text, path)
-        assert.equal(text, tide.load(folder.path .. "/real"))
+        assert.equal(text, tide.load(folder .. "/real"))
       end
-      assert.same({ "real", "file real" }, { files.shell("readlink '%s'", path), files.list(folder.path) })
+      assert.same({ "real", "file real" }, { files.shell("readlink '%s'", path), files.list(folder) })
     end)
 
     it("leaves it whole, and no litter, when the space runs out", function()
@@ -184,7 +180,7 @@ describe("save", function()
       local script = ('local tide = require("tide"); print(pcall(tide.save, tide.ones(1e5), %q))'):format(path)
       local output, status = checks.run(script, "ulimit -f 16;")
       assert.matches("^false.*limit on file size", output)
-      assert.same({ 0, "old", "file" }, { status, files.read(path), files.list(folder.path) })
+      assert.same({ 0, "old", "file" }, { status, files.read(path), files.list(folder) })
     end)
   end)
 end)

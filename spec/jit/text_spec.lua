@@ -127,6 +127,9 @@ describe("a graph's text", function()
       ["graph(): a::b[t={300} : Byte()]"] = "300",
       ["graph(): a::b[t=<Tensor>@1]() return ()"] = "Tensor@1 is not defined",
       ["graph(): return () with a::b_0 = graph(): a::b_0() return ()"] = "contain itself",
+      ["graph(): return () with a::b_0 = graph(): a::b_1() return () with a::b_1 = graph(): a::b_0() return ()"] =
+      "contain itself",
+      ["graph(): return () with Graph@0 = graph(): a::b[g=<Graph>@0]() a::b["] = "an attribute's name",
       ["graph(): return ()\0"] = "found a zero byte",
       ["graph():" .. ("a::b() block0():"):rep(1000)] = "more than 64 deep",
     }) do
@@ -166,12 +169,8 @@ describe("a graph's drawing", function()
 end)
 
 describe("a graph's file", function()
-  local folder, path
-  before_each(function()
-    folder = checks.temporary_folder()
-    path = folder.path .. "/graph"
-  end)
-  after_each(function() local _ <close> = folder end)
+  local path
+  checks.with_folder_for_each(function(folder) path = folder .. "/graph" end)
 
   it("holds the graph, its locations and each tensor once", function()
     local g, weight = jit.Graph(), tide.randn(200, 200)

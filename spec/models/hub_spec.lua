@@ -3,14 +3,12 @@ local files = require("spec.support.files")
 local hub = require("tide").models.hub
 
 describe("hub.resolve", function()
-  local folder, root, cached
-  before_each(function()
-    folder = checks.temporary_folder()
-    root, cached = folder.path, folder.path .. "/cache/tide/hub/owner--net"
+  local root, cached
+  checks.with_folder_for_each(function(folder)
+    root, cached = folder, folder .. "/cache/tide/hub/owner--net"
     files.shell("mkdir -p '%s/site/owner/net/resolve/main' '%s/bin'", root, root)
     files.write(root .. "/site/owner/net/resolve/main/weights", "abc")
   end)
-  after_each(function() local _ <close> = folder end)
 
   -- What a process prints that has the folder `site` as its hub.
   local function resolve(source, filename, settings)

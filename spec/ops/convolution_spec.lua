@@ -53,15 +53,10 @@ local function check(input_shape, weight_shape, options)
 end
 
 describe("convolution", function()
-  local threads, isa = tide.get_num_threads(), core.get_isa()
   local signal, kernel = tide.tensor({ { 1.0, 2, 3, 4 } }), tide.tensor({ { { 1.0, 10 } } })
 
   before_each(function() tide.manual_seed(1) end)
-
-  after_each(function()
-    tide.set_num_threads(threads)
-    core.set_isa(isa)
-  end)
+  checks.with_settings_restored()
 
   it("slides the kernel without flipping it", function()
     assert.same({ { 21, 32, 43 } }, F.conv1d(signal, kernel):tolist())

@@ -33,14 +33,9 @@ end
 
 describe("matmul", function()
   local matrix = tide.tensor({ { 1.0, 2, 3 }, { 4, 5, 6 } })
-  local threads, isa = tide.get_num_threads(), core.get_isa()
 
   before_each(function() tide.manual_seed(1) end)
-
-  after_each(function()
-    tide.set_num_threads(threads)
-    core.set_isa(isa)
-  end)
+  checks.with_settings_restored()
 
   it("takes a vector as a row on the left and as a column on the right", function()
     assert.same({ { 14, 32 }, { 32, 77 } }, matrix:matmul(matrix:t()):tolist())

@@ -1,4 +1,5 @@
 -- 3x3 convolutions with enough channels and pixels to be done by Winograd's method.
+local checks = require("spec.support.checks")
 local core = require("tide.core")
 local tide = require("tide")
 
@@ -30,14 +31,8 @@ local function check(x, weight, padding)
 end
 
 describe("Winograd's convolution", function()
-  local threads, isa = tide.get_num_threads(), core.get_isa()
-
   before_each(function() tide.manual_seed(1) end)
-
-  after_each(function()
-    tide.set_num_threads(threads)
-    core.set_isa(isa)
-  end)
+  checks.with_settings_restored()
 
   it("handles every padding, and sizes that end inside a tile", function()
     for i, padding in ipairs({ 0, 1, 2, { 5, 0 } }) do

@@ -1,5 +1,6 @@
 -- Assertions that the specs share.
 local assert = require("luassert")
+local core = require("tide.core")
 local tide = require("tide")
 
 local checks = {}
@@ -40,6 +41,25 @@ function checks.temporary_folder()
   return setmetatable({ path = assert(maker:read("l")) }, {
     __close = function(self) os.execute(("rm -rf '%s'"):format(self.path)) end,
   })
+end
+
+-- Inside a `describe`: each test gets such a folder, and `prepare` is first called with its path.
+function checks.with_folder_for_each(prepare)
+  local busted, folder = require("busted"), nil
+  busted.before_each(function()
+    folder = checks.temporary_folder()
+    prepare(folder.path)
+  end)
+  busted.after_each(function() local _ <close> = folder end)
+end
+
+-- Inside a `describe`: each test may change the number of threads and the instruction set, which are then put back.
+function checks.with_settings_restored()
+  local threads, isa = tide.get_num_threads(), core.get_isa()
+  require("busted").after_each(function()
+    tide.set_num_threads(threads)
+    core.set_isa(isa)
+  end)
 end
 
 -- Runs Lua code in a new process of the interpreter that runs the specs, after the shell words in `prefix`.

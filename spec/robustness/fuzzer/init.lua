@@ -1,4 +1,5 @@
 -- Runs random programs in a process of their own, with a scratch folder as the current one.
+local checks = require("spec.support.checks")
 local files = require("spec.support.files")
 
 local TIDE = arg[-1]
@@ -12,11 +13,11 @@ local LIMITS = SANITIZER_OPTIONS
 
 -- Gives true and a summary, or false and what went wrong, with the program that was running.
 return function(seed, calls)
-  local folder = files.shell("mktemp -d")
+  local scratch <close> = checks.temporary_folder()
+  local folder = scratch.path
   local succeeded = os.execute(("%s; OMP_NUM_THREADS=2 %s spec/robustness/fuzzer/worker.lua '%s' %d %d"
     .. " </dev/null >/dev/null 2>'%s/errors'"):format(LIMITS, TIDE, folder, seed, calls, folder)) == true
   local report = succeeded and files.read(folder .. "/summary")
     or files.shell("cd '%s'; tail -n 80 errors; cat journal", folder)
-  files.shell("rm -r '%s'", folder)
   return succeeded, report
 end
