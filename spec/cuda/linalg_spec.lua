@@ -64,6 +64,14 @@ gpu.need(describe, pending)("on a GPU, linalg", function()
     checks.near({ { 4, -2 }, { -2, 1 } }, a.grad)
   end)
 
+  it("runs in a compiled step for long enough to be replayed", function()
+    local a = matrices({ { 1, 2 }, { 3, 4 } })
+    local step = tide.compile(function() return linalg.det(a:mm(a)):sum():item() end)
+    for _ = 1, 8 do
+      checks.near(4, step(), 1e-3)
+    end
+  end)
+
   it("refuses what the CPU refuses, and the GPU goes on", function()
     local good, flat, broken = { { 2, 0 }, { 0, 2 } }, { { 1, 2 }, { 2, 4 } }, { { 1, 0 }, { 0 / 0, 1 } }
     local function refuses(f, rows, problem)

@@ -295,10 +295,6 @@ static tide_status starts_with_nan(bool *out, const tide_cuda_gemm *gemm)
  * multiplies by NaN once and waits to see. */
 static tide_status try_relu(plan *p, device_state *state, const tide_cuda_gemm *gemm)
 {
-    CUstreamCaptureStatus capture;
-    TIDE_TRY(TIDE_DRIVER(cuStreamIsCapturing, tide_cuda_stream(), &capture));
-    if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
-        return TIDE_OK;
     p->relu = RELU_UNUSABLE;
     TIDE_TRY(describe_operation(&p->rectified, &p->problem, gemm->bias,
                                 gemm->bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU));
@@ -321,7 +317,7 @@ tide_status tide_cuda_run_gemm(tide_cuda_gemm_outcome *out, const tide_cuda_gemm
     plan *p;
     TIDE_TRY(plan_for(&p, state, gemm));
     bool wants_relu = gemm->wants_relu && !gemm->accumulates;
-    if (p->has_kernel && wants_relu && p->relu == RELU_UNTRIED)
+    if (p->has_kernel && wants_relu && p->relu == RELU_UNTRIED && !tide_cuda_here->capturer)
         TIDE_TRY(try_relu(p, state, gemm));
     bool rectifies = wants_relu && p->relu == RELU_EXACT, is_queued = false;
     if (p->has_kernel)

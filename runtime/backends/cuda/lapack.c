@@ -69,9 +69,17 @@ static tide_status status_of(int result, int out_of_memory, const char *function
     ((stack).is_double ? SOLVER(cusolverDnD##name, here()->solver, __VA_ARGS__) \
                        : SOLVER(cusolverDnS##name, here()->solver, __VA_ARGS__))
 
+/* These libraries may allocate or wait within a call, so work that uses them is never made a graph. */
+static tide_status load(tide_library *library)
+{
+    if (tide_cuda_here->capturer)
+        return TIDE_FAIL(TIDE_UNSUPPORTED, "%s cannot be captured", library->name);
+    return tide_library_load(library);
+}
+
 static tide_status use_blas(void)
 {
-    TIDE_TRY(tide_library_load(&blas_library));
+    TIDE_TRY(load(&blas_library));
     if (!here()->blas)
         TIDE_TRY(BLAS(cublasCreate, &here()->blas));
     return BLAS(cublasSetStream, here()->blas, tide_cuda_stream());
@@ -79,7 +87,7 @@ static tide_status use_blas(void)
 
 static tide_status use_solver(void)
 {
-    TIDE_TRY(tide_library_load(&solver_library));
+    TIDE_TRY(load(&solver_library));
     if (!here()->solver)
         TIDE_TRY(SOLVER(cusolverDnCreate, &here()->solver));
     return SOLVER(cusolverDnSetStream, here()->solver, tide_cuda_stream());

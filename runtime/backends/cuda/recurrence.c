@@ -56,22 +56,19 @@ static tide_cuda_cell cell_at(const tide_call *call, const tide_step *step, cons
                             previous};
 }
 
-/* Passes NULL on. */
 static tide_status copy_state(tide_tensor **out, tide_pool *pool, const tide_tensor *first)
 {
-    *out = NULL;
-    if (!first)
-        return TIDE_OK;
     TIDE_TRY(tide_cuda_temporary(out, pool, &first->shape, NULL, first->dtype));
     return tide_cuda_copy(*out, first);
 }
 
 static tide_status recur(tide_call *call, tide_pool *pool)
 {
-    tide_tensor *in[TIDE_MAX_ARGS] = {0}, *const *results = call->results.tensors, *hidden, *cell;
+    tide_tensor *in[TIDE_MAX_ARGS] = {0}, *const *results = call->results.tensors, *hidden, *cell = NULL;
     TIDE_TRY(require_all(in, call, pool));
-    TIDE_TRY(copy_state(&hidden, pool, in[TIDE_RECUR_FIRST_HIDDEN]));
-    TIDE_TRY(copy_state(&cell, pool, in[TIDE_RECUR_FIRST_CELL]));
+    TIDE_TRY(copy_state(&hidden, pool, call->args[TIDE_RECUR_FIRST_HIDDEN].tensor));
+    if (in[TIDE_RECUR_FIRST_CELL])
+        TIDE_TRY(copy_state(&cell, pool, in[TIDE_RECUR_FIRST_CELL]));
     for (tide_step step = first_step(call, false); tide_step_exists(&step); tide_next_step(&step)) {
         tide_tensor active = rows_of(hidden, 0, step.rows),
                     sums = rows_of(results[1], step.first_row, step.rows);

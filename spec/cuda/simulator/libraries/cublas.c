@@ -27,14 +27,12 @@ static void run_trsm(const job *j)
            &a->pitch, b->data, &b->pitch, 1, 1, 1, 1);
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses) */
-
 /* Only from the left, and unscaled. */
-#define SOLVE_TRIANGLES(T, KIND, count) \
+#define SOLVE_TRIANGLES(T, KIND, batch) \
     side != CUBLAS_SIDE_LEFT || *alpha != 1 \
         ? CUBLAS_STATUS_NOT_SUPPORTED \
         : submit(h, \
-                 JOB(run_trsm, T, count, .operands = {KIND(a, m, m, lda), KIND(b, m, n, ldb)}, \
+                 JOB(run_trsm, T, batch, .operands = {KIND(a, m, m, lda), KIND(b, m, n, ldb)}, \
                      .options = {TRIANGLE(uplo), TRANSPOSE(trans), diag == CUBLAS_DIAG_UNIT ? 'U' : 'N'}))
 
 #define FUNCTIONS(P, T) \
@@ -47,26 +45,24 @@ static void run_trsm(const job *j)
     cublasStatus_t cublas##P##trsmBatched(cublasHandle_t h, cublasSideMode_t side, cublasFillMode_t uplo, \
                                           cublasOperation_t trans, cublasDiagType_t diag, int m, int n, \
                                           const T *alpha, const T *const a[], int lda, T *const b[], \
-                                          int ldb, int count) \
+                                          int ldb, int batch) \
     { \
-        return SOLVE_TRIANGLES(T, LISTED, count); \
+        return SOLVE_TRIANGLES(T, LISTED, batch); \
     } \
-    cublasStatus_t cublas##P##getrfBatched(cublasHandle_t h, int n, T *const a[], int lda, int *pivots, \
-                                           int *info, int count) \
+    cublasStatus_t cublas##P##getrfBatched(cublasHandle_t h, int n, T *const a[], int lda, int *p, \
+                                           int *info, int batch) \
     { \
-        return submit(h, JOB(run_getrf, T, count, .operands = {LISTED(a, n, n, lda)}, .pivots = pivots, \
-                             .info = info)); \
+        return submit( \
+            h, JOB(run_getrf, T, batch, .operands = {LISTED(a, n, n, lda)}, .pivots = p, .info = info)); \
     } \
     cublasStatus_t cublas##P##getrsBatched(cublasHandle_t h, cublasOperation_t trans, int n, int nrhs, \
-                                           const T *const a[], int lda, const int *pivots, T *const b[], \
-                                           int ldb, int *info_on_host, int count) \
+                                           const T *const a[], int lda, const int *ipiv, T *const b[], \
+                                           int ldb, int *info_on_host, int batch) \
     { \
         *info_on_host = 0; \
         return submit(h, \
-                      JOB(run_getrs, T, count, .operands = {LISTED(a, n, n, lda), LISTED(b, n, nrhs, ldb)}, \
-                          .pivots = (int *)pivots, .options = {TRANSPOSE(trans)})); \
+                      JOB(run_getrs, T, batch, .operands = {LISTED(a, n, n, lda), LISTED(b, n, nrhs, ldb)}, \
+                          .pivots = (int *)ipiv, .options = {TRANSPOSE(trans)})); \
     }
-
-/* NOLINTEND(bugprone-macro-parentheses) */
 
 IN_BOTH_PRECISIONS(FUNCTIONS)

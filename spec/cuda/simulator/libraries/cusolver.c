@@ -130,125 +130,125 @@ static void run_gesvdj(const job *j)
 /* Entry points --------------------------------------------------------------------------------- */
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
-/* NOLINTBEGIN(bugprone-macro-parentheses,misc-unused-parameters) */
+/* NOLINTBEGIN(misc-unused-parameters) */
 
 #define FUNCTION(name, ...) cusolverStatus_t cusolverDn##name(cusolverDnHandle_t h, __VA_ARGS__)
 #define WORKING(room) .info = info, .work = work, .work_size = room
 #define EIGEN_OPTIONS .options = {jobz == CUSOLVER_EIG_MODE_VECTOR ? 'V' : 'N', TRIANGLE(uplo)}
 
 #define FACTORIZATIONS(P, T) \
-    FUNCTION(P##getrf_bufferSize, int m, int n, T *a, int lda, int *size) \
+    FUNCTION(P##getrf_bufferSize, int m, int n, T *a, int lda, int *lwork) \
     { \
-        return ask_for(size, m, n); \
+        return ask_for(lwork, m, n); \
     } \
-    FUNCTION(P##getrf, int m, int n, T *a, int lda, T *work, int *pivots, int *info) \
+    FUNCTION(P##getrf, int m, int n, T *a, int lda, T *work, int *ipiv, int *info) \
     { \
-        return submit(h, JOB(run_getrf, T, 1, .operands = {MATRIX(a, m, n, lda)}, .pivots = pivots, \
+        return submit(h, JOB(run_getrf, T, 1, .operands = {MATRIX(a, m, n, lda)}, .pivots = ipiv, \
                              WORKING(room_for(m, n)))); \
     } \
-    FUNCTION(P##getrs, cublasOperation_t trans, int n, int nrhs, const T *a, int lda, const int *pivots, \
-             T *b, int ldb, int *info) \
+    FUNCTION(P##getrs, cublasOperation_t trans, int n, int nrhs, const T *a, int lda, const int *ipiv, T *b, \
+             int ldb, int *info) \
     { \
         return submit(h, JOB(run_getrs, T, 1, .operands = {MATRIX(a, n, n, lda), MATRIX(b, n, nrhs, ldb)}, \
-                             .pivots = (int *)pivots, .info = info, .options = {TRANSPOSE(trans)})); \
+                             .pivots = (int *)ipiv, .info = info, .options = {TRANSPOSE(trans)})); \
     } \
-    FUNCTION(P##potrf_bufferSize, cublasFillMode_t uplo, int n, T *a, int lda, int *size) \
+    FUNCTION(P##potrf_bufferSize, cublasFillMode_t uplo, int n, T *a, int lda, int *lwork) \
     { \
-        return ask_for(size, n, n); \
+        return ask_for(lwork, n, n); \
     } \
-    FUNCTION(P##potrf, cublasFillMode_t uplo, int n, T *a, int lda, T *work, int size, int *info) \
+    FUNCTION(P##potrf, cublasFillMode_t uplo, int n, T *a, int lda, T *work, int lwork, int *info) \
     { \
-        return submit(h, JOB(run_potrf, T, 1, .operands = {MATRIX(a, n, n, lda)}, WORKING(size), \
+        return submit(h, JOB(run_potrf, T, 1, .operands = {MATRIX(a, n, n, lda)}, WORKING(lwork), \
                              .options = {TRIANGLE(uplo)})); \
     } \
-    FUNCTION(P##potrfBatched, cublasFillMode_t uplo, int n, T *a[], int lda, int *info, int count) \
+    FUNCTION(P##potrfBatched, cublasFillMode_t uplo, int n, T *a[], int lda, int *info, int batch) \
     { \
-        return submit(h, JOB(run_potrf, T, count, .operands = {LISTED(a, n, n, lda)}, .info = info, \
+        return submit(h, JOB(run_potrf, T, batch, .operands = {LISTED(a, n, n, lda)}, .info = info, \
                              .options = {TRIANGLE(uplo)})); \
     } \
-    FUNCTION(P##geqrf_bufferSize, int m, int n, T *a, int lda, int *size) \
+    FUNCTION(P##geqrf_bufferSize, int m, int n, T *a, int lda, int *lwork) \
     { \
-        return ask_for(size, m, n); \
+        return ask_for(lwork, m, n); \
     } \
-    FUNCTION(P##geqrf, int m, int n, T *a, int lda, T *tau, T *work, int size, int *info) \
+    FUNCTION(P##geqrf, int m, int n, T *a, int lda, T *tau, T *work, int lwork, int *info) \
     { \
         return submit(h, \
                       JOB(run_geqrf, T, 1, .operands = {MATRIX(a, m, n, lda), VECTOR(tau, m < n ? m : n)}, \
-                          WORKING(size))); \
+                          WORKING(lwork))); \
     } \
-    FUNCTION(P##orgqr_bufferSize, int m, int n, int k, const T *a, int lda, const T *tau, int *size) \
+    FUNCTION(P##orgqr_bufferSize, int m, int n, int k, const T *a, int lda, const T *tau, int *lwork) \
     { \
-        return ask_for(size, m, n); \
+        return ask_for(lwork, m, n); \
     } \
-    FUNCTION(P##orgqr, int m, int n, int k, T *a, int lda, const T *tau, T *work, int size, int *info) \
+    FUNCTION(P##orgqr, int m, int n, int k, T *a, int lda, const T *tau, T *work, int lwork, int *info) \
     { \
         if (n > m || k > n) \
             return CUSOLVER_STATUS_INVALID_VALUE; \
         return submit( \
-            h, JOB(run_orgqr, T, 1, .operands = {MATRIX(a, m, n, lda), VECTOR(tau, k)}, WORKING(size))); \
+            h, JOB(run_orgqr, T, 1, .operands = {MATRIX(a, m, n, lda), VECTOR(tau, k)}, WORKING(lwork))); \
     }
 
 #define SPECTRA(P, T) \
     FUNCTION(P##syevd_bufferSize, cusolverEigMode_t jobz, cublasFillMode_t uplo, int n, const T *a, int lda, \
-             const T *w, int *size) \
+             const T *w, int *lwork) \
     { \
-        return ask_for(size, n, n); \
+        return ask_for(lwork, n, n); \
     } \
     FUNCTION(P##syevd, cusolverEigMode_t jobz, cublasFillMode_t uplo, int n, T *a, int lda, T *w, T *work, \
-             int size, int *info) \
+             int lwork, int *info) \
     { \
         return submit(h, JOB(run_syevd, T, 1, .operands = {MATRIX(a, n, n, lda), VECTOR(w, n)}, \
-                             WORKING(size), EIGEN_OPTIONS)); \
+                             WORKING(lwork), EIGEN_OPTIONS)); \
     } \
-    FUNCTION(P##gesvd_bufferSize, int m, int n, int *size) \
+    FUNCTION(P##gesvd_bufferSize, int m, int n, int *lwork) \
     { \
-        return ask_for(size, m, n); \
+        return ask_for(lwork, m, n); \
     } \
     FUNCTION(P##gesvd, signed char jobu, signed char jobvt, int m, int n, T *a, int lda, T *s, T *u, \
-             int ldu, T *vt, int ldvt, T *work, int size, T *rwork, int *info) \
+             int ldu, T *vt, int ldvt, T *work, int lwork, T *rwork, int *info) \
     { \
         if (m < n || ldu < m || ldvt < n || jobu != jobvt || (jobu != 'N' && !(u && vt))) \
             return CUSOLVER_STATUS_INVALID_VALUE; \
         return submit(h, JOB(run_gesvd, T, 1, \
                              .operands = {MATRIX(a, m, n, lda), VECTOR(s, n), \
                                           MATRIX(u, m, jobu == 'A' ? m : n, ldu), MATRIX(vt, n, n, ldvt)}, \
-                             WORKING(size), .options = {(char)jobu})); \
+                             WORKING(lwork), .options = {(char)jobu})); \
     }
 
 IN_BOTH_PRECISIONS(FACTORIZATIONS)
 IN_BOTH_PRECISIONS(SPECTRA)
 
 FUNCTION(DsyevjBatched_bufferSize, cusolverEigMode_t jobz, cublasFillMode_t uplo, int n, const double *a,
-         int lda, const double *w, int *size, syevjInfo_t params, int count)
+         int lda, const double *w, int *lwork, syevjInfo_t params, int batch)
 {
-    return ask_for(size, n, n);
+    return ask_for(lwork, n, n);
 }
 
 FUNCTION(DsyevjBatched, cusolverEigMode_t jobz, cublasFillMode_t uplo, int n, double *a, int lda, double *w,
-         double *work, int size, int *info, syevjInfo_t params, int count)
+         double *work, int lwork, int *info, syevjInfo_t params, int batch)
 {
     if (!params)
         return CUSOLVER_STATUS_INVALID_VALUE;
-    return submit(h, JOB(run_syevd, double, count, .operands = {MATRIX(a, n, n, lda), VECTOR(w, n)},
-                         WORKING(size), EIGEN_OPTIONS));
+    return submit(h, JOB(run_syevd, double, batch, .operands = {MATRIX(a, n, n, lda), VECTOR(w, n)},
+                         WORKING(lwork), EIGEN_OPTIONS));
 }
 
 FUNCTION(DgesvdjBatched_bufferSize, cusolverEigMode_t jobz, int m, int n, const double *a, int lda,
-         const double *s, const double *u, int ldu, const double *v, int ldv, int *size, gesvdjInfo_t params,
-         int count)
+         const double *s, const double *u, int ldu, const double *v, int ldv, int *lwork, gesvdjInfo_t params,
+         int batch)
 {
-    return ask_for(size, m, n);
+    return ask_for(lwork, m, n);
 }
 
 FUNCTION(DgesvdjBatched, cusolverEigMode_t jobz, int m, int n, double *a, int lda, double *s, double *u,
-         int ldu, double *v, int ldv, double *work, int size, int *info, gesvdjInfo_t params, int count)
+         int ldu, double *v, int ldv, double *work, int lwork, int *info, gesvdjInfo_t params, int batch)
 {
     if (m > JACOBI_SIDE || n > JACOBI_SIDE || !params || !u || !v)
         return CUSOLVER_STATUS_INVALID_VALUE;
-    return submit(h, JOB(run_gesvdj, double, count,
+    return submit(h, JOB(run_gesvdj, double, batch,
                          .operands = {MATRIX(a, m, n, lda), VECTOR(s, m < n ? m : n), MATRIX(u, m, m, ldu),
                                       MATRIX(v, n, n, ldv)},
-                         WORKING(size), .options = {'A'}));
+                         WORKING(lwork), .options = {'A'}));
 }
 
-/* NOLINTEND(bugprone-macro-parentheses,misc-unused-parameters) */
+/* NOLINTEND(misc-unused-parameters) */
