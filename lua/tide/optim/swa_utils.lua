@@ -10,6 +10,27 @@ local is_module = core.module.is_module
 
 local swa_utils = {}
 
+-- Counting updates ----------------------------------------------------------------------------------------------------
+
+---What each count held when it was last advanced. Reading it instead would wait for a GPU at every update.
+---@type table<tide.Tensor, {value: integer, version: integer, device: string}>
+local known_counts = setmetatable({}, { __mode = "k" })
+
+---@param count tide.Tensor
+---@return integer
+local function value_of(count)
+  local known = known_counts[count]
+  local is_current = known and known.version == count._version and known.device == count.device
+  return is_current and known.value or count:item() --[[@as integer]]
+end
+
+---@param count tide.Tensor
+local function advance(count)
+  local value = value_of(count) + 1
+  count:add_(1)
+  known_counts[count] = { value = value, version = count._version, device = count.device }
+end
+
 -- Ways to average -----------------------------------------------------------------------------------------------------
 
 ---@alias tide.optim.Average fun(averaged: tide.Tensor, current: tide.Tensor, count: tide.Tensor): tide.Tensor
@@ -43,7 +64,7 @@ end
 ---@param count tide.Tensor
 ---@return number
 local function equal_share(count)
-  return 1 / (count:item() + 1)
+  return 1 / (value_of(count) + 1)
 end
 
 ---@param name string
@@ -138,7 +159,7 @@ function AveragedModel:update_parameters(model)
   check_model("update_parameters", model)
   local _ <close> = core.open_mode("no_grad", true)
   local averaged, copied, count = { own = {}, theirs = {} }, { own = {}, theirs = {} }, self.n_averaged
-  local is_first = count:item() == 0
+  local is_first = value_of(count) == 0
   pair_up(is_first and copied or averaged, "parameters", self.module, model)
   pair_up(self.use_buffers and not is_first and averaged or copied, "buffers", self.module, model)
 
@@ -152,7 +173,7 @@ function AveragedModel:update_parameters(model)
   for i, x in ipairs(copied.own) do
     x:copy_(copied.theirs[i])
   end
-  count:add_(1)
+  advance(count)
 end
 
 -- BatchNorm's statistics ----------------------------------------------------------------------------------------------
