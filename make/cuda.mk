@@ -7,6 +7,7 @@ HAS_CUDA := $(wildcard $(CUDA_HOME)/include/nvrtc.h)
 CUDA_SOURCES := $(sort $(wildcard runtime/backends/cuda/*.c))
 CUDA_OBJECTS := $(CUDA_SOURCES:%.c=$(BUILD)/%.o)
 CUDA_TEXTS := $(sort $(wildcard runtime/backends/cuda/kernels/*.cuh)) \
+  $(addprefix runtime/ops/,optimizers.h update_rules.h) \
   $(addprefix runtime/core/,scalar_math.h special_math.h philox.h poisson.h) runtime/ops/spans.h \
   $(addprefix runtime/include/tide/,api.h random.h)
 

@@ -43,6 +43,40 @@ static tide_status check_lists(const tide_call *call, int required)
     return TIDE_OK;
 }
 
+/* The lists are followed by these. */
+#define COMMON_SETTINGS "float lr, float weight_decay, bool maximize"
+
+tide_update_settings tide_update_settings_of(tide_update_rule rule, const tide_call *call)
+{
+    const tide_value *args = call->args, *common = args + list_count(call);
+    tide_update_settings s = {
+        .lr = common[0].real, .weight_decay = common[1].real, .sign = common[2].integer ? -1 : 1};
+    switch (rule) {
+    case TIDE_SGD:
+        s.momentum = args[TIDE_SGD_MOMENTUM].real;
+        s.dampening = args[TIDE_SGD_DAMPENING].real;
+        s.nesterov = args[TIDE_SGD_NESTEROV].integer;
+        break;
+    case TIDE_ADAM:
+        s.mean_kept = args[TIDE_ADAM_BETA1].real;
+        s.square_kept = args[TIDE_ADAM_BETA2].real;
+        s.eps = args[TIDE_ADAM_EPS].real;
+        s.shrink = args[TIDE_ADAM_DECOUPLED].integer ? 1 - s.lr * s.weight_decay : 1;
+        s.weight_decay = args[TIDE_ADAM_DECOUPLED].integer ? 0 : s.weight_decay;
+        break;
+    case TIDE_RMSPROP:
+        s.square_kept = args[TIDE_RMSPROP_ALPHA].real;
+        s.eps = args[TIDE_RMSPROP_EPS].real;
+        s.momentum = args[TIDE_RMSPROP_MOMENTUM].real;
+        break;
+    case TIDE_ADAGRAD:
+        s.lr_decay = args[TIDE_ADAGRAD_LR_DECAY].real;
+        s.eps = args[TIDE_ADAGRAD_EPS].real;
+        break;
+    }
+    return s;
+}
+
 /* Composing an update ----------------------------------------------------------------------- */
 
 /* One parameter's part in an update. */
@@ -58,16 +92,13 @@ typedef struct update {
 /* Updates the state, and returns what to subtract from the parameter per unit of learning rate. */
 typedef tide_tensor *update_rule(tide_builder *b, const update *u);
 
-/* The lists are followed by these. */
-#define COMMON_SETTINGS "float lr, float weight_decay, bool maximize"
-
 static tide_status update_one(tide_builder *b, const tide_call *call, size_t i, update_rule *rule)
 {
     int lists = list_count(call);
     tide_value lr = call->args[lists], weight_decay = call->args[lists + 1], maximize = call->args[lists + 2];
     update u = {.args = call->args, .weight_decay = weight_decay.real};
     for (int list = 0; list < lists; list++)
-        u.items[list] = call->args[list].tensors.count ? call->args[list].tensors.items[i] : NULL;
+        u.items[list] = tide_update_item(call->args, list, i);
 
     tide_tensor *param = call->args[TIDE_STEP_PARAMS].tensors.items[i];
     u.param = tide_widened(b, param);

@@ -1,10 +1,7 @@
 /* The optimisers' updates, each in one pass over memory. The parameters are laid end to end and the
  * threads split that range, so many small tensors cost one parallel region, like one large one. */
-#include "ops/optimizers.h"
-
-#include <float.h>
-
 #include "backends/cpu/kernels/rows.h"
+#include "ops/update_rules.h"
 
 /* Threads split a parameter only at multiples of this, so that which elements fall in a loop's scalar
  * tail, and so every bit of the result, does not depend on their number. */
@@ -17,130 +14,51 @@ typedef struct span {
     int64_t step; /* the number of this update, from 1 */
 } span;
 
-typedef void span_rule(const span *s, const tide_value *args);
-
-/* An average whose gradient stays zero would decay into the subnormals and stick there, and some
- * processors take a hundred cycles over each of those. */
-TIDE_INLINE real flushed(real x)
+/* The copies tell the compiler that the loop changes neither the addresses nor the settings. */
+TIDE_INLINE void update_span(span s, tide_update_settings settings, tide_update_rule rule, unsigned lists)
 {
-    return s_abs(x) < TIDE_BY_REAL(x, FLT_MIN, DBL_MIN) ? 0 : x;
-}
-
-/* With no decay, an infinite parameter must not make its gradient NaN. */
-TIDE_INLINE real decayed(real grad, real param, real weight_decay)
-{
-    return grad + weight_decay * (weight_decay == 0 ? 0 : param);
-}
-
-static void sgd_span(const span *s, const tide_value *args)
-{
-    real *param = s->arrays[TIDE_STEP_PARAMS], *buffer = s->arrays[TIDE_SGD_MOMENTUM_BUFFER];
-    const real *grad = s->arrays[TIDE_STEP_GRADS];
-    real lr = (real)args[TIDE_SGD_LR].real, weight_decay = (real)args[TIDE_SGD_WEIGHT_DECAY].real;
-    real sign = args[TIDE_SGD_MAXIMIZE].integer ? -1 : 1;
-    if (!buffer) {
+    tide_settle_step(&settings, rule, s.step);
 #pragma omp simd
-        for (int64_t i = 0; i < s->count; i++)
-            param[i] -= lr * decayed(sign * grad[i], param[i], weight_decay);
-        return;
-    }
-    real momentum = (real)args[TIDE_SGD_MOMENTUM].real;
-    real share = s->step == 1 ? 1 : (real)(1 - args[TIDE_SGD_DAMPENING].real);
-    bool nesterov = args[TIDE_SGD_NESTEROV].integer;
-#pragma omp simd
-    for (int64_t i = 0; i < s->count; i++) {
-        real g = decayed(sign * grad[i], param[i], weight_decay);
-        real velocity = buffer[i] = flushed(momentum * buffer[i] + share * g);
-        param[i] -= lr * (nesterov ? g + momentum * velocity : velocity);
-    }
+    for (int64_t i = 0; i < s.count; i++)
+        tide_update_element(s.arrays, i, rule, lists, &settings);
 }
 
-/* One square root and one division per element are what bound it. */
-TIDE_INLINE void adam_loop(const span *s, const tide_value *args, bool amsgrad)
+/* Each has a loop for every set of optional lists, so that none has a branch. */
+typedef void span_rule(const span *s, const tide_update_settings *settings);
+
+static void sgd_span(const span *s, const tide_update_settings *settings)
 {
-    real *param = s->arrays[TIDE_STEP_PARAMS], *mean = s->arrays[TIDE_ADAM_EXP_AVG];
-    real *square = s->arrays[TIDE_ADAM_EXP_AVG_SQ], *peak = s->arrays[TIDE_ADAM_MAX_EXP_AVG_SQ];
-    const real *grad = s->arrays[TIDE_STEP_GRADS];
-
-    double lr = args[TIDE_ADAM_LR].real, weight_decay = args[TIDE_ADAM_WEIGHT_DECAY].real;
-    double beta1 = args[TIDE_ADAM_BETA1].real, beta2 = args[TIDE_ADAM_BETA2].real;
-    bool is_decoupled = args[TIDE_ADAM_DECOUPLED].integer;
-    real shrink = is_decoupled ? (real)(1 - lr * weight_decay) : 1;
-    real penalty = is_decoupled ? 0 : (real)weight_decay;
-    real step_size = (real)(lr / (1 - pow(beta1, (double)s->step)));
-    real root_correction = (real)(1 / sqrt(1 - pow(beta2, (double)s->step)));
-    real sign = args[TIDE_ADAM_MAXIMIZE].integer ? -1 : 1, eps = (real)args[TIDE_ADAM_EPS].real;
-#pragma omp simd
-    for (int64_t i = 0; i < s->count; i++) {
-        real g = decayed(sign * grad[i], param[i], penalty);
-        real m = mean[i] = flushed((real)beta1 * mean[i] + (real)(1 - beta1) * g);
-        real v = square[i] = flushed((real)beta2 * square[i] + (real)(1 - beta2) * g * g);
-        if (amsgrad)
-            v = peak[i] = s_max(v, peak[i]);
-        param[i] = shrink * param[i] - step_size * (m / (s_sqrt(v) * root_correction + eps));
-    }
+    if (s->arrays[TIDE_SGD_MOMENTUM_BUFFER])
+        update_span(*s, *settings, TIDE_SGD, 1 << TIDE_SGD_MOMENTUM_BUFFER);
+    else
+        update_span(*s, *settings, TIDE_SGD, 0);
 }
 
-static void adam_span(const span *s, const tide_value *args)
+static void adam_span(const span *s, const tide_update_settings *settings)
 {
     if (s->arrays[TIDE_ADAM_MAX_EXP_AVG_SQ])
-        adam_loop(s, args, true);
+        update_span(*s, *settings, TIDE_ADAM, 1 << TIDE_ADAM_MAX_EXP_AVG_SQ);
     else
-        adam_loop(s, args, false);
+        update_span(*s, *settings, TIDE_ADAM, 0);
 }
 
-TIDE_INLINE void rmsprop_loop(const span *s, const tide_value *args, bool is_centred, bool has_momentum)
+static void rmsprop_span(const span *s, const tide_update_settings *settings)
 {
-    real *param = s->arrays[TIDE_STEP_PARAMS], *square = s->arrays[TIDE_RMSPROP_SQUARE_AVG];
-    real *mean = s->arrays[TIDE_RMSPROP_GRAD_AVG], *buffer = s->arrays[TIDE_RMSPROP_MOMENTUM_BUFFER];
-    const real *grad = s->arrays[TIDE_STEP_GRADS];
-    real lr = (real)args[TIDE_RMSPROP_LR].real, weight_decay = (real)args[TIDE_RMSPROP_WEIGHT_DECAY].real;
-    real kept = (real)args[TIDE_RMSPROP_ALPHA].real, fresh = (real)(1 - args[TIDE_RMSPROP_ALPHA].real);
-    real eps = (real)args[TIDE_RMSPROP_EPS].real, momentum = (real)args[TIDE_RMSPROP_MOMENTUM].real;
-    real sign = args[TIDE_RMSPROP_MAXIMIZE].integer ? -1 : 1;
-#pragma omp simd
-    for (int64_t i = 0; i < s->count; i++) {
-        real g = decayed(sign * grad[i], param[i], weight_decay);
-        real v = square[i] = flushed(kept * square[i] + fresh * g * g);
-        if (is_centred) {
-            real m = mean[i] = flushed(kept * mean[i] + fresh * g);
-            v = s_max(v - m * m, 0);
-        }
-        real direction = g / (s_sqrt(v) + eps);
-        if (has_momentum)
-            direction = buffer[i] = flushed(momentum * buffer[i] + direction);
-        param[i] -= lr * direction;
-    }
-}
-
-static void rmsprop_span(const span *s, const tide_value *args)
-{
-    bool is_centred = s->arrays[TIDE_RMSPROP_GRAD_AVG],
-         has_momentum = s->arrays[TIDE_RMSPROP_MOMENTUM_BUFFER];
-    if (is_centred && has_momentum)
-        rmsprop_loop(s, args, true, true);
-    else if (is_centred)
-        rmsprop_loop(s, args, true, false);
-    else if (has_momentum)
-        rmsprop_loop(s, args, false, true);
+    enum { MEAN = 1 << TIDE_RMSPROP_GRAD_AVG, BUFFER = 1 << TIDE_RMSPROP_MOMENTUM_BUFFER };
+    bool has_mean = s->arrays[TIDE_RMSPROP_GRAD_AVG], has_buffer = s->arrays[TIDE_RMSPROP_MOMENTUM_BUFFER];
+    if (has_mean && has_buffer)
+        update_span(*s, *settings, TIDE_RMSPROP, MEAN | BUFFER);
+    else if (has_mean)
+        update_span(*s, *settings, TIDE_RMSPROP, MEAN);
+    else if (has_buffer)
+        update_span(*s, *settings, TIDE_RMSPROP, BUFFER);
     else
-        rmsprop_loop(s, args, false, false);
+        update_span(*s, *settings, TIDE_RMSPROP, 0);
 }
 
-static void adagrad_span(const span *s, const tide_value *args)
+static void adagrad_span(const span *s, const tide_update_settings *settings)
 {
-    real *param = s->arrays[TIDE_STEP_PARAMS], *sum = s->arrays[TIDE_ADAGRAD_SUM];
-    const real *grad = s->arrays[TIDE_STEP_GRADS];
-    double slowing = 1 + (double)(s->step - 1) * args[TIDE_ADAGRAD_LR_DECAY].real;
-    real lr = (real)(args[TIDE_ADAGRAD_LR].real / slowing), eps = (real)args[TIDE_ADAGRAD_EPS].real;
-    real weight_decay = (real)args[TIDE_ADAGRAD_WEIGHT_DECAY].real;
-    real sign = args[TIDE_ADAGRAD_MAXIMIZE].integer ? -1 : 1;
-#pragma omp simd
-    for (int64_t i = 0; i < s->count; i++) {
-        real g = decayed(sign * grad[i], param[i], weight_decay);
-        sum[i] += g * g;
-        param[i] -= lr * (g / (s_sqrt(sum[i]) + eps));
-    }
+    update_span(*s, *settings, TIDE_ADAGRAD, 0);
 }
 
 /* Running a rule over the lists ------------------------------------------------------------- */
@@ -153,7 +71,7 @@ typedef struct member {
 } member;
 
 typedef struct update_job {
-    const tide_value *args;
+    tide_update_settings settings;
     span_rule *rule;
     member *members;
     size_t count;
@@ -171,15 +89,8 @@ static void update_chunks(void *context, int64_t begin, int64_t end, int worker)
         span s = {.count = limit - first, .step = m->step};
         for (int list = 0; list < TIDE_STEP_MAX_LISTS; list++)
             s.arrays[list] = m->tensors[list] ? (real *)tide_tensor_data(m->tensors[list]) + first : NULL;
-        job->rule(&s, job->args);
+        job->rule(&s, &job->settings);
     }
-}
-
-/* NULL if the argument is no list, or an empty one. */
-static tide_tensor *item_of(const tide_value *args, int list, size_t i)
-{
-    tide_tensors items = tide_value_tensors(&args[list]);
-    return items.count > 0 ? items.items[i] : NULL;
 }
 
 static tide_status enlist(member *m, const tide_value *args, size_t i, tide_pool *pool)
@@ -190,7 +101,7 @@ static tide_status enlist(member *m, const tide_value *args, size_t i, tide_pool
     m->tensors[TIDE_STEP_PARAMS] = model;
 
     for (int list = TIDE_STEP_GRADS; list < TIDE_STEP_MAX_LISTS; list++) {
-        tide_tensor *item = item_of(args, list, i);
+        tide_tensor *item = tide_update_item(args, list, i);
         if (!item)
             continue;
         if (list == TIDE_STEP_COUNTS) {
@@ -210,7 +121,7 @@ static tide_status enlist(member *m, const tide_value *args, size_t i, tide_pool
 static void write_back(const member *m, const tide_value *args, size_t i)
 {
     for (int list = 0; list < TIDE_STEP_MAX_LISTS; list++) {
-        tide_tensor *item = item_of(args, list, i);
+        tide_tensor *item = tide_update_item(args, list, i);
         if (item && list == TIDE_STEP_COUNTS)
             *(int64_t *)tide_tensor_data(item) = m->step;
         else if (item && list != TIDE_STEP_GRADS && item != m->tensors[list])
@@ -219,9 +130,10 @@ static void write_back(const member *m, const tide_value *args, size_t i)
 }
 
 /* Nothing is written until nothing can fail, as the binding calls again after running out of memory. */
-static tide_status update(tide_call *call, tide_pool *pool, span_rule *rule)
+static tide_status update(tide_call *call, tide_pool *pool, tide_update_rule rule, span_rule *loops)
 {
-    update_job job = {.args = call->args, .rule = rule, .count = call->args[TIDE_STEP_PARAMS].tensors.count};
+    update_job job = {tide_update_settings_of(rule, call), loops,
+                      .count = call->args[TIDE_STEP_PARAMS].tensors.count};
     job.members = tide_pool_scratch(pool, (int64_t)job.count, sizeof(member));
     if (!job.members)
         return TIDE_OUT_OF_MEMORY;
@@ -237,17 +149,17 @@ static tide_status update(tide_call *call, tide_pool *pool, span_rule *rule)
     return TIDE_OK;
 }
 
-#define UPDATE_KERNEL(name) \
+#define UPDATE_KERNEL(name, rule) \
     static tide_status name##_step(tide_call *call, tide_pool *pool) \
     { \
-        return update(call, pool, name##_span); \
+        return update(call, pool, rule, name##_span); \
     } \
     TIDE_CPU_KERNEL(name##_step, name##_step)
 
-UPDATE_KERNEL(sgd);
-UPDATE_KERNEL(adam);
-UPDATE_KERNEL(rmsprop);
-UPDATE_KERNEL(adagrad);
+UPDATE_KERNEL(sgd, TIDE_SGD);
+UPDATE_KERNEL(adam, TIDE_ADAM);
+UPDATE_KERNEL(rmsprop, TIDE_RMSPROP);
+UPDATE_KERNEL(adagrad, TIDE_ADAGRAD);
 
 /* The norm for clipping --------------------------------------------------------------------- */
 
