@@ -85,6 +85,17 @@ static void collect(tide_collector *c, lua_State *L)
         adjust_room(c, L, now);
 }
 
+/* Our steps pre-empt Lua's own, and only those start a major collection. So old garbage is ours to find, once
+ * there is enough of it and as long as that takes under a hundredth of the time. */
+static void sweep_old(tide_collector *c, lua_State *L, double now)
+{
+    if (lua_gc(L, LUA_GCCOUNT) < 1.25 * c->swept_heap_kb || now < c->next_old_sweep)
+        return;
+    lua_gc(L, LUA_GCCOLLECT);
+    c->swept_heap_kb = lua_gc(L, LUA_GCCOUNT);
+    c->next_old_sweep = now + 100 * (tide_seconds() - now);
+}
+
 /* Small tensors are quickest when their memory is reused while it is still in the cache, which takes a
  * step every few hundred. Where a step costs more than the finalisers that it runs, it is taken less often.
  */
@@ -97,7 +108,10 @@ static void sweep_nursery(tide_collector *c, lua_State *L)
     double start = tide_seconds();
     lua_gc(L, LUA_GCSTEP, 0);
     bool was_costly = tide_seconds() - start > fair_seconds_per_handle * (double)c->nursery;
-    c->nursery = was_costly ? 2 * c->nursery : c->nursery - (c->nursery - least_nursery) / 8;
+    size_t heap_kb = (size_t)lua_gc(L, LUA_GCCOUNT);
+    bool may_grow = c->nursery < heap_kb / 4; /* or else the finalisers are what costs */
+    c->nursery = was_costly && may_grow ? 2 * c->nursery : c->nursery - (c->nursery - least_nursery) / 8;
+    sweep_old(c, L, start);
 }
 
 void tide_collector_check(tide_collector *c, lua_State *L)

@@ -13,6 +13,7 @@ typedef struct tide_collector {
     double lowest;                 /* the fewest bytes in use since the last collection */
     double window_start;           /* of the seconds in which `spent` went on collecting */
     double spent;
+    double swept_heap_kb, next_old_sweep; /* what the last sweep of old garbage left, and a time */
 } tide_collector;
 
 tide_collector tide_collector_new(void);

@@ -8,9 +8,6 @@ local STEPS, WARM_UP = 100000, 10000
 -- The smallest block that malloc gives, lost once in each step, would be nearly three times this.
 local MOST_GROWTH_KB = 1000
 
--- Left alone, Lua lets old garbage double its heap, a swing of some 2 MB that would hide a small leak.
-local STEPS_PER_COLLECTION = 5000
-
 local function resident_kb()
   return tonumber(files.read("/proc/self/status"):match("VmRSS:%s*(%d+)"))
 end
@@ -40,10 +37,6 @@ while steps < STEPS do
   for labels, x in loader:batches() do
     step(labels, x)
     steps = steps + 1
-    if steps % STEPS_PER_COLLECTION == 0 then
-      collectgarbage()
-      collectgarbage()
-    end
     warm_kb = steps == WARM_UP and resident_kb() or warm_kb
   end
 end
