@@ -8,8 +8,8 @@ FUZZ_FORMATS = records safetensors npy zip pickle graph-text graph-file
 FUZZ_CC = clang $(LANGUAGE) -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -D__SANITIZE_ADDRESS__
 
 # Only the code that meets a file's bytes is instrumented. The rest is the ordinary build's.
-FUZZED_SOURCES := $(filter-out runtime/core/parallel.c,$(filter runtime/core/% runtime/data/% runtime/graph/% runtime/io/%,$(RUNTIME_SOURCES))) \
-  runtime/backends/cpu/allocator.c
+FUZZED_SOURCES := runtime/backends/cpu/allocator.c \
+  $(filter-out runtime/core/parallel.c,$(filter $(addprefix runtime/,core/% data/% graph/% io/%),$(RUNTIME_SOURCES)))
 FUZZ_OBJECTS := $(FUZZED_SOURCES:%.c=$(FUZZ)/%.o) $(MESSAGE_OBJECTS) \
   $(filter-out $(FUZZED_SOURCES:%.c=$(BUILD)/%.o),$(RUNTIME_OBJECTS))
 

@@ -7,7 +7,6 @@ SPECS ?=
 
 test: test-c test-allocations test-host test-specs
 
-
 # After the others, so that its summary is the last line.
 test-specs: all $(if $(filter test,$(MAKECMDGOALS)),test-c test-allocations test-host)
 	$(BUILD)/tide spec/run.lua $(SPECS)
