@@ -1,4 +1,4 @@
----Tensors inside plain tables. Tables that have a metatable are not entered.
+---Plain tables and the tensors inside them. Tables that have a metatable are not entered.
 local core = require("tide.core")
 local is_plain = require("tide.is_plain")
 
@@ -27,6 +27,21 @@ function nested.keys(value)
   end
   table.sort(keys, precedes)
   return keys
+end
+
+---Copies nested plain tables. Anything else is shared, or else replaced by what `convert` makes of it.
+---@param value any
+---@param convert? fun(leaf: any): any
+---@return any
+function nested.copy(value, convert)
+  if not is_plain(value) then
+    return convert and convert(value) or value
+  end
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[key] = nested.copy(item, convert)
+  end
+  return copy
 end
 
 ---Calls `visit` on each tensor in `value`, in a fixed order, and returns a copy that has what it returned. A table in

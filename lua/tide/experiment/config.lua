@@ -3,7 +3,7 @@ local disk = require("tide.experiment.disk")
 local errors = require("tide.errors")
 local options = require("tide.train.options")
 local overrides = require("tide.experiment.overrides")
-local settings = require("tide.optim.settings")
+local settings = require("tide.settings")
 
 local configs = {}
 

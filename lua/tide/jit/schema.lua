@@ -1,6 +1,7 @@
 ---Which op of the registry a node means, and its inputs by their parameters' names.
 local core = require("tide.core")
 local errors = require("tide.errors")
+local nested = require("tide.nested")
 
 local ir = core.graph_classes.ir
 
@@ -66,23 +67,15 @@ function schemas.of_kind(kind)
   return by_kind[kind] or {}
 end
 
----@param record table
----@return table
-local function deep_copy(record)
-  local copy = {}
-  for key, value in pairs(record) do
-    copy[key] = type(value) == "table" and deep_copy(value) or value
-  end
-  return copy
-end
-
 ---The first overload that the inputs' types fit, or nil. The table is the caller's own.
 ---@return tide.jit.Schema?
 function Node:maybe_schema()
   local id = ir.op_id(self)
   for _, schema in ipairs(schemas.of_kind(self:kind())) do
     if schema.id == id then
-      return setmetatable(deep_copy(schema), Schema)
+      local copy = { id = id, name = schema.name, signature = schema.signature, output_count = schema.output_count }
+      copy.arguments = nested.copy(schema.arguments)
+      return setmetatable(copy, Schema)
     end
   end
   return nil
@@ -110,7 +103,7 @@ end
 ---@param schema tide.jit.Schema
 ---@param name string
 ---@return integer
-function schemas.place_of(schema, name)
+local function place_of(schema, name)
   local known = {}
   for place, argument in ipairs(schema.arguments) do
     known[argument.name] = place
@@ -123,7 +116,7 @@ end
 ---@param name string
 ---@return tide.jit.Value?
 function Node:named_input(name)
-  return self:inputs()[schemas.place_of(self:schema(), name)]
+  return self:inputs()[place_of(self:schema(), name)]
 end
 
 ---@param name string
@@ -138,7 +131,7 @@ end
 ---@return any
 function Node:get(name)
   local schema = self:schema()
-  local input = self:named_input(name) or ir.insert_default(ir.new_graph(), schema.id, schemas.place_of(schema, name))
+  local input = self:named_input(name) or ir.insert_default(ir.new_graph(), schema.id, place_of(schema, name))
   return input:constant()
 end
 
@@ -152,7 +145,7 @@ function Node:matches(signature, const_inputs)
   errors.check(schema, 'matches: no op has the signature "%s"', signature)
   local matches, inputs = schema.name == self:kind() and ir.fits(self, schema.id), self:inputs()
   for _, name in ipairs(const_inputs or {}) do
-    local input = inputs[schemas.place_of(schema, name)]
+    local input = inputs[place_of(schema, name)]
     matches = matches and (not input or input:is_constant())
   end
   return matches

@@ -2,7 +2,8 @@
 local Optimizer = require("tide.optim.optimizer")
 local core = require("tide.core")
 local errors = require("tide.errors")
-local settings = require("tide.optim.settings")
+local nested = require("tide.nested")
+local settings = require("tide.settings")
 
 local close, borrow_grad = core.close, core.borrow_grad
 
@@ -13,7 +14,7 @@ local close, borrow_grad = core.close, core.borrow_grad
 ---@field start? string a setting that gives another first value
 
 ---@class tide.optim.Algorithm
----@field settings (tide.optim.Setting|"*")[] the constructor's parameters after `params`
+---@field settings (tide.Setting|"*")[] the constructor's parameters after `params`
 ---@field buffers tide.optim.Buffer[] in the op's order
 ---@field check? fun(name: string, group: tide.optim.Group) for rules that involve several settings
 ---@field apply fun(group: tide.optim.Group, ...: tide.Tensor[]) calls the op with a batch's lists
@@ -203,7 +204,7 @@ local function check_state(algorithm, state, param, index)
     local fits = core.is_tensor(value) and value:is_floating_point() and value.shape == param.shape
     check(buffer[1], fits or (value == nil and buffer.only_with), "floats of shape " .. tostring(param.shape))
   end
-  state = settings.copy(state)
+  state = nested.copy(state)
   state.step = new_step(param):fill_(steps --[[@as integer]])
   return state
 end

@@ -2,7 +2,7 @@
 local core = require("tide.core")
 local errors = require("tide.errors")
 local fused = require("tide.optim.fused")
-local settings = require("tide.optim.settings")
+local settings = require("tide.settings")
 
 ---@class tide.optim
 local optim = {
@@ -11,12 +11,12 @@ local optim = {
   swa_utils = require("tide.optim.swa_utils"),
 }
 
----@return tide.optim.Setting
+---@return tide.Setting
 local function amount(name, default)
   return { name, "number", default = default, range = settings.NOT_NEGATIVE }
 end
 
----@return tide.optim.Setting
+---@return tide.Setting
 local function flag(name)
   return { name, "boolean", default = false }
 end
@@ -52,7 +52,7 @@ local adam_step = core.op("adam_step")
 
 ---@param name string
 ---@param weight_decay number
----@param decoupling? tide.optim.Setting without one, the weight decay is always decoupled
+---@param decoupling? tide.Setting without one, the weight decay is always decoupled
 local function adam(name, weight_decay, decoupling)
   return fused(name, {
     settings = {

@@ -1,7 +1,8 @@
 ---Learning-rate schedules. As in PyTorch, most scale the current rate, so several can drive one optimiser.
 local LRScheduler = require("tide.optim.scheduler")
 local errors = require("tide.errors")
-local settings = require("tide.optim.settings")
+local nested = require("tide.nested")
+local settings = require("tide.settings")
 
 local FRACTION, NOT_NEGATIVE, POSITIVE = settings.FRACTION, settings.NOT_NEGATIVE, settings.POSITIVE
 local LAST_EPOCH = {
@@ -16,14 +17,14 @@ local schedulers = { LRScheduler = LRScheduler }
 
 ---Makes a class whose arguments, after the optimiser, become its fields. Its `prepare` may derive more.
 ---@param name string
----@param declared tide.optim.Setting[]
+---@param declared tide.Setting[]
 ---@return any
 local function scheduler(name, declared)
   local class = LRScheduler:extend(name)
   local init_args = settings.signature(name, { { "optimizer", "table" }, table.unpack(declared) })
   function class:init(...)
     for key, value in pairs(init_args(...)) do
-      self[key] = settings.copy(value)
+      self[key] = nested.copy(value)
     end
     local groups = self.groups_of(name, self.optimizer)
     if self.prepare then

@@ -2,7 +2,7 @@
 local Class = require("tide.class")
 local core = require("tide.core")
 local errors = require("tide.errors")
-local settings = require("tide.optim.settings")
+local nested = require("tide.nested")
 local signature = require("tide.signature")
 
 ---Parameters, and beside them the settings that they share, such as `lr`.
@@ -29,7 +29,7 @@ local init_args = signature("Optimizer", { { "params", "list" }, { "defaults", "
 function Optimizer:init(...)
   local args = init_args(...)
   errors.check(#args.params > 0, "%s: the list of parameters is empty", self.__name)
-  self.defaults, self.param_groups, self.state = settings.copy(args.defaults), {}, setmetatable({}, MADE_ON_DEMAND)
+  self.defaults, self.param_groups, self.state = nested.copy(args.defaults), {}, setmetatable({}, MADE_ON_DEMAND)
   for _, group in ipairs(type(args.params[1]) == "table" and args.params or { { params = args.params } }) do
     self:add_param_group(group)
   end
@@ -88,7 +88,7 @@ local params_args = signature("add_param_group", { "*", { "params", "tensor|list
 ---@param ... any param_group, such as `{ params = head:parameters(), lr = 0.1 }`
 function Optimizer:add_param_group(...)
   Class.check_receiver(self, "add_param_group")
-  local group = settings.copy(group_args(...).param_group)
+  local group = nested.copy(group_args(...).param_group)
   errors.check(group.params, "%s: group %d has no params\n  a group is { params = list, setting = value, ... }",
     self.__name, #self.param_groups + 1)
   local params = params_args({ params = group.params }).params
@@ -100,7 +100,7 @@ function Optimizer:add_param_group(...)
   end
   for name, default in pairs(self.defaults) do
     if group[name] == nil then
-      group[name] = settings.copy(default)
+      group[name] = nested.copy(default)
     end
   end
   self:check_group(group)
@@ -182,10 +182,10 @@ end
 ---@return {state: table[], param_groups: table[]}
 function Optimizer:state_dict()
   Class.check_receiver(self, "state_dict")
-  local states, groups = {}, settings.copy(self.param_groups)
+  local states, groups = {}, nested.copy(self.param_groups)
   for _, group in ipairs(groups) do
     for i, param in ipairs(group.params) do
-      states[#states + 1] = settings.copy(rawget(self.state, param) or {}, detached)
+      states[#states + 1] = nested.copy(rawget(self.state, param) or {}, detached)
       group.params[i] = #states
     end
   end
@@ -215,7 +215,7 @@ local function state_for(self, saved, param)
   end
   table.sort(keys, function(a, b) return tostring(a) < tostring(b) end) -- ranks must go in one order
   for _, key in ipairs(keys) do
-    state[key] = settings.copy(saved[key], placed_copy)
+    state[key] = nested.copy(saved[key], placed_copy)
   end
   return state
 end
@@ -230,7 +230,7 @@ local function group_for(self, saved, number)
     "load_state_dict: group %d has no list of params", number)
   errors.check(#saved.params == #params,
     "load_state_dict: group %d was saved with %d parameters, but has %d", number, #saved.params, #params)
-  local group = settings.copy(saved)
+  local group = nested.copy(saved)
   for name in pairs(self.defaults) do
     errors.check(saved[name] ~= nil or type(self.defaults[name]) == "boolean",
       "load_state_dict: group %d lacks %s, which %s needs", number, name, self.__name)

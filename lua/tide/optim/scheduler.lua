@@ -1,7 +1,7 @@
 ---The base class of learning-rate schedulers.
 local Class = require("tide.class")
 local errors = require("tide.errors")
-local settings = require("tide.optim.settings")
+local nested = require("tide.nested")
 local signature = require("tide.signature")
 
 ---A subclass sets its fields, calls `LRScheduler.init(self, optimizer, last_epoch)`, and defines `next_lr` or
@@ -99,7 +99,7 @@ end
 ---@return number[]
 function LRScheduler:get_last_lr()
   Class.check_receiver(self, "get_last_lr")
-  return settings.copy(self.last_lrs)
+  return nested.copy(self.last_lrs)
 end
 
 ---@return table<string, any>
@@ -108,7 +108,7 @@ function LRScheduler:state_dict()
   local state = {}
   for name, value in pairs(self) do
     if not self.unsaved[name] and type(value) ~= "function" then
-      state[name] = settings.copy(value)
+      state[name] = nested.copy(value)
     end
   end
   return state
@@ -131,7 +131,7 @@ end
 function LRScheduler:restore(state)
   for name, value in pairs(state) do
     if not self.unsaved[name] then
-      self[name] = settings.copy(value)
+      self[name] = nested.copy(value)
     end
   end
 end

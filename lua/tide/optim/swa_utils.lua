@@ -3,7 +3,7 @@ local LRScheduler = require("tide.optim.scheduler")
 local Module = require("tide.nn.module")
 local core = require("tide.core")
 local errors = require("tide.errors")
-local settings = require("tide.optim.settings")
+local settings = require("tide.settings")
 local signature = require("tide.signature")
 
 local is_module = core.module.is_module

@@ -1,11 +1,11 @@
 ---The settings that a `Trainer` and a config share.
-local settings = require("tide.optim.settings")
+local settings = require("tide.settings")
 
 local POSITIVE = settings.POSITIVE
 
 local options = {}
 
----@type tide.optim.Setting[]
+---@type tide.Setting[]
 local SHARED = {
   { "epochs", "integer", default = 1, range = POSITIVE },
   { "max_steps", "integer", optional = true, range = POSITIVE },
@@ -22,8 +22,8 @@ local SHARED = {
   { "hooks", "table", default = {} },
 }
 
----@param own tide.optim.Setting[]
----@return (tide.optim.Setting|"*")[] declared the shared settings and these, all by name
+---@param own tide.Setting[]
+---@return (tide.Setting|"*")[] declared the shared settings and these, all by name
 function options.with(own)
   return table.move(own, 1, #own, #SHARED + 2, { "*", table.unpack(SHARED) })
 end

@@ -5,9 +5,10 @@ local Class = require("tide.class")
 local batch = require("tide.train.batch")
 local errors = require("tide.errors")
 local evaluate = require("tide.train.evaluate")
+local nested = require("tide.nested")
 local options = require("tide.train.options")
 local ranks = require("tide.train.ranks")
-local settings = require("tide.optim.settings")
+local settings = require("tide.settings")
 local tide = require("tide")
 
 local STATE_VERSION = 1
@@ -265,7 +266,7 @@ function Trainer:validate()
   local value = figures[self.options.monitor]
   state.measured_at, state.figures, state.confusion = state.step, figures, confusion
   if self:is_best(value) then
-    state.best = { step = state.step, figures = settings.copy(figures) }
+    state.best = { step = state.step, figures = nested.copy(figures) }
   end
   if state.epoch_steps == self.steps_per_epoch then
     self:start_next_epoch(value)
@@ -331,7 +332,7 @@ function Trainer:load_state_dict(saved)
   if saved.scaler then
     self.scaler:load_state_dict(saved.scaler)
   end
-  self.state = settings.copy(saved.state)
+  self.state = nested.copy(saved.state)
   local scheduler = self.scheduler
   local has_new_length = saved.epochs ~= self.options.epochs and self.state.epoch <= self.options.epochs
   if scheduler and (not has_new_length or scheduler.__name == "ReduceLROnPlateau") then

@@ -1,28 +1,27 @@
----Hyper-parameters: declaring them with their ranges, and copying them.
+---Hyper-parameters, declared with their ranges.
 local errors = require("tide.errors")
-local is_plain = require("tide.is_plain")
 local signature = require("tide.signature")
 
 local settings = {}
 
----@class tide.optim.Range
+---@class tide.Range
 ---@field holds fun(value: any): boolean
 ---@field text string
 
 ---A parameter for `tide.signature` whose value, or each item of it, must lie in a range.
----@class tide.optim.Setting: tide.Param
----@field range? tide.optim.Range
+---@class tide.Setting: tide.Param
+---@field range? tide.Range
 
 ---@param text string what a value must be
 ---@param test fun(value: number): boolean
----@return tide.optim.Range
+---@return tide.Range
 function settings.numbers(text, test)
   return { text = text, holds = function(value) return type(value) == "number" and test(value) end }
 end
 
 ---@param first string
 ---@param second string
----@return tide.optim.Range
+---@return tide.Range
 function settings.either(first, second)
   return {
     text = ('"%s" or "%s"'):format(first, second),
@@ -36,7 +35,7 @@ settings.FRACTION = settings.numbers("from 0 to 1", function(x) return x >= 0 an
 settings.BELOW_ONE = settings.numbers("at least 0 and below 1", function(x) return x >= 0 and x < 1 end)
 
 ---@param owner string
----@param setting tide.optim.Setting
+---@param setting tide.Setting
 ---@param value any
 local function check_range(owner, setting, value)
   local is_list = type(value) == "table"
@@ -50,7 +49,7 @@ end
 
 ---Like `tide.signature`, and checks the ranges.
 ---@param owner string
----@param declared (tide.optim.Setting|"*")[]
+---@param declared (tide.Setting|"*")[]
 ---@return fun(...: any): table<string, any>
 function settings.signature(owner, declared)
   local read = signature(owner, declared)
@@ -63,21 +62,6 @@ function settings.signature(owner, declared)
     end
     return args
   end
-end
-
----Copies nested plain tables. Anything else is shared, or else replaced by what `convert` makes of it.
----@param value any
----@param convert? fun(leaf: any): any
----@return any
-function settings.copy(value, convert)
-  if not is_plain(value) then
-    return convert and convert(value) or value
-  end
-  local copy = {}
-  for key, item in pairs(value) do
-    copy[key] = settings.copy(item, convert)
-  end
-  return copy
 end
 
 return settings
