@@ -73,6 +73,7 @@ int tide_lua_open_module(lua_State *L);
 int tide_lua_open_ops(lua_State *L);
 int tide_lua_open_process(lua_State *L);
 int tide_lua_open_profiler(lua_State *L);
+int tide_lua_open_record_file(lua_State *L);
 int tide_lua_open_record_writer(lua_State *L);
 int tide_lua_open_records(lua_State *L);
 int tide_lua_open_registry(lua_State *L);

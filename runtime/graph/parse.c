@@ -1,67 +1,7 @@
-/* A graph from its text. Subgraphs and large tensors are defined after they are mentioned, so they are
- * filled in at the end. */
-#include <stdio.h>
+/* A graph from its text. */
 #include <stdlib.h>
 
-#include "graph/scanner.h"
-
-/* What a label such as Tensor@1, Graph@0 or prim::FusionGroup_0 stands for. */
-typedef struct definition {
-    tide_graph *graph;
-    tide_tensor *tensor;
-    const char *place; /* of its first mention */
-    bool is_defined;
-} definition;
-
-typedef struct missing_tensor {
-    const tide_ir_node *node;
-    size_t attribute, item, definition;
-} missing_tensor;
-
-typedef struct parser {
-    tide_ir_scanner s;
-    tide_tensors given;
-    tide_ir_index labels; /* numbers the definitions */
-    TIDE_IR_ARRAY(definition) definitions;
-    TIDE_IR_ARRAY(missing_tensor) missing;
-    TIDE_IR_ARRAY(const char *) scalars; /* of the host op in hand */
-} parser;
-
-/* Labels --------------------------------------------------------------------------------------- */
-
-/* The place of the label's definition, which is blank on its first mention. */
-static tide_status find_label(size_t *out, parser *p, const char *label)
-{
-    TIDE_TRY(tide_ir_intern_text(&label, p->s.words, label));
-    TIDE_TRY(TIDE_IR_RESERVE(p->definitions, 1));
-    TIDE_TRY(tide_ir_index_add(out, &p->labels, label));
-    if (*out == p->definitions.count)
-        p->definitions.items[p->definitions.count++] = (definition){.place = p->s.token};
-    return TIDE_OK;
-}
-
-static tide_status find_numbered(size_t *out, parser *p, const char *sort, int64_t number)
-{
-    char label[32];
-    snprintf(label, sizeof label, "%s@" TIDE_I64, sort, number);
-    return find_label(out, p, label);
-}
-
-static tide_status find_graph(size_t *out, parser *p, int64_t number)
-{
-    TIDE_TRY(find_numbered(out, p, "Graph", number));
-    tide_graph **graph = &p->definitions.items[*out].graph;
-    return *graph ? TIDE_OK : tide_graph_new(graph);
-}
-
-static tide_status find_tensor(size_t *out, parser *p, int64_t number)
-{
-    TIDE_TRY(find_numbered(out, p, "Tensor", number));
-    definition *found = &p->definitions.items[*out];
-    if (!found->is_defined && number >= 1 && (size_t)number <= p->given.count)
-        *found = (definition){.tensor = tide_tensor_retain(p->given.items[number - 1]), .is_defined = true};
-    return TIDE_OK;
-}
+#include "graph/parser.h"
 
 static tide_status parse_label_number(int64_t *out, parser *p)
 {
@@ -93,7 +33,7 @@ static tide_status parse_tensor_item(draft *d, parser *p, const tide_ir_node *no
     int64_t number;
     missing_tensor missing = {node, node->attributes.count, d->tensors.count - 1, 0};
     TIDE_TRY(parse_label_number(&number, p));
-    TIDE_TRY(find_tensor(&missing.definition, p, number));
+    TIDE_TRY(tide_ir_find_tensor(&missing.definition, p, number));
     TIDE_TRY(TIDE_IR_RESERVE(p->missing, 1));
     p->missing.items[p->missing.count++] = missing;
     return TIDE_OK;
@@ -105,7 +45,7 @@ static tide_status parse_item(draft *d, parser *p, const tide_ir_node *node)
         int64_t number;
         size_t found;
         TIDE_TRY(parse_label_number(&number, p));
-        TIDE_TRY(find_graph(&found, p, number));
+        TIDE_TRY(tide_ir_find_graph(&found, p, number));
         TIDE_TRY(TIDE_IR_RESERVE(d->graphs, 1));
         d->graphs.items[d->graphs.count++] = p->definitions.items[found].graph;
     } else if (*p->s.at == '<' || *p->s.at == '{') {
@@ -378,8 +318,8 @@ static tide_status parse_kind_label(size_t *out, parser *p)
     const char *suffix = strrchr(label, '_');
     TIDE_REQUIRE(suffix && suffix[-1] != ':' && suffix[1] && !suffix[1 + strspn(suffix + 1, "0123456789")],
                  "a subgraph's label is its node's kind, an underscore and a number");
-    TIDE_TRY(find_graph(out, p, strtoll(suffix + 1, NULL, 10)));
-    TIDE_TRY(find_label(&alias, p, label));
+    TIDE_TRY(tide_ir_find_graph(out, p, strtoll(suffix + 1, NULL, 10)));
+    TIDE_TRY(tide_ir_find_label(&alias, p, label));
     if (!p->definitions.items[alias].is_defined)
         p->definitions.items[alias] =
             (definition){.graph = tide_graph_retain(p->definitions.items[*out].graph), .is_defined = true};
@@ -393,7 +333,7 @@ static tide_status parse_definition(parser *p)
     bool is_tensor = tide_ir_accept(&p->s, "Tensor");
     if (is_tensor || tide_ir_accept(&p->s, "Graph")) {
         TIDE_TRY(parse_label_number(&number, p));
-        TIDE_TRY((is_tensor ? find_tensor : find_graph)(&found, p, number));
+        TIDE_TRY((is_tensor ? tide_ir_find_tensor : tide_ir_find_graph)(&found, p, number));
     } else {
         TIDE_TRY(parse_kind_label(&found, p));
     }
@@ -404,50 +344,6 @@ static tide_status parse_definition(parser *p)
     return is_tensor ? tide_ir_scan_tensor(&defined->tensor, &p->s, NULL) : parse_graph(p, defined->graph);
 }
 
-/* Turns each node whose kind is a label into one with a Subgraph. */
-static tide_status attach_subgraphs(parser *p, tide_graph *graph)
-{
-    for (size_t i = 0; i < graph->store->nodes.count; i++) {
-        tide_ir_node *node = graph->store->nodes.items[i];
-        size_t found;
-        TIDE_TRY(find_label(&found, p, node->kind));
-        tide_graph *subgraph = p->definitions.items[found].graph;
-        if (!subgraph)
-            continue;
-        char *kind = strndup(node->kind, (size_t)(strrchr(node->kind, '_') - node->kind));
-        tide_status status = kind ? tide_ir_intern_text(&node->kind, graph, kind)
-                                  : TIDE_FAIL(TIDE_OUT_OF_MEMORY, "out of memory");
-        free(kind);
-        TIDE_TRY(status);
-        tide_ir_attribute attribute = {"Subgraph", TIDE_IR_ATTRIBUTE_GRAPH, .count = 1, .graphs = &subgraph};
-        TIDE_TRY(tide_ir_set_attribute_allowing_cycle(node, &attribute));
-    }
-    return TIDE_OK;
-}
-
-/* The outermost graph has no label, so it is on no cycle. */
-static tide_status check_no_cycle(const parser *p)
-{
-    tide_ir_index family = {0};
-    tide_status status = TIDE_OK;
-    for (size_t i = 0; i < p->definitions.count && status == TIDE_OK; i++)
-        if (p->definitions.items[i].graph)
-            status = tide_graph_family(&family, p->definitions.items[i].graph);
-    if (status == TIDE_OK)
-        status = tide_ir_check_no_cycle(&family);
-    tide_ir_index_release(&family);
-    return status;
-}
-
-static void break_cycles(const parser *p)
-{
-    for (size_t i = 0; i < p->definitions.count; i++) {
-        const tide_graph *graph = p->definitions.items[i].graph;
-        for (size_t k = 0; graph && k < graph->store->nodes.count; k++)
-            tide_ir_clear_attributes(graph->store->nodes.items[k]);
-    }
-}
-
 static tide_status parse_text(parser *p, tide_graph *graph)
 {
     TIDE_TRY(parse_graph(p, graph));
@@ -455,24 +351,7 @@ static tide_status parse_text(parser *p, tide_graph *graph)
         TIDE_TRY(parse_definition(p));
     if (p->s.at != p->s.end)
         return tide_ir_unexpected(&p->s, "\"with\" or the end of the text");
-
-    size_t count = p->definitions.count;
-    for (size_t i = 0; i < count; i++) {
-        if (!p->definitions.items[i].is_defined) {
-            p->s.token = p->definitions.items[i].place;
-            return TIDE_FAIL(TIDE_INVALID, "%s is not defined", (const char *)p->labels.keys.items[i]);
-        }
-    }
-    for (size_t i = 0; i < p->missing.count; i++) {
-        missing_tensor missing = p->missing.items[i];
-        tide_tensor **slots = (tide_tensor **)missing.node->attributes.items[missing.attribute].tensors;
-        slots[missing.item] = tide_tensor_retain(p->definitions.items[missing.definition].tensor);
-    }
-    for (size_t i = 0; i < count; i++)
-        if (p->definitions.items[i].graph && strchr(p->labels.keys.items[i], '@'))
-            TIDE_TRY(attach_subgraphs(p, p->definitions.items[i].graph));
-    TIDE_TRY(attach_subgraphs(p, graph));
-    return check_no_cycle(p);
+    return tide_ir_resolve_labels(p, graph);
 }
 
 tide_status tide_graph_parse_with(tide_graph **out, const char *text, size_t length, tide_tensors tensors)
@@ -486,15 +365,7 @@ tide_status tide_graph_parse_with(tide_graph **out, const char *text, size_t len
         status = parse_text(&p, graph);
     tide_ir_leave_plain_locale(locale);
 
-    if (status != TIDE_OK)
-        break_cycles(&p);
-    for (size_t i = 0; i < p.definitions.count; i++) {
-        tide_graph_release(p.definitions.items[i].graph);
-        tide_tensor_release(p.definitions.items[i].tensor);
-    }
-    tide_ir_index_release(&p.labels);
-    free(p.definitions.items);
-    free(p.missing.items);
+    tide_ir_release_labels(&p, status != TIDE_OK);
     free(p.scalars.items);
     if (status == TIDE_OK)
         *out = graph;
