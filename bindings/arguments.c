@@ -45,6 +45,13 @@ tide_status tide_lua_list_length(size_t *out, lua_State *L, int index, const cha
     return TIDE_OK;
 }
 
+tide_dtype tide_lua_check_dtype(lua_State *L, int index)
+{
+    tide_dtype dtype;
+    tide_lua_check(L, tide_dtype_parse(&dtype, luaL_checkstring(L, index)));
+    return dtype;
+}
+
 /* Converts a dim or a position. */
 static tide_status from_one(int64_t *place, const char *name)
 {

@@ -28,3 +28,6 @@ bool tide_lua_to_scalar(tide_value *out, lua_State *L, int index);
 bool tide_lua_to_integer(int64_t *out, lua_State *L, int index);
 /* The length of a table with the keys 1..n and no others; fails for any other table. */
 tide_status tide_lua_list_length(size_t *out, lua_State *L, int index, const char *name);
+
+/* The dtype that the string at `index` names. Raises for any other value. */
+tide_dtype tide_lua_check_dtype(lua_State *L, int index);

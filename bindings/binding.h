@@ -169,8 +169,7 @@ void tide_lua_close_tensor(lua_State *L, int index);
 /* Makes closing the handle do nothing, because a module hands the same one to all who ask. */
 void tide_lua_pin_tensor(lua_State *L, int index);
 
-/* Notes that the handle at `index` keeps the hook that belongs at `reference` in the registry: see hooks.c.
- */
+/* Notes that the handle at `index` keeps the hook that belongs at `reference` in the registry (hooks.c). */
 void tide_lua_note_kept_hook(lua_State *L, int index, int reference);
 /* Puts that hook back. Runs no finaliser and cannot raise, but fails if the stack cannot grow. */
 bool tide_lua_return_hook(lua_State *L, int index, int reference);

@@ -97,8 +97,8 @@ static void sweep_old(tide_collector *c, lua_State *L, double now)
 }
 
 /* Small tensors are quickest when their memory is reused while it is still in the cache, which takes a
- * step every few hundred. Where a step costs more than the finalisers that it runs, it is taken less often.
- */
+ * step every few hundred. Where a step costs more than the finalisers that it runs, it is taken less
+ * often. */
 static void sweep_nursery(tide_collector *c, lua_State *L)
 {
     const double fair_seconds_per_handle = 200e-9;

@@ -12,13 +12,6 @@ static tide_storage *storage_of(lua_State *L, const char *what)
     return storage;
 }
 
-static tide_dtype check_dtype(lua_State *L, int index)
-{
-    tide_dtype dtype;
-    tide_lua_check(L, tide_dtype_parse(&dtype, luaL_checkstring(L, index)));
-    return dtype;
-}
-
 /* Pushes a tensor on the storage of argument 1. With no strides, it is a vector of all that fits. */
 static int push_window(lua_State *L, const char *name, tide_geometry geometry)
 {
@@ -36,7 +29,7 @@ static int push_window(lua_State *L, const char *name, tide_geometry geometry)
 /* whole_storage(x, dtype) */
 static int whole_storage(lua_State *L)
 {
-    return push_window(L, "storage", (tide_geometry){.dtype = check_dtype(L, 2)});
+    return push_window(L, "storage", (tide_geometry){.dtype = tide_lua_check_dtype(L, 2)});
 }
 
 static tide_shape check_sizes(lua_State *L, int index, const char *name)
@@ -64,8 +57,8 @@ static int storage_window(lua_State *L)
     if (shape.rank != strides.rank)
         tide_lua_raise(L, "set_: the size %s and the stride %s must be equally long",
                        tide_shape_describe(&shape).text, tide_shape_describe(&strides).text);
-    return push_window(L, "set_",
-                       (tide_geometry){check_dtype(L, 2), shape, strides.dims, luaL_checkinteger(L, 3)});
+    return push_window(
+        L, "set_", (tide_geometry){tide_lua_check_dtype(L, 2), shape, strides.dims, luaL_checkinteger(L, 3)});
 }
 
 int tide_lua_open_storage(lua_State *L)

@@ -27,13 +27,6 @@ static void *allocate(lua_State *L, tide_tensor **slot, const tide_shape *shape,
     return layout.data;
 }
 
-static tide_dtype check_dtype(lua_State *L, int index)
-{
-    tide_dtype dtype;
-    tide_lua_check(L, tide_dtype_parse(&dtype, luaL_checkstring(L, index)));
-    return dtype;
-}
-
 /* From nested tables --------------------------------------------------------------------------- */
 
 typedef struct nest {
@@ -125,7 +118,7 @@ static int from_nest(lua_State *L)
         tide_lua_close_tensor(L, 3);
         read_nest(&n, 0);
     } else {
-        n.dtype = check_dtype(L, 2);
+        n.dtype = tide_lua_check_dtype(L, 2);
     }
     n.next = allocate(L, slot, &n.shape, widest_like(n.dtype));
     read_nest(&n, 0);
@@ -140,7 +133,7 @@ static int from_bytes(lua_State *L)
 {
     size_t length;
     const char *bytes = luaL_checklstring(L, 1, &length);
-    tide_dtype dtype = check_dtype(L, 2);
+    tide_dtype dtype = tide_lua_check_dtype(L, 2);
     size_t size = tide_dtype_size(dtype);
     if (length % size != 0)
         tide_lua_raise(L, "frombuffer: %zu bytes are not a whole number of %s elements, which take %zu each",

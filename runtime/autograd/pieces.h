@@ -1,6 +1,6 @@
 /* The gradients of slices, which a recorded pass sets aside and joins all at once. It cannot add them in
- * place, so one at a time each would cost as much as the whole, and taking a tensor apart would be quadratic.
- */
+ * place, so one at a time each would cost as much as the whole, and taking a tensor apart would be
+ * quadratic. */
 #pragma once
 
 #include "autograd/schedule.h"

@@ -1,7 +1,6 @@
 /* Each batch is a job with a task for each sample, so that all the threads work on the batch that is
  * needed first, and the memory in use does not grow with their number. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "core/tensor.h"
 #include "data/crew.h"

@@ -1,6 +1,5 @@
 /* The inputs and outputs of nodes, and the values that join them. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "graph/store.h"
 

@@ -2,7 +2,7 @@
  * values as it meets them. */
 #include <stdlib.h>
 
-#include "core/tensor.h"
+#include "dispatch/builder.h"
 #include "dispatch/profiler.h"
 #include "graph/program.h"
 #include "graph/values.h"
@@ -30,11 +30,6 @@ static tide_value read_input(const frame *f, const tide_ir_node *node, size_t in
 static tide_value *output_slot(const frame *f, const tide_ir_node *node, size_t index)
 {
     return &f->slots[node->outputs.items[index]->unique];
-}
-
-static tide_value tensor_or_none(tide_tensor *tensor)
-{
-    return (tide_value){tensor ? TIDE_VALUE_TENSOR : TIDE_VALUE_NONE, .tensor = tensor};
 }
 
 /* Copies the node's inputs. Release `*out` whatever the status. */
@@ -88,7 +83,7 @@ static tide_status run_op(frame *f, const tide_step *step)
     for (size_t i = 0; i < node->outputs.count; i++)
         *output_slot(f, node, i) = schema->returns_list
                                        ? (tide_value){TIDE_VALUE_TENSORS, .tensors = results.list}
-                                       : tensor_or_none(results.tensors[i]);
+                                       : tide_value_of_tensor(results.tensors[i]);
 
     tide_compiler *compiler = tide_get_modes().compiler;
     return compiler && tide_compiler_is_due(compiler) ? tide_compiler_flush(compiler) : TIDE_OK;
@@ -163,7 +158,7 @@ static tide_status run_host_op(frame *f, const tide_ir_node *node, tide_values i
     tide_status status = op->callback.call(op->callback.context, outputs,
                                            (tide_tensors){tensors, inputs.count}, (tide_tensors){0});
     for (size_t i = 0; i < outputs.count; i++)
-        *output_slot(f, node, i) = tensor_or_none(outputs.items[i]);
+        *output_slot(f, node, i) = tide_value_of_tensor(outputs.items[i]);
     free(tensors);
     return status;
 }

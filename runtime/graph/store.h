@@ -106,8 +106,7 @@ static inline bool tide_ir_takes_lone_int(const tide_param *param)
     return param->type == TIDE_PARAM_DIMS || param->type == TIDE_PARAM_SIZE || param->length > 0;
 }
 
-/* The length of the identifier at the start of `text`. With `dots`, it may hold dots and start with a digit.
- */
+/* Of the identifier that `text` starts with. With `dots`, it may hold dots and start with a digit. */
 size_t tide_ir_identifier_length(const char *text, bool dots);
 
 static inline bool tide_ir_is_identifier(const char *text, bool dots)

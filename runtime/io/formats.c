@@ -34,8 +34,7 @@ static bool needs_every_rank(const tide_safetensors *content)
     return false;
 }
 
-/* Rank 0 writes, and the others only gather the tensors with it, one at a time. They all wait for the file.
- */
+/* Rank 0 writes, and the others only gather the tensors with it, one at a time. All wait for the file. */
 static tide_status write_file_together(const tide_safetensors *content, const char *path)
 {
     bool is_writer = tide_get_world().rank == 0;

@@ -4,8 +4,7 @@
 
 #include "io/safetensors.h"
 
-/* A JSON object from the name of each such tensor to the name of the first like it; NULL if memory runs out.
- */
+/* A JSON object from the name of each such tensor to that of the first like it; NULL if memory runs out. */
 json_t *tide_ties_find(const tide_safetensors *content);
 
 /* Makes each tensor that the JSON `text` names share the memory of the one that it is tied to. */

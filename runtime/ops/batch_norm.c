@@ -151,8 +151,7 @@ static tide_status infer_input_gradient(tide_call *call)
     return tide_infer_like_input(call);
 }
 
-/* `grad` less what reaches the input through the batch's statistics, given the means that broadcast over it.
- */
+/* `grad` less what reaches the input through the batch's statistics, given means that broadcast to it. */
 static tide_tensor *less_shared(tide_builder *b, tide_tensor *grad, standardised s, tide_tensor *for_weight,
                                 tide_tensor *for_bias)
 {

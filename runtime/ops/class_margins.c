@@ -4,8 +4,7 @@
 
 #define LOSS .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS
 
-/* The input as (N, C), and `*labels` with the same N. `label_dims` of the input's dims are not the target's.
- */
+/* The input as (N, C), and `*labels` with the same N. The target lacks `label_dims` of the input's dims. */
 static tide_status as_batch(tide_tensor **scores, tide_tensor **labels, tide_builder *b,
                             const tide_call *call, int label_dims)
 {

@@ -4,8 +4,6 @@
 #include "ops/taps.h"
 #include "ops/windows.h"
 
-#include <math.h>
-
 static tide_status infer_resample(tide_call *call)
 {
     const tide_tensor *x = call->args[TIDE_RESAMPLE_INPUT].tensor;

@@ -129,8 +129,7 @@ static tide_status check_factor(const tide_tensor *x, int64_t factor)
     return TIDE_OK;
 }
 
-/* A copy of the input, seen as `split`, with its dims in `order`; then with `last` as its last three sizes.
- */
+/* A copy of the input, seen as `split`, with its dims in `order`; then with `last` as its last 3 sizes. */
 static tide_status rearrange(tide_builder *b, tide_call *call, const tide_shape *split, tide_ints order,
                              const int64_t last[3])
 {

@@ -111,8 +111,7 @@ static tide_tensor *hinge(tide_builder *b, tide_tensor *x, double margin)
     return TIDE_CALL(b, clamp_min, TIDE_CALL(b, add, x, margin), 0);
 }
 
-/* `if_alike` where the target is 1, and `if_unlike` where it is -1. Like PyTorch, this takes other targets.
- */
+/* `if_alike` where the target is 1, and `if_unlike` where it is -1. Like PyTorch, it takes others too. */
 static tide_tensor *by_target(tide_builder *b, tide_tensor *is_alike, tide_tensor *if_alike,
                               tide_tensor *is_unlike, tide_tensor *if_unlike)
 {

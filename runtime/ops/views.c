@@ -101,7 +101,8 @@ static tide_status reshape_as(tide_builder *b, tide_call *call)
 }
 
 TIDE_OP(reshape_as, "reshape_as(Tensor input, Tensor other) -> Tensor",
-    .doc = "Reshapes to the shape of other.", .traits = TIDE_ANY_DEVICES, .compose = reshape_as, .samples = "f[n,k], b[k,n]");
+    .doc = "Reshapes to the shape of other.", .traits = TIDE_ANY_DEVICES, .compose = reshape_as,
+    .samples = "f[n,k], b[k,n]");
 
 static tide_status flatten(tide_builder *b, tide_call *call)
 {

@@ -35,12 +35,6 @@ local function lua_dataset(length, sample)
   return setmetatable({}, { __len = function() return length end, __index = function(_, i) return sample(i) end })
 end
 
-local function through_file(value)
-  local folder <close> = checks.temporary_folder()
-  tide.save(value, folder.path .. "/state")
-  return tide.load(folder.path .. "/state")
-end
-
 describe("DataLoader", function()
   it("gives each field as a result, with a short last batch unless it is dropped", function()
     local rows = data.TensorDataset(tide.arange(10):view(5, 2), tide.arange(1, 6))
@@ -145,7 +139,7 @@ describe("DataLoader", function()
           parts[2]:step()
           steps = steps - 1
           if steps == 0 then
-            return through_file({ model:state_dict(), parts[2]:state_dict(), parts[3]:state_dict() })
+            return checks.through_file({ model:state_dict(), parts[2]:state_dict(), parts[3]:state_dict() })
           end
         end
       end

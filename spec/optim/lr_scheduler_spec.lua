@@ -16,12 +16,6 @@ local function follow(scheduler, count, key)
   return seen
 end
 
-local function through_a_file(state)
-  local folder <close> = checks.temporary_folder()
-  tide.save(state, folder.path .. "/state")
-  return tide.load(folder.path .. "/state")
-end
-
 local function warm_up_then_halve(optimizer)
   return { schedulers.LinearLR(optimizer, 0.5, 1, 2), schedulers.ExponentialLR(optimizer, 0.5) }, { 2 }
 end
@@ -61,9 +55,9 @@ for name, case in pairs(CASES) do
         local original, optimizer = attach(sgd()), sgd()
         follow(original, 3)
         local resumed = is_made_first and attach(optimizer)
-        optimizer:load_state_dict(through_a_file(original.optimizer:state_dict()))
+        optimizer:load_state_dict(checks.through_file(original.optimizer:state_dict()))
         resumed = resumed or attach(optimizer)
-        resumed:load_state_dict(through_a_file(original:state_dict()))
+        resumed:load_state_dict(checks.through_file(original:state_dict()))
         assert.equal(original.optimizer.param_groups[1].momentum, optimizer.param_groups[1].momentum)
         assert.same(follow(original, 4), follow(resumed, 4))
       end
@@ -112,7 +106,7 @@ describe("ReduceLROnPlateau", function()
     local scheduler = schedulers.ReduceLROnPlateau(sgd(), { factor = 0.5, patience = 1, cooldown = 1, min_lr = 0.3 })
     local rates = {}
     for i, metric in ipairs({ 5, tide.tensor(4), 4, 4, 4, 4, 4 }) do
-      scheduler:load_state_dict(through_a_file(scheduler:state_dict()))
+      scheduler:load_state_dict(checks.through_file(scheduler:state_dict()))
       scheduler:step(metric)
       rates[i] = scheduler:get_last_lr()[1]
     end

@@ -43,6 +43,13 @@ function checks.temporary_folder()
   })
 end
 
+-- What loading gives after `value` has been saved.
+function checks.through_file(value)
+  local folder <close> = checks.temporary_folder()
+  tide.save(value, folder.path .. "/value")
+  return tide.load(folder.path .. "/value")
+end
+
 -- Inside a `describe`: each test gets such a folder, and `prepare` is first called with its path.
 function checks.with_folder_for_each(prepare)
   local busted, folder = require("busted"), nil

@@ -1,6 +1,5 @@
 /* Reading and writing elements at computed places. */
 #include <math.h>
-#include <string.h>
 
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"

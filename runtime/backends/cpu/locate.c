@@ -11,8 +11,7 @@ typedef struct search {
     bool largest;
 } search;
 
-/* A reduction's vector loop finds the stretch of a line that has the answer, and only that is looked through.
- */
+/* A reduction's vector loop finds the stretch of a line that has the answer, and only that is searched. */
 enum { STRETCH = 128 };
 
 #define DEFINE_SEARCH(name, T, DTYPE, identity) \
