@@ -70,7 +70,7 @@ function core.op(id, in_place) end
 ---@field returns_list boolean
 ---@field has_in_place boolean
 ---@field only_in_place boolean
----@field family "pointwise"|"reduction"|"view"|"composite"|"opaque"
+---@field family "pointwise"|"reduction"|"view"|"sparse"|"composite"|"opaque"
 ---@field samples? string
 ---@field low number
 ---@field high number
