@@ -9,7 +9,7 @@ local signature = require("tide.signature")
 
 local ops = core.functions
 local RANK, SIZE = env.get_rank(), env.get_world_size()
-local EVERYONE = placement.all()
+local EVERYONE = placement.all().ranks
 
 local comm = {}
 
@@ -43,21 +43,22 @@ local function define(name, params, body)
   end
 end
 
----@param rank integer
----@return tide.Placement
-local function only(rank)
-  return placement.public("cpu", { rank })
+---@param x tide.Tensor
+---@param ranks integer[]
+---@return tide.Placement # with the type of device that `x` is on
+local function beside(x, ranks)
+  return placement.public(x.is_cuda and "cuda" or "cpu", ranks)
 end
 
 ---This rank's piece when the ranks' `x` are seen as one layout, and converted to another.
 ---@param x tide.Tensor
----@param from tide.Placement
+---@param from integer[] ranks
 ---@param from_sbp tide.Sbp
----@param to tide.Placement
+---@param to integer[]
 ---@param to_sbp tide.Sbp
 ---@return tide.Tensor
 local function convert(x, from, from_sbp, to, to_sbp)
-  return x:to_global(from, from_sbp):to_global(to, to_sbp, { copy = true }):to_local()
+  return x:to_global(beside(x, from), from_sbp):to_global(beside(x, to), to_sbp, { copy = true }):to_local()
 end
 
 ---Unlike `copy_`, it neither broadcasts nor converts.
@@ -93,14 +94,14 @@ define("all_reduce", { TENSOR }, function(args)
 end)
 
 define("reduce", { TENSOR, DST }, function(args)
-  local total = convert(args.tensor, EVERYONE, sbp.partial_sum, only(args.dst), sbp.broadcast)
+  local total = convert(args.tensor, EVERYONE, sbp.partial_sum, { args.dst }, sbp.broadcast)
   return RANK == args.dst and args.tensor:copy_(total) or args.tensor
 end)
 
 define("broadcast", { TENSOR, SRC }, function(args)
-  local ranks = EVERYONE.ranks
+  local ranks = table.move(EVERYONE, 1, SIZE, 1, {})
   table.insert(ranks, 1, table.remove(ranks, args.src + 1))
-  local first = args.tensor:to_global(placement.public("cpu", ranks), sbp.broadcast, { copy = true })
+  local first = args.tensor:to_global(beside(args.tensor, ranks), sbp.broadcast, { copy = true })
   return args.tensor:copy_(first:to_local())
 end)
 
@@ -111,7 +112,7 @@ end)
 
 define("gather", { TENSOR, { "gather_list", "table", optional = true }, { "dst", "integer", default = 0 } },
   function(args)
-    local rows = convert(args.tensor:unsqueeze(1), EVERYONE, ROWS, only(args.dst), sbp.broadcast)
+    local rows = convert(args.tensor:unsqueeze(1), EVERYONE, ROWS, { args.dst }, sbp.broadcast)
     return RANK == args.dst and store_rows("gather", args.gather_list or {}, rows) or nil
   end)
 
@@ -119,7 +120,7 @@ define("scatter", { TENSOR, { "scatter_list", "list", optional = true }, { "src"
   function(args)
     errors.check(RANK ~= args.src or args.scatter_list, "scatter: the source needs a scatter_list")
     local rows = RANK == args.src and ops.stack(args.scatter_list) or args.tensor
-    return store("scatter", args.tensor, convert(rows, only(args.src), sbp.broadcast, EVERYONE, ROWS)[1])
+    return store("scatter", args.tensor, convert(rows, { args.src }, sbp.broadcast, EVERYONE, ROWS)[1])
   end)
 
 define("reduce_scatter", { { "output", "tensor" }, { "input_list", "list" } }, function(args)

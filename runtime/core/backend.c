@@ -32,19 +32,15 @@ tide_status tide_backend_of(const tide_backend **out, tide_device device)
 
 tide_status tide_device_parse(tide_device *out, const char *name)
 {
-    if (strcmp(name, "cpu") == 0) {
-        *out = TIDE_CPU;
+    if (strcmp(name, "cpu") == 0 || strcmp(name, "cuda") == 0) {
+        *out = tide_own_device(strcmp(name, "cpu") == 0 ? TIDE_DEVICE_CPU : TIDE_DEVICE_CUDA);
         return TIDE_OK;
     }
     if (tide_placement_named(name)) {
         *out = tide_placement_named(name)->device;
         return TIDE_OK;
     }
-    const char *number = "";
-    if (strcmp(name, "cuda") == 0)
-        number = "0";
-    else if (strncmp(name, "cuda:", strlen("cuda:")) == 0)
-        number = name + strlen("cuda:");
+    const char *number = strncmp(name, "cuda:", strlen("cuda:")) == 0 ? name + strlen("cuda:") : "";
     size_t digits = strspn(number, "0123456789");
     TIDE_REQUIRE(digits >= 1 && digits <= 3 && number[digits] == '\0',
                  "unknown device \"%s\"\n  devices are named \"cpu\", \"cuda\" or \"cuda:0\"", name);

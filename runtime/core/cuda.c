@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "core/library.h"
+#include "tide/world.h"
 
 static tide_cuda_module *module;
 
@@ -31,6 +32,13 @@ tide_status tide_cuda_load(const tide_cuda_module **out, int index)
                          count - 1);
     *out = module;
     return TIDE_OK;
+}
+
+tide_device tide_own_device(tide_device_type type)
+{
+    int place = type == TIDE_DEVICE_CUDA ? tide_get_world().local_rank : 0;
+    bool has_choice = place > 0 && tide_library_load(&library) == TIDE_OK;
+    return (tide_device){type, has_choice ? place % module->api.device_count : 0};
 }
 
 tide_status tide_cuda_open(const tide_cuda **out)

@@ -22,6 +22,8 @@ typedef struct tide_cuda_module {
     /* For groups with the same addresses and numbers. */
     tide_status (*launch_graph)(const tide_cuda_graph *graph, const tide_fusion *groups, int count);
     void (*release_graph)(tide_cuda_graph *graph); /* accepts NULL */
+
+    const struct tide_gpu_transport *transport; /* NULL if it was built without NCCL's header */
 } tide_cuda_module;
 
 /* The one symbol of libtide-cuda.so. */
@@ -32,6 +34,9 @@ tide_status tide_tensor_empty_pinned(tide_tensor **out, const tide_shape *shape,
                                      tide_dtype dtype);
 
 TIDE_END_API
+
+/* The CPU, or the GPU that goes with this rank's place on its machine, which may not exist. */
+tide_device tide_own_device(tide_device_type type);
 
 /* Fails unless there is a cuda:`index`. */
 tide_status tide_cuda_load(const tide_cuda_module **out, int index);

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/cuda.h"
+
 enum { MAX_PLACEMENTS = 4096 };
 
 /* It only grows, so reading needs no lock. */
@@ -37,6 +39,12 @@ const int *tide_placement_ranks(tide_device placement)
     return tide_placement_of(placement)->ranks;
 }
 
+bool tide_has_same_mesh(const tide_placement *a, const tide_placement *b)
+{
+    return a == b || (tide_shape_equal(&a->mesh, &b->mesh) &&
+                      memcmp(a->ranks, b->ranks, (size_t)a->count * sizeof(int)) == 0);
+}
+
 /* Making one -------------------------------------------------------------------------------- */
 
 __attribute__((format(printf, 2, 3))) static void append(tide_text *text, const char *format, ...)
@@ -52,7 +60,8 @@ __attribute__((format(printf, 2, 3))) static void append(tide_text *text, const 
 static tide_text name_of(const tide_placement *p)
 {
     enum { LONGEST = 80 };
-    tide_text name = tide_device_name(p->local_device);
+    tide_text name = {""};
+    append(&name, "%s", p->local_device.type == TIDE_DEVICE_CUDA ? "cuda" : "cpu");
     for (int position = 0; position < p->count; position++) {
         if (strlen(name.text) > LONGEST) {
             append(&name, ", ... #%d]", p->device.index);
@@ -92,8 +101,7 @@ static tide_status fill_ranks(tide_placement *p, const int64_t *ranks)
 static const tide_placement *intern(tide_placement *fresh)
 {
     for (int i = 0; i < known_count; i++)
-        if (tide_shape_equal(&known[i]->mesh, &fresh->mesh) &&
-            memcmp(known[i]->ranks, fresh->ranks, (size_t)fresh->count * sizeof(int)) == 0)
+        if (known[i]->local_device.type == fresh->local_device.type && tide_has_same_mesh(known[i], fresh))
             return known[i];
     if (known_count == MAX_PLACEMENTS)
         return NULL;
@@ -108,8 +116,9 @@ tide_status tide_placement_new(tide_device *out, tide_device_type type, const ti
                                const int64_t *ranks)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    if (type != TIDE_DEVICE_CPU)
-        return TIDE_FAIL(TIDE_UNSUPPORTED, "only cpu placements exist");
+    TIDE_REQUIRE(type == TIDE_DEVICE_CPU || type == TIDE_DEVICE_CUDA, "the type must be \"cpu\" or \"cuda\"");
+    const tide_backend *backend;
+    TIDE_TRY(tide_backend_of(&backend, tide_own_device(type)));
     TIDE_REQUIRE(mesh->rank >= 1 && mesh->rank <= TIDE_MAX_AXES, "a mesh has 1 to %d axes, not %d",
                  TIDE_MAX_AXES, mesh->rank);
     int64_t count;
@@ -120,7 +129,7 @@ tide_status tide_placement_new(tide_device *out, tide_device_type type, const ti
     if (!fresh)
         return TIDE_OUT_OF_MEMORY;
 
-    *fresh = (tide_placement){.local_device = TIDE_CPU, .mesh = *mesh, .count = (int)count};
+    *fresh = (tide_placement){.local_device = tide_own_device(type), .mesh = *mesh, .count = (int)count};
     tide_status status = fill_ranks(fresh, ranks);
     pthread_mutex_lock(&lock);
     const tide_placement *placement = status == TIDE_OK ? intern(fresh) : NULL;
@@ -134,20 +143,35 @@ tide_status tide_placement_new(tide_device *out, tide_device_type type, const ti
     return TIDE_OK;
 }
 
-tide_status tide_placement_of_world(const tide_placement **out)
+/* Without a `model`, every rank in order. */
+static tide_status place_like(const tide_placement **out, const tide_placement *model, tide_device_type type)
 {
-    int size = tide_get_world().size;
-    int64_t *ranks = tide_malloc((size_t)size, sizeof *ranks);
+    int count = model ? model->count : tide_get_world().size;
+    int64_t *ranks = tide_malloc((size_t)count, sizeof *ranks);
     if (!ranks)
         return TIDE_OUT_OF_MEMORY;
-    for (int rank = 0; rank < size; rank++)
-        ranks[rank] = rank;
+    for (int position = 0; position < count; position++)
+        ranks[position] = model ? model->ranks[position] : position;
     tide_device device;
-    tide_status status = tide_placement_new(&device, TIDE_DEVICE_CPU, TIDE_SHAPE(size), ranks);
+    tide_status status = tide_placement_new(&device, type, model ? &model->mesh : TIDE_SHAPE(count), ranks);
     free(ranks);
     TIDE_TRY(status);
     *out = tide_placement_of(device);
     return TIDE_OK;
+}
+
+tide_status tide_placement_of_world(const tide_placement **out, tide_device_type type)
+{
+    return place_like(out, NULL, type);
+}
+
+tide_status tide_placement_on(const tide_placement **out, const tide_placement *placement, tide_device device)
+{
+    TIDE_REQUIRE(tide_device_equal(device, tide_own_device(device.type)),
+                 "cannot move a global tensor to %s, since this rank keeps its pieces on %s\n"
+                 "  hint: \"cuda\" without a number is each rank's own GPU",
+                 tide_device_name(device).text, tide_device_name(tide_own_device(device.type)).text);
+    return place_like(out, placement, device.type);
 }
 
 /* Layouts ----------------------------------------------------------------------------------- */

@@ -24,8 +24,13 @@ static inline bool tide_is_global(tide_device device)
 const tide_placement *tide_placement_of(tide_device device);
 const tide_placement *tide_placement_named(const char *name);
 
-/* Every rank, in order, on the CPU. */
-tide_status tide_placement_of_world(const tide_placement **out);
+/* Every rank, in order. */
+tide_status tide_placement_of_world(const tide_placement **out, tide_device_type type);
+/* The same mesh of ranks, with this one's pieces on `device`. */
+tide_status tide_placement_on(const tide_placement **out, const tide_placement *placement,
+                              tide_device device);
+/* Whether they differ at most in their type of device. */
+bool tide_has_same_mesh(const tide_placement *a, const tide_placement *b);
 
 int tide_coordinate(const tide_placement *placement, int position, int axis);
 

@@ -5,8 +5,8 @@
 #include "dispatch/apply.h"
 #include "dispatch/builder.h"
 #include "global/global.h"
-#include "global/peers.h"
 #include "global/shard.h"
+#include "global/wires.h"
 #include "tide/autograd.h"
 
 /* The first bucket is small, so that the network starts early, and each is twice the last. */
@@ -14,8 +14,8 @@ enum { FIRST_BYTES = 1 << 20, MOST_BYTES = 16 << 20 };
 
 typedef struct entry {
     tide_tensor *leaf;
-    tide_tensor *grad;       /* the partial sums; once its bucket has set off, their total */
-    tide_transfer *transfer; /* of the bucket that it ends */
+    tide_tensor *grad;        /* the partial sums; once its bucket has set off, their total */
+    tide_pending_sum pending; /* of the bucket that it ends */
 } entry;
 
 struct tide_buckets {
@@ -86,8 +86,9 @@ static tide_status pack_and_start(entry *entries, size_t count, tide_pool *pool,
         return TIDE_OK;
     tide_group group;
     TIDE_TRY(tide_group_along(&group, pool, placement, axes));
-    TIDE_TRY(tide_agree(&group, "summing %zu gradients, as %s", count, TIDE_SHOW(bucket)));
-    return tide_sum_over(&entries[count - 1].transfer, &group, bucket);
+    TIDE_TRY(tide_agree(&group, "summing %zu gradients, as %s on %s", count, TIDE_SHOW(bucket),
+                        placement->name.text));
+    return tide_sum_over(&entries[count - 1].pending, &group, bucket);
 }
 
 static tide_status set_off(tide_buckets *buckets)
@@ -113,7 +114,7 @@ static tide_status enqueue(tide_buckets *buckets, tide_tensor *leaf, tide_tensor
     entry *entries = tide_realloc(buckets->entries, buckets->count + 1, sizeof *entries);
     if (!entries)
         return TIDE_OUT_OF_MEMORY;
-    entries[buckets->count++] = (entry){tide_tensor_retain(leaf), tide_tensor_retain(grad), NULL};
+    entries[buckets->count++] = (entry){tide_tensor_retain(leaf), tide_tensor_retain(grad), {0}};
     buckets->entries = entries;
     buckets->axes = axes;
     buckets->waiting_bytes += grad->numel * (int64_t)tide_dtype_size(grad->dtype);
@@ -154,7 +155,7 @@ tide_status tide_buckets_finish(tide_buckets *buckets, tide_status status)
         return status;
     status = status == TIDE_OK ? set_off(buckets) : status;
     for (size_t i = 0; i < buckets->count; i++) {
-        tide_status outcome = tide_finish_sum(buckets->entries[i].transfer);
+        tide_status outcome = tide_finish_sum(buckets->entries[i].pending);
         status = status == TIDE_OK ? outcome : status;
     }
     for (size_t i = 0; i < buckets->count; i++) {

@@ -7,8 +7,8 @@
 #include "dispatch/builder.h"
 #include "dispatch/sparse.h"
 #include "global/global.h"
-#include "global/peers.h"
 #include "global/shard.h"
+#include "global/wires.h"
 
 static tide_status check_sbp(const tide_sbp *sbp, const tide_placement *placement, const tide_shape *shape)
 {
@@ -141,8 +141,9 @@ static void join_vjp(tide_builder *b, tide_vjp *v)
     tide_global_options dual = {.placement = grad->device, .sbp = dual_of(recorded_sbp(v))};
     if (tide_placement_of(grad->device)->own < 0)
         v->grad_in[0] = TIDE_CALL(b, zeros, &input->shape, input->dtype, input->device);
-    else if (tide_builder_check(b, convert(&grad, &b->owned, grad, &dual)))
-        tide_builder_check(b, take_piece(&v->grad_in[0], &b->owned, grad));
+    else if (tide_builder_check(b, convert(&grad, &b->owned, grad, &dual)) &&
+             tide_builder_check(b, take_piece(&grad, &b->owned, grad)))
+        v->grad_in[0] = TIDE_CALL(b, to_device, grad, input->device);
 }
 
 static void take_piece_vjp(tide_builder *b, tide_vjp *v)

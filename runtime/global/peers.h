@@ -1,4 +1,4 @@
-/* Communication between ranks, in terms of local tensors.
+/* Groups of ranks, and keeping them in step.
  *
  * Ranks first tell their neighbours what they are about to do. So one that has skipped a call, made another
  * or exited causes an error that names both sides, as do ranks that wait for each other in a cycle. The
@@ -9,6 +9,7 @@
 #include "core/pool.h"
 #include "global/transport.h"
 
+tide_status tide_group_of_world(tide_group *out, tide_pool *pool);
 /* The ranks of either placement. `own` is -1 if the caller is in neither. */
 tide_status tide_group_of_both(tide_group *out, tide_pool *pool, const tide_placement *a,
                                const tide_placement *b);
@@ -20,16 +21,16 @@ tide_status tide_group_along(tide_group *out, tide_pool *pool, const tide_placem
 tide_status tide_agree(const tide_group *group, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* These follow a tide_agree, and take gapless tensors whose layouts are equal on the ranks. */
+/* Open once a tide_agree among several ranks has succeeded. */
+const tide_network *tide_get_network(void);
+/* Returns `status`. A failure leaves other ranks waiting, so it is the end of communication, and of the job.
+ */
+tide_status tide_must_succeed(tide_status status);
 
-/* Either tensor may be NULL. */
-tide_status tide_swap(tide_tensor *sent, int to, tide_tensor *received, int from);
-tide_status tide_share(const tide_group *group, tide_tensor *tensor, int source);
-/* In place. With `pending`, which starts out NULL, it is done only after tide_finish_sum. */
-tide_status tide_sum_over(tide_transfer **pending, const tide_group *group, tide_tensor *tensor);
-tide_status tide_finish_sum(tide_transfer *pending);
-
-/* The `size` bytes of every rank of the world, by rank. They last as long as the pool. */
+/* After a tide_agree: the `size` bytes of each rank of the group, which last as long as the pool. */
+tide_status tide_gather_within(const void **out, tide_pool *pool, const tide_group *group, const void *own,
+                               size_t size);
+/* The same for the world, with its own tide_agree. */
 tide_status tide_gather_records(const void **out, tide_pool *pool, const void *own, size_t size,
                                 const char *doing);
 /* Gives the ranks of `placement` the record of its first. */

@@ -5,7 +5,7 @@
 
 #include "dispatch/apply.h"
 #include "dispatch/builder.h"
-#include "global/peers.h"
+#include "global/wires.h"
 
 tide_status tide_pool_view(tide_tensor **out, tide_pool *pool, const tide_tensor *tensor,
                            const tide_shape *shape, const int64_t *strides, int64_t offset)
@@ -21,13 +21,6 @@ static tide_box box_at(const tide_spread *spread, int position)
     return tide_box_at(spread->placement, position, &spread->sbp, spread->shape);
 }
 
-static tide_status new_local(tide_tensor **out, tide_pool *pool, const tide_spread *spread,
-                             const tide_shape *shape, const int64_t *strides)
-{
-    TIDE_TRY(tide_tensor_empty_strided(out, shape, strides, spread->dtype, spread->placement->local_device));
-    return tide_pool_add(pool, *out);
-}
-
 tide_status tide_spread_allocate(tide_spread *spread, tide_pool *pool, const int64_t *strides)
 {
     if (spread->placement->own < 0)
@@ -36,7 +29,9 @@ tide_status tide_spread_allocate(tide_spread *spread, tide_pool *pool, const int
     int64_t packed[TIDE_MAX_DIMS];
     if (strides)
         tide_strides_like(packed, &box.shape, strides);
-    return new_local(&spread->local, pool, spread, &box.shape, strides ? packed : NULL);
+    TIDE_TRY(tide_tensor_empty_strided(&spread->local, &box.shape, strides ? packed : NULL, spread->dtype,
+                                       spread->placement->local_device));
+    return tide_pool_add(pool, spread->local);
 }
 
 /* The part of this rank's piece that `box` covers. */
@@ -53,9 +48,14 @@ static tide_status window(tide_tensor **out, tide_pool *pool, const tide_spread 
 
 typedef struct move {
     tide_spread from, *to;
-    bool stays; /* on the same placement */
+    bool stays; /* on the same mesh of ranks */
     bool adds;  /* terms are still to be summed */
 } move;
+
+static bool changes_device(const move *m)
+{
+    return m->from.placement->local_device.type != m->to->placement->local_device.type;
+}
 
 static bool keeps_terms(const move *m, int axis)
 {
@@ -141,9 +141,17 @@ static tide_status agree_on(const tide_group *group, const move *m)
                       tide_sbp_describe(&m->to->sbp).text, m->to->placement->name.text);
 }
 
-static bool can_travel(const tide_tensor *tensor, const move *m)
+static bool can_travel(const tide_tensor *tensor, const move *m, tide_device device)
 {
-    return tensor->dtype == m->from.dtype && tide_tensor_is_row_major(tensor);
+    return tensor->dtype == m->from.dtype && tide_device_equal(tensor->device, device) &&
+           tide_tensor_is_row_major(tensor);
+}
+
+/* Replaces `*tensor` by an uninitialised one that can. */
+static tide_status new_parcel(tide_tensor **tensor, tide_pool *pool, const move *m, tide_device device)
+{
+    TIDE_TRY(tide_tensor_empty(tensor, &(*tensor)->shape, m->from.dtype, device));
+    return tide_pool_add(pool, *tensor);
 }
 
 /* Every copy of a sum must have the same bits, which only an all-reduce promises. */
@@ -154,7 +162,7 @@ static tide_status all_reduce(move *m, tide_pool *pool, unsigned axes)
         total.sbp.axes[axis] = axes >> axis & 1 ? TIDE_BROADCAST : total.sbp.axes[axis];
     if (total.local) {
         bool is_final = m->stays && tide_sbp_equal(&total.sbp, &m->to->sbp);
-        if (is_final && m->to->local && can_travel(m->to->local, m))
+        if (is_final && m->to->local && can_travel(m->to->local, m, total.placement->local_device))
             total.local = m->to->local;
         else
             TIDE_TRY(tide_spread_allocate(&total, pool, NULL));
@@ -168,15 +176,20 @@ static tide_status all_reduce(move *m, tide_pool *pool, unsigned axes)
     return TIDE_OK;
 }
 
-static tide_status take_in(const move *m, tide_tensor *place, tide_tensor *values)
+static tide_status take_in(const move *m, tide_pool *pool, tide_tensor *place, tide_tensor *values)
 {
-    if (m->adds)
-        return tide_dispatch_in_place(TIDE_OP_REF(add), TIDE_VALUES(place, values));
-    return place == values ? TIDE_OK : tide_copy_elements(place, values);
+    if (!m->adds)
+        return place == values ? TIDE_OK : tide_copy_elements(place, values);
+    tide_tensor *term = values;
+    if (!tide_device_equal(place->device, values->device)) {
+        TIDE_TRY(new_parcel(&term, pool, m, place->device));
+        TIDE_TRY(tide_copy_elements(term, values));
+    }
+    return tide_dispatch_in_place(TIDE_OP_REF(add), TIDE_VALUES(place, term));
 }
 
 /* Sends to one rank while it receives from another, so that it holds at most one parcel each way. */
-static tide_status trade(const move *m, tide_pool *pool, int receiver, int sender)
+static tide_status trade(const move *m, const tide_wire *wire, tide_pool *pool, int receiver, int sender)
 {
     int own = tide_get_world().rank;
     tide_tensor *part = NULL, *place = NULL;
@@ -186,25 +199,28 @@ static tide_status trade(const move *m, tide_pool *pool, int receiver, int sende
     if (parcel(&box, m, sender, own))
         TIDE_TRY(window(&place, pool, m->to, &box));
     if (receiver == own)
-        return place ? take_in(m, place, part) : TIDE_OK;
+        return place ? take_in(m, pool, place, part) : TIDE_OK;
 
     tide_tensor *sent = part, *received = place;
-    if (part && !can_travel(part, m)) {
-        TIDE_TRY(new_local(&sent, pool, &m->from, &part->shape, NULL));
+    if (part && !can_travel(part, m, wire->device)) {
+        TIDE_TRY(new_parcel(&sent, pool, m, wire->device));
         TIDE_TRY(tide_copy_elements(sent, part));
     }
-    if (place && (m->adds || !can_travel(place, m)))
-        TIDE_TRY(new_local(&received, pool, m->to, &place->shape, NULL));
-    TIDE_TRY(tide_swap(sent, receiver, received, sender));
-    return place ? take_in(m, place, received) : TIDE_OK;
+    if (place && (m->adds || !can_travel(place, m, wire->device)))
+        TIDE_TRY(new_parcel(&received, pool, m, wire->device));
+    TIDE_TRY(tide_swap(wire, sent, receiver, received, sender));
+    return place ? take_in(m, pool, place, received) : TIDE_OK;
 }
 
 static tide_status trade_with(const move *m, const tide_group *group)
 {
+    tide_wire wire;
     TIDE_TRY(agree_on(group, m));
+    TIDE_TRY(tide_wire_for(&wire, group,
+                           changes_device(m) ? TIDE_DEVICE_CPU : m->to->placement->local_device.type));
     for (int step = 0; step < group->count; step++) {
         tide_pool pool = {0};
-        tide_status status = trade(m, &pool, group->ranks[(group->own + step) % group->count],
+        tide_status status = trade(m, &wire, &pool, group->ranks[(group->own + step) % group->count],
                                    group->ranks[(group->own + group->count - step) % group->count]);
         tide_pool_release(&pool);
         TIDE_TRY(status);
@@ -219,7 +235,7 @@ static tide_status exchange(move *m, tide_pool *pool)
     tide_group group = {&own, 1, 0};
     bool is_alone = is_local(m);
     bool has_terms = tide_axes_where(to->placement, &to->sbp, TIDE_PARTIAL_SUM);
-    if (is_alone && !has_terms && !to->local && to->placement->own >= 0) {
+    if (is_alone && !has_terms && !changes_device(m) && !to->local && to->placement->own >= 0) {
         tide_box box = box_at(to, to->placement->own);
         return window(&to->local, pool, &m->from, &box);
     }
@@ -236,12 +252,14 @@ tide_status tide_redistribute(tide_spread *to, tide_pool *pool, const tide_sprea
 {
     to->shape = from->shape;
     to->dtype = from->dtype;
-    move m = {*from, to, .stays = from->placement == to->placement};
+    move m = {*from, to, .stays = tide_has_same_mesh(from->placement, to->placement)};
     if (summed_axes(&m) && tide_axes_where(to->placement, &to->sbp, TIDE_BROADCAST))
         TIDE_TRY(all_reduce(&m, pool, summed_axes(&m)));
     m.adds = summed_axes(&m);
     if (!m.stays || !tide_sbp_equal(&m.from.sbp, &to->sbp))
         return exchange(&m, pool);
+    if (!to->local && changes_device(&m))
+        TIDE_TRY(tide_spread_allocate(to, pool, NULL));
     to->local = to->local ? to->local : m.from.local;
-    return to->local ? take_in(&m, to->local, m.from.local) : TIDE_OK;
+    return to->local ? take_in(&m, pool, to->local, m.from.local) : TIDE_OK;
 }

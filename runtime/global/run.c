@@ -198,7 +198,7 @@ static tide_status run_across(local_call *l)
 static tide_status gather_everywhere(tide_tensor **local, tide_pool *pool, const tide_tensor *tensor)
 {
     tide_spread held, whole = {.local = *local};
-    TIDE_TRY(tide_placement_of_world(&whole.placement));
+    TIDE_TRY(tide_placement_of_world(&whole.placement, tide_placement_of(tensor->device)->local_device.type));
     whole.sbp = tide_sbp_broadcast(whole.placement);
     TIDE_TRY(tide_shard_read(&held, pool, tensor));
     TIDE_TRY(tide_redistribute(&whole, pool, &held));

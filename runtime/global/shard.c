@@ -1,10 +1,8 @@
 #include "global/shard.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "dispatch/op.h"
-#include "dispatch/registry.h"
 #include "global/global.h"
 
 /* Where a view lies on one rank ------------------------------------------------------------- */
@@ -192,11 +190,11 @@ static tide_status require_root(const tide_tensor *tensor, tide_pool *pool)
     return TIDE_OK;
 }
 
-static bool lies_like(const tide_tensor *local, const tide_shard *shard)
+static bool lies_like(const tide_tensor *local, const tide_shard *shard, const tide_placement *placement)
 {
     int64_t strides[TIDE_MAX_DIMS];
     tide_strides_like(strides, &local->shape, shard->strides);
-    bool is_alike = local->dtype == shard->dtype;
+    bool is_alike = local->dtype == shard->dtype && tide_device_equal(local->device, placement->local_device);
     for (int dim = 0; dim < local->shape.rank; dim++)
         is_alike &= local->shape.dims[dim] <= 1 || local->strides[dim] == strides[dim];
     return is_alike;
@@ -219,7 +217,7 @@ tide_status tide_shard_fill(tide_tensor *tensor, tide_pool *pool, const tide_sbp
     tide_spread piece = root_of(tensor);
     piece.sbp = *sbp;
     if (may_keep && value->placement == piece.placement && tide_sbp_equal(sbp, &value->sbp) &&
-        (!value->local || lies_like(value->local, shard)))
+        (!value->local || lies_like(value->local, shard, piece.placement)))
         return set_piece(shard, value);
     TIDE_TRY(arrange(&piece, pool, shard, value));
     return set_piece(shard, &piece);
@@ -309,39 +307,4 @@ tide_status tide_shard_write(tide_tensor *tensor, tide_pool *pool, const tide_sp
 bool tide_shard_is_flexible(const tide_tensor *tensor)
 {
     return tide_shard_of(tensor)->is_flexible && tide_get_modes().in_backward;
-}
-
-/* Placements as a back end ------------------------------------------------------------------ */
-
-static const tide_backend *local_backend(void)
-{
-    const tide_backend *backend = NULL;
-    tide_backend_of(&backend, TIDE_CPU);
-    return backend;
-}
-
-static tide_status allocate(void **out, size_t bytes, int index)
-{
-    (void)bytes;
-    TIDE_REQUIRE(tide_placement_of((tide_device){TIDE_DEVICE_GLOBAL, index}), "there is no placement %d",
-                 index);
-    *out = tide_calloc(1, sizeof(tide_shard));
-    return *out ? TIDE_OK : TIDE_OUT_OF_MEMORY;
-}
-
-static void release(void *block, size_t bytes, int index)
-{
-    (void)bytes, (void)index;
-    tide_tensor_release(((tide_shard *)block)->local);
-    free(block);
-}
-
-__attribute__((constructor(TIDE_LOAD_BACKEND + 1))) static void register_backend(void)
-{
-    static tide_backend backend;
-    backend = *local_backend();
-    backend.allocate = allocate;
-    backend.release = release;
-    backend.run = tide_global_run;
-    tide_backend_register(TIDE_DEVICE_GLOBAL, &backend);
 }

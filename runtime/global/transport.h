@@ -1,5 +1,4 @@
-/* What moves bytes between ranks. libtide-mpi.so has the one for host memory. One for another kind of device
- * needs only a tide_transport, since the notes that keep ranks in step always go by the host's. */
+/* What moves host memory between ranks, and the notes that keep them in step. libtide-mpi.so has it. */
 #pragma once
 
 #include <stdint.h>
@@ -51,6 +50,8 @@ typedef struct tide_network {
     tide_status (*swap_notes)(tide_note *heard, int from, const tide_note *said, int to);
     /* Makes any exit count as a failure, for when others may be left waiting. */
     void (*abandon)(void);
+    /* Ahead of the exit: waits until all ranks are there. False if it is not this process's to close. */
+    bool (*close)(void);
     tide_transport host;
 } tide_network;
 

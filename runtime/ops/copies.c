@@ -173,11 +173,11 @@ static tide_status move(tide_builder *b, tide_call *call, tide_device device, ti
     const tide_placement *from = tide_placement_of(call->device), *to = tide_placement_of(device);
     tide_tensor *x = call->args[0].tensor;
     bool copy = options[1].integer;
+    if (from && !to)
+        TIDE_TRY(tide_placement_on(&to, from, device));
     if (to && to != from) {
         TIDE_TRY(place(&x, b, to));
-    } else if (!to && !tide_device_equal(device, from ? from->local_device : call->device)) {
-        TIDE_REQUIRE(!from, "cannot move a global tensor to %s\n  hint: to_global changes its placement",
-                     tide_device_name(device).text);
+    } else if (!to && !tide_device_equal(device, call->device)) {
         /* The GPU does the converting. */
         if (device.type == TIDE_DEVICE_CPU)
             x = TIDE_CALL(b, to_dtype, x, dtype, false, false, options[2]);

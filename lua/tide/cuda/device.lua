@@ -15,7 +15,8 @@ function device.check(owner, given)
   local name = type(given) == "string" and given or "cuda:" .. given
   errors.check(name:find("^cuda"), '%s: "%s" is not a CUDA device', owner, name)
   core.memory_stats(name)
-  return math.tointeger(tonumber(name:match("%d+$"))) or 0, name
+  local own = name == "cuda" and select(3, core.world()) % core.cuda_device_count()
+  return own or math.tointeger(tonumber(name:match("%d+$"))) or 0, name
 end
 
 return device

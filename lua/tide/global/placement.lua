@@ -118,6 +118,8 @@ local new_args = signature("placement", { { "type", "string" }, { "ranks", "list
 ---@return tide.Placement
 local function new(...)
   local args = new_args(...)
+  errors.check(args.type == "cpu" or args.type == "cuda", 'placement: the type must be "cpu" or "cuda", not "%s"',
+    args.type)
   local mesh, ranks, first = {}, {}, args.ranks
   while type(first) == "table" do
     errors.check(#first > 0, "placement: a list of ranks is empty")

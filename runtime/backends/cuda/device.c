@@ -119,6 +119,8 @@ tide_cuda_check tide_cuda_check_for(void (*explain)(const tide_cuda_word *detail
 
 tide_status tide_cuda_report_refusal(void)
 {
+    if (tide_cuda_here->failure)
+        return TIDE_FAIL(TIDE_IO_ERROR, "%s", tide_cuda_here->failure);
     tide_cuda_refusal *refusal = tide_cuda_here->refusal;
     if (!__atomic_load_n(&refusal->is_taken, __ATOMIC_ACQUIRE))
         return TIDE_OK;

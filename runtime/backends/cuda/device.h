@@ -22,6 +22,7 @@ typedef struct tide_cuda_device {
     CUstream capturer; /* takes all work, while a graph is being recorded */
     pthread_mutex_t lock;
     tide_cuda_refusal *refusal, *refusal_on_device; /* one piece of pinned memory */
+    const char *_Atomic failure; /* why work was cut short, which spoils all that follows */
 } tide_cuda_device;
 
 extern tide_cuda_device tide_cuda_devices[TIDE_CUDA_MAX_DEVICES];

@@ -47,15 +47,22 @@ static int next_length(size_t total, size_t done)
 /* Opening and closing ----------------------------------------------------------------------- */
 
 /* MPI_Finalize waits for every rank. So first tell them all, and one that still expects this rank fails. */
-static void close_network(int exit_status, void *unused)
+static bool close_network(void)
 {
-    (void)unused;
     int is_closed = 0;
     MPI_Finalized(&is_closed);
-    if (exit_status != 0 || is_closed || state.opener != getpid())
-        return;
+    if (is_closed || state.opener != getpid())
+        return false;
     tide_notes_close();
     MPI_Finalize();
+    return true;
+}
+
+static void close_on_success(int exit_status, void *unused)
+{
+    (void)unused;
+    if (exit_status == 0)
+        close_network();
 }
 
 static tide_status open_network(void)
@@ -65,7 +72,7 @@ static tide_status open_network(void)
     if (!is_hosts) {
         TIDE_TRY(tide_mpi_check(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &threading)));
         state.opener = getpid();
-        on_exit(close_network, NULL);
+        on_exit(close_on_success, NULL);
     }
     TIDE_TRY(tide_mpi_check(MPI_Comm_dup(MPI_COMM_WORLD, &state.all)));
     TIDE_TRY(tide_mpi_check(MPI_Comm_set_errhandler(state.all, MPI_ERRORS_RETURN)));
@@ -203,5 +210,6 @@ const tide_network tide_mpi_network = {
     .open = open_network,
     .swap_notes = tide_notes_swap,
     .abandon = abandon,
+    .close = close_network,
     .host = {.swap = swap, .broadcast = broadcast, .sum = sum, .finish = finish, .advance = advance},
 };

@@ -96,6 +96,13 @@ CUresult cuDeviceGetName(char *name, int length, CUdevice device)
     return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device)
+{
+    TRY(check_device(device));
+    *uuid = (CUuuid){{'G', 'P', 'U', (char)device}};
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device)
 {
     TRY(check_device(device));
