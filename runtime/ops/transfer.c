@@ -21,7 +21,8 @@ static tide_status transfer(tide_builder *b, tide_call *call)
 {
     tide_tensor *x = call->args[0].tensor, *result;
     tide_device device = call->args[1].device;
-    TIDE_REQUIRE(!tide_is_global(x->device) && !tide_is_global(device), "takes no global tensors");
+    if (tide_is_global(x->device) || tide_is_global(device))
+        return tide_return(call, TIDE_CALL(b, to_device, x, device, TIDE_NONE, false, true));
     bool stays = tide_device_equal(device, x->device), is_blocking = stays || !call->args[2].integer;
     TIDE_TRY(make_room(&result, b, x, device, !is_blocking && device.type == TIDE_DEVICE_CPU));
     TIDE_TRY(stays ? tide_copy_elements(result, x) : tide_transfer_elements(result, x, is_blocking));
