@@ -1,5 +1,6 @@
 -- Every op, forward and backward, must give under every layout of each input what it gives in one process.
---   mpirun -n 2 build/tide spec/global/jobs/registry.lua [PATTERN [MESH]]     MESH is such as "{ { 0, 1 }, { 2, 3 } }"
+--   mpirun -n 2 build/tide spec/global/jobs/registry.lua [PATTERN [MESH [TYPE]]]
+-- MESH is such as "{ { 0, 1 }, { 2, 3 } }", and TYPE is cpu or cuda.
 package.path = "./?.lua;" .. package.path
 local core = require("tide.core")
 local map = require("spec.support.map")
@@ -8,8 +9,9 @@ local spread = require("spec.support.spread")
 local tide = require("tide")
 local trials = require("spec.support.trials")
 
-local pattern, mesh = ...
-local placement = mesh and tide.placement("cpu", assert(load("return " .. mesh))()) or tide.placement.all("cpu")
+local pattern, mesh, device_type = ...
+local placement = mesh and tide.placement(device_type or "cpu", assert(load("return " .. mesh))())
+  or tide.placement.all("cpu")
 math.randomseed(math.tointeger(tonumber(os.getenv("TIDE_SEED") or "1")), tide.env.get_world_size())
 
 local function any_of(list)
