@@ -2,6 +2,7 @@
 #include "ops/batch_norm.h"
 
 #include "ops/copies.h"
+#include "ops/pointwise.h"
 
 /* Checking arguments ------------------------------------------------------------------------ */
 
@@ -336,12 +337,10 @@ static tide_status check_call(const tide_call *call)
     return TIDE_OK;
 }
 
-/* running = kept * running + share * batch, rounded once. */
-static void blend(tide_builder *b, tide_tensor *running, double kept, tide_tensor *batch, double share)
-{
-    tide_tensor *old = TIDE_CALL(b, mul, tide_widened(b, running), kept);
-    TIDE_UPDATE(b, copy, running, TIDE_CALL(b, add, old, batch, share));
-}
+TIDE_POINTWISE(moving_average, FLOATS, (old, latest, kept, share), kept * old + share * latest,
+    "_moving_average(Tensor old, Tensor latest, float kept, float share) -> Tensor",
+    .doc = "kept * old + share * latest, rounded once.",
+    .traits = TIDE_IN_PLACE | TIDE_CONSTANT, .samples = "f[N], f[N], 0.9, 0.2");
 
 static tide_status batch_norm(tide_builder *b, tide_call *call)
 {
@@ -358,8 +357,9 @@ static tide_status batch_norm(tide_builder *b, tide_call *call)
         TIDE_CALL_ALL(b, batch_norm_forward, x, TIDE_NONE, TIDE_NONE, args[3], args[4], args[7]);
     if (running_mean && x->numel > 0) {
         double momentum = args[6].real, count = (double)values_per_channel(x);
-        blend(b, running_mean, 1 - momentum, results.tensors[1], momentum);
-        blend(b, running_var, 1 - momentum, results.tensors[2], momentum * count / (count - 1));
+        TIDE_UPDATE(b, moving_average, running_mean, results.tensors[1], 1 - momentum, momentum);
+        TIDE_UPDATE(b, moving_average, running_var, results.tensors[2], 1 - momentum,
+                    momentum * count / (count - 1));
     }
     return tide_return(call, results.tensors[0]);
 }
