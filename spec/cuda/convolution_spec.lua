@@ -45,7 +45,7 @@ gpu.need(describe, pending)("on a GPU, a convolution", function()
     end
   end)
 
-  it("takes one shape at two alignments", function()
+  it("takes a weight that starts anywhere", function()
     gpu.check_same(function(device)
       local all = tide.randn(2 * 16 * 16 + 1):to(device)
       local x = tide.randn(2, 16, 12, 12):to(device)
@@ -76,13 +76,25 @@ gpu.need(describe, pending)("on a GPU, a convolution", function()
     end
   end)
 
-  it("works where cuDNN has no engine", function()
+  it("works where cuDNN suggests no engine, or has none", function()
     local code = [[local tide = require("tide")
       local x, weight = tide.ones(1, 32, 8, 8):cuda():requires_grad_(), tide.ones(32, 32, 1, 1):cuda():requires_grad_()
       local y = tide.nn.functional.conv2d(x, weight, tide.ones(32):cuda())
       y:sum():backward()
       io.write(("%g %g %g"):format(y:mean():item(), x.grad:mean():item(), weight.grad:mean():item()))]]
-    assert.same({ "33 32 64", 0 }, { checks.run(code, "TIDE_SIMULATOR_CUDNN=nothing") })
+    for _, trait in ipairs({ "fallback", "nothing" }) do
+      assert.same({ "33 32 64", 0 }, { checks.run(code, "TIDE_SIMULATOR_CUDNN=" .. trait) })
+    end
+  end)
+
+  it("does without a workspace when memory is short, before tuning and after", function()
+    local code = [[local tide = require("tide")
+      local x, weight = tide.ones(2, 32, 8, 8):cuda(), tide.ones(32, 32, 1, 1):cuda()
+      local function mean(input) return tide.nn.functional.conv2d(input, weight):mean():item() end
+      local roomy = mean(x)
+      tide.limit_memory(200e3, "cuda")
+      io.write(("%g %g %g"):format(roomy, mean(x), mean(x:narrow(1, 1, 1))))]]
+    assert.same({ "32 32 32", 0 }, { checks.run(code) })
   end)
 
   it("is tuned once", function()

@@ -64,6 +64,14 @@ static tide_tensor narrowed(tide_tensor x, int dim, int64_t first, int64_t count
     return x;
 }
 
+static tide_status temporary_for_library(tide_tensor **out, tide_pool *pool, const tide_shape *shape,
+                                         tide_dtype dtype)
+{
+    int64_t strides[TIDE_MAX_DIMS];
+    tide_strides_for(strides, shape, tide_cudnn_format(dtype));
+    return tide_cuda_temporary(out, pool, shape, strides, dtype);
+}
+
 TIDE_CUDA_FORMULA(sum, (x, y), x + y);
 TIDE_CUDA_FORMULA(relu, (x), x < 0 ? 0 : x);
 
@@ -90,7 +98,7 @@ static tide_status convolve_in_pieces(bool *is_done, const tide_cuda_convolution
     int64_t samples = tide_ceil_div(batch, tide_ceil_div(batch, most));
     tide_tensor *later_weight = weight;
     if (samples < batch && c->made == TIDE_CUDA_CONV_WEIGHT)
-        TIDE_TRY(tide_cuda_temporary(&later_weight, pool, &weight->shape, weight->strides, weight->dtype));
+        TIDE_TRY(temporary_for_library(&later_weight, pool, &weight->shape, weight->dtype));
 
     *is_done = true;
     for (int64_t first = 0; first < batch && *is_done; first += samples) {
@@ -106,12 +114,18 @@ static tide_status convolve_in_pieces(bool *is_done, const tide_cuda_convolution
     return TIDE_OK;
 }
 
+/* Only the slowest engines take an array that does not start on a multiple of 16 bytes. */
 static tide_status convolve_in_format(bool *is_done, tide_cuda_convolution c, tide_pool *pool)
 {
     tide_tensor *result = c.tensors[c.made];
-    for (unsigned role = 0; role < TIDE_CUDA_CONV_ROLES; role++)
-        TIDE_TRY((role == c.made ? tide_cuda_stage : tide_cuda_require)(&c.tensors[role], pool, result->dtype,
-                                                                        tide_cudnn_format(result->dtype)));
+    tide_memory_format format = tide_cudnn_format(result->dtype);
+    for (unsigned role = 0; role < TIDE_CUDA_CONV_ROLES; role++) {
+        const tide_tensor *given = c.tensors[role];
+        if (tide_tensor_is_contiguous(given, format) && (uintptr_t)tide_tensor_data(given) % 16 == 0)
+            continue;
+        TIDE_TRY(temporary_for_library(&c.tensors[role], pool, &given->shape, given->dtype));
+        TIDE_TRY(role == c.made ? TIDE_OK : tide_cuda_copy(c.tensors[role], given));
+    }
     TIDE_TRY(convolve_in_pieces(is_done, &c, pool));
     return *is_done ? tide_cuda_copy(result, c.tensors[c.made]) : TIDE_OK;
 }
@@ -149,9 +163,7 @@ static tide_status convolve_by_library(bool *is_done, const tide_cuda_convolutio
     if (tide_shape_equal(&shape, &input->shape) && memcmp(c.padding, given->padding, sizeof c.padding) == 0)
         return convolve_in_format(is_done, c, pool);
 
-    int64_t strides[TIDE_MAX_DIMS];
-    tide_strides_for(strides, &shape, tide_cudnn_format(input->dtype));
-    TIDE_TRY(tide_cuda_temporary(&c.tensors[INPUT], pool, &shape, strides, input->dtype));
+    TIDE_TRY(temporary_for_library(&c.tensors[INPUT], pool, &shape, input->dtype));
     tide_tensor of_input = *input, of_copy = *c.tensors[INPUT];
     for (int dim = 2; dim < shape.rank; dim++) {
         int64_t start = given->padding[dim - 2] - c.padding[dim - 2];

@@ -1,7 +1,7 @@
 /* A stand-in for cuDNN: the graph API, for graphs of one convolution, by plain loops.
  *
  * Each engine does the worst that its notes allow, and the better ones take longer, so a caller that ignores
- * a note gets wrong results. With TIDE_SIMULATOR_CUDNN=nothing, no engine takes any graph. */
+ * a note gets wrong results. TIDE_SIMULATOR_CUDNN=fallback leaves only the slowest, and =nothing none. */
 #include <cudnn_graph.h>
 #include <math.h>
 #include <stdbool.h>
@@ -39,7 +39,7 @@ typedef struct settings {
 } settings;
 
 /* Every kind of descriptor is this, and takes copies of what it needs from those that it is given. */
-typedef struct descriptor {
+typedef struct record {
     cudnnBackendDescriptorType_t kind;
     bool is_final;
     tensor own, tensors[TENSORS];
@@ -50,24 +50,26 @@ typedef struct descriptor {
     cudnnBackendHeurMode_t mode;
     int64_t ids[TENSORS], id_count, pointer_count;
     void *pointers[TENSORS], *workspace;
-} descriptor;
+} record;
 
 /* Engines, in the order that the heuristic suggests them. The last is the only fallback. */
 enum { FOURIER, TENSOR_CORES, GREEDY, BROKEN, BUFFERED, PLAIN, ENGINES };
 
-static bool takes(const descriptor *d, int engine)
+static bool takes(const record *d, int engine)
 {
     const char *trait = getenv("TIDE_SIMULATOR_CUDNN");
     bool is_aligned = true, is_small = true;
+    if (trait && (strcmp(trait, "nothing") == 0 || (strcmp(trait, "fallback") == 0 && engine != PLAIN)))
+        return false;
     for (const tensor *t = d->tensors; t < d->tensors + TENSORS; t++) {
         is_aligned &= t->alignment >= 16;
         is_small &= t->sizes[0] * t->strides[0] <= INT32_MAX;
     }
-    return !(trait && strcmp(trait, "nothing") == 0) && is_small && (engine == PLAIN || is_aligned) &&
+    return is_small && (engine == PLAIN || is_aligned) &&
            (engine != TENSOR_CORES || d->tensors[X].type != CUDNN_DATA_DOUBLE);
 }
 
-static int64_t workspace_of(const descriptor *d)
+static int64_t workspace_of(const record *d)
 {
     return d->engine == GREEDY ? (int64_t)1 << 40 : d->engine == BUFFERED ? 1 << 20 : 0;
 }
@@ -98,29 +100,29 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId)
 #define KIND(name) CUDNN_BACKEND_##name##_DESCRIPTOR
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t descriptorType,
-                                           cudnnBackendDescriptor_t *out)
+                                           cudnnBackendDescriptor_t *descriptor)
 {
-    descriptor *d = malloc(sizeof *d);
+    record *d = malloc(sizeof *d);
     REQUIRE(d, INTERNAL_ERROR_HOST_ALLOCATION_FAILED);
     int made = descriptorType == KIND(OPERATION_CONVOLUTION_FORWARD)           ? Y
                : descriptorType == KIND(OPERATION_CONVOLUTION_BACKWARD_DATA)   ? X
                : descriptorType == KIND(OPERATION_CONVOLUTION_BACKWARD_FILTER) ? W
                                                                                : -1;
-    *d = (descriptor){descriptorType, .made = made, .alpha = NAN, .beta = NAN};
-    *out = (cudnnBackendDescriptor_t)d;
+    *d = (record){descriptorType, .made = made, .alpha = NAN, .beta = NAN};
+    *descriptor = (cudnnBackendDescriptor_t)d;
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t object)
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor)
 {
-    free(object);
+    free(descriptor);
     return CUDNN_STATUS_SUCCESS;
 }
 
 /* Makes `d` describe the same work as `model`. */
-static void inherit(descriptor *d, const descriptor *model)
+static void inherit(record *d, const record *model)
 {
-    descriptor own = *d;
+    record own = *d;
     *d = *model;
     d->kind = own.kind;
     d->is_final = own.is_final;
@@ -130,12 +132,13 @@ static void inherit(descriptor *d, const descriptor *model)
 
 #define OF(name) REQUIRE(d->kind == KIND(name), BAD_PARAM)
 #define TAKE(type_name, field, most) \
-    REQUIRE(type == CUDNN_TYPE_##type_name && count >= 1 && count <= (most), BAD_PARAM_ATTRIBUTE_TYPE); \
-    memcpy((void *)&(field), values, (size_t)count *(sizeof(field) / (most))); \
+    REQUIRE(attributeType == CUDNN_TYPE_##type_name && elementCount >= 1 && elementCount <= (most), \
+            BAD_PARAM_ATTRIBUTE_TYPE); \
+    memcpy((void *)&(field), arrayOfElements, (size_t)elementCount *(sizeof(field) / (most))); \
     break
 #define TAKE_AXES(field) \
     OF(CONVOLUTION); \
-    REQUIRE(count == d->settings.axes, BAD_PARAM); \
+    REQUIRE(elementCount == d->settings.axes, BAD_PARAM); \
     TAKE(INT64, d->settings.field, AXES)
 #define GIVEN(name) REQUIRE(given && given->kind == KIND(name), BAD_PARAM_DESCRIPTOR_TYPE)
 #define OPERATION(kind, made_tensor, x, w, y) \
@@ -143,9 +146,9 @@ static void inherit(descriptor *d, const descriptor *model)
     case CUDNN_ATTR_OPERATION_CONVOLUTION_##kind##_##w: \
     case CUDNN_ATTR_OPERATION_CONVOLUTION_##kind##_##y: \
         REQUIRE(d->made == (made_tensor) && given && given->own.rank, BAD_PARAM); \
-        d->tensors[name == CUDNN_ATTR_OPERATION_CONVOLUTION_##kind##_##x   ? X \
-                   : name == CUDNN_ATTR_OPERATION_CONVOLUTION_##kind##_##w ? W \
-                                                                           : Y] = given->own; \
+        d->tensors[attributeName == CUDNN_ATTR_OPERATION_CONVOLUTION_##kind##_##x   ? X \
+                   : attributeName == CUDNN_ATTR_OPERATION_CONVOLUTION_##kind##_##w ? W \
+                                                                                    : Y] = given->own; \
         break; \
     case CUDNN_ATTR_OPERATION_CONVOLUTION_##kind##_CONV_DESC: \
         REQUIRE(d->made == (made_tensor) && given && given->settings.axes, BAD_PARAM); \
@@ -158,22 +161,27 @@ static void inherit(descriptor *d, const descriptor *model)
         d->beta = real; \
         break
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t object, cudnnBackendAttributeName_t name,
-                                       cudnnBackendAttributeType_t type, int64_t count, const void *values)
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t attributeName,
+                                       cudnnBackendAttributeType_t attributeType, int64_t elementCount,
+                                       const void *arrayOfElements)
 {
-    descriptor *d = (descriptor *)object;
-    REQUIRE(d && values && !d->is_final, BAD_PARAM);
-    const descriptor *given =
-        type == CUDNN_TYPE_BACKEND_DESCRIPTOR && count == 1 ? *(descriptor *const *)values : NULL;
+    record *d = (record *)descriptor;
+    REQUIRE(d && arrayOfElements && !d->is_final, BAD_PARAM);
+    const record *given = attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR && elementCount == 1
+                              ? *(record *const *)arrayOfElements
+                              : NULL;
     REQUIRE(!given || given->is_final, BAD_PARAM_NOT_FINALIZED);
-    double real = type == CUDNN_TYPE_DOUBLE  ? *(const double *)values
-                  : type == CUDNN_TYPE_FLOAT ? (double)*(const float *)values
-                                             : (double)NAN;
+    double real = attributeType == CUDNN_TYPE_DOUBLE  ? *(const double *)arrayOfElements
+                  : attributeType == CUDNN_TYPE_FLOAT ? (double)*(const float *)arrayOfElements
+                                                      : (double)NAN;
     /* clang-format off */
-    switch ((int)name) {
+    switch ((int)attributeName) {
     case CUDNN_ATTR_TENSOR_DATA_TYPE: OF(TENSOR); TAKE(DATA_TYPE, d->own.type, 1);
-    case CUDNN_ATTR_TENSOR_DIMENSIONS: OF(TENSOR); d->own.rank = count; TAKE(INT64, d->own.sizes, MOST_DIMS);
-    case CUDNN_ATTR_TENSOR_STRIDES: OF(TENSOR); d->own.stride_count = count; TAKE(INT64, d->own.strides, MOST_DIMS);
+    case CUDNN_ATTR_TENSOR_DIMENSIONS:
+        OF(TENSOR); d->own.rank = elementCount; TAKE(INT64, d->own.sizes, MOST_DIMS);
+    case CUDNN_ATTR_TENSOR_STRIDES:
+        OF(TENSOR); d->own.stride_count = elementCount; TAKE(INT64, d->own.strides, MOST_DIMS);
     case CUDNN_ATTR_TENSOR_UNIQUE_ID: OF(TENSOR); TAKE(INT64, d->own.id, 1);
     case CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT: OF(TENSOR); TAKE(INT64, d->own.alignment, 1);
     case CUDNN_ATTR_CONVOLUTION_COMP_TYPE: OF(CONVOLUTION); TAKE(DATA_TYPE, d->settings.type, 1);
@@ -186,14 +194,19 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t object, cudnnBac
     OPERATION(FORWARD, Y, X, W, Y);
     OPERATION(BWD_DATA, X, DX, W, DY);
     OPERATION(BWD_FILTER, W, X, DW, DY);
-    case CUDNN_ATTR_OPERATIONGRAPH_OPS: OF(OPERATIONGRAPH); REQUIRE(given && given->made >= 0, BAD_PARAM); inherit(d, given); break;
+    case CUDNN_ATTR_OPERATIONGRAPH_OPS:
+        OF(OPERATIONGRAPH); REQUIRE(given && given->made >= 0, BAD_PARAM); inherit(d, given); break;
     case CUDNN_ATTR_OPERATIONGRAPH_HANDLE: OF(OPERATIONGRAPH); TAKE(HANDLE, d->handle, 1);
-    case CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH: OF(ENGINEHEUR); GIVEN(OPERATIONGRAPH); inherit(d, given); break;
+    case CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH:
+        OF(ENGINEHEUR); GIVEN(OPERATIONGRAPH); inherit(d, given); break;
     case CUDNN_ATTR_ENGINEHEUR_MODE: OF(ENGINEHEUR); TAKE(HEUR_MODE, d->mode, 1);
-    case CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG: OF(EXECUTION_PLAN); GIVEN(ENGINECFG); inherit(d, given); break;
+    case CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG:
+        OF(EXECUTION_PLAN); GIVEN(ENGINECFG); inherit(d, given); break;
     case CUDNN_ATTR_EXECUTION_PLAN_HANDLE: OF(EXECUTION_PLAN); TAKE(HANDLE, d->handle, 1);
-    case CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS: OF(VARIANT_PACK); d->id_count = count; TAKE(INT64, d->ids, TENSORS);
-    case CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS: OF(VARIANT_PACK); d->pointer_count = count; TAKE(VOID_PTR, d->pointers, TENSORS);
+    case CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS:
+        OF(VARIANT_PACK); d->id_count = elementCount; TAKE(INT64, d->ids, TENSORS);
+    case CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS:
+        OF(VARIANT_PACK); d->pointer_count = elementCount; TAKE(VOID_PTR, d->pointers, TENSORS);
     case CUDNN_ATTR_VARIANT_PACK_WORKSPACE: OF(VARIANT_PACK); TAKE(VOID_PTR, d->workspace, 1);
     default: return CUDNN_STATUS_NOT_SUPPORTED;
     }
@@ -213,7 +226,7 @@ static bool is_packed(const tensor *t, bool has_channels_last)
     return true;
 }
 
-static cudnnStatus_t check_operation(const descriptor *d)
+static cudnnStatus_t check_operation(const record *d)
 {
     const tensor *x = &d->tensors[X], *w = &d->tensors[W], *y = &d->tensors[Y];
     const settings *s = &d->settings;
@@ -238,9 +251,9 @@ static cudnnStatus_t check_operation(const descriptor *d)
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t object)
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor)
 {
-    descriptor *d = (descriptor *)object;
+    record *d = (record *)descriptor;
     REQUIRE(d && !d->is_final, BAD_PARAM);
     if (d->kind == KIND(TENSOR))
         REQUIRE(d->own.rank > 0 && d->own.stride_count == d->own.rank && d->own.alignment > 0, BAD_PARAM);
@@ -256,8 +269,7 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t object)
 }
 
 /* Fills a descriptor that the caller has created. */
-static cudnnStatus_t hand_over(descriptor *to, cudnnBackendDescriptorType_t kind, const descriptor *d,
-                               int engine)
+static cudnnStatus_t hand_over(record *to, cudnnBackendDescriptorType_t kind, const record *d, int engine)
 {
     REQUIRE(to && to->kind == kind, BAD_PARAM_DESCRIPTOR_TYPE);
     inherit(to, d);
@@ -266,41 +278,46 @@ static cudnnStatus_t hand_over(descriptor *to, cudnnBackendDescriptorType_t kind
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const object,
-                                       cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
-                                       int64_t room, int64_t *count, void *values)
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor,
+                                       cudnnBackendAttributeName_t attributeName,
+                                       cudnnBackendAttributeType_t attributeType,
+                                       int64_t requestedElementCount, int64_t *elementCount,
+                                       void *arrayOfElements)
 {
-    const descriptor *d = (const descriptor *)object;
+    const record *d = (const record *)descriptor;
     cudnnStatus_t status = CUDNN_STATUS_SUCCESS;
     REQUIRE(d && d->is_final, BAD_PARAM_NOT_FINALIZED);
-    REQUIRE(count && (room > 0 ? values != NULL : name == CUDNN_ATTR_ENGINEHEUR_RESULTS), BAD_PARAM);
-    *count = 1;
-    switch ((int)name) {
+    REQUIRE(elementCount && (requestedElementCount > 0 ? arrayOfElements != NULL
+                                                       : attributeName == CUDNN_ATTR_ENGINEHEUR_RESULTS),
+            BAD_PARAM);
+    *elementCount = 1;
+    switch ((int)attributeName) {
     case CUDNN_ATTR_ENGINEHEUR_RESULTS: {
         OF(ENGINEHEUR);
-        REQUIRE(type == CUDNN_TYPE_BACKEND_DESCRIPTOR, BAD_PARAM_ATTRIBUTE_TYPE);
+        REQUIRE(attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR, BAD_PARAM_ATTRIBUTE_TYPE);
         bool is_fallback = d->mode == CUDNN_HEUR_MODE_FALLBACK;
         int first = is_fallback ? PLAIN : 0, offered = is_fallback ? 1 : takes(d, BUFFERED) ? ENGINES : PLAIN;
-        *count = room > 0 && room < offered ? room : offered;
-        for (int i = 0; room > 0 && i < *count && status == CUDNN_STATUS_SUCCESS; i++)
-            status = hand_over(((descriptor **)values)[i], KIND(ENGINECFG), d, first + i);
+        *elementCount =
+            requestedElementCount > 0 && requestedElementCount < offered ? requestedElementCount : offered;
+        for (int i = 0; requestedElementCount > 0 && i < *elementCount && status == CUDNN_STATUS_SUCCESS; i++)
+            status = hand_over(((record **)arrayOfElements)[i], KIND(ENGINECFG), d, first + i);
         return status;
     }
     case CUDNN_ATTR_ENGINECFG_ENGINE:
         OF(ENGINECFG);
-        REQUIRE(type == CUDNN_TYPE_BACKEND_DESCRIPTOR, BAD_PARAM_ATTRIBUTE_TYPE);
-        return hand_over(*(descriptor **)values, KIND(ENGINE), d, d->engine);
+        REQUIRE(attributeType == CUDNN_TYPE_BACKEND_DESCRIPTOR, BAD_PARAM_ATTRIBUTE_TYPE);
+        return hand_over(*(record **)arrayOfElements, KIND(ENGINE), d, d->engine);
     case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE:
         OF(ENGINE);
-        REQUIRE(type == CUDNN_TYPE_NUMERICAL_NOTE, BAD_PARAM_ATTRIBUTE_TYPE);
-        *count = d->engine == FOURIER || d->engine == TENSOR_CORES;
-        *(cudnnBackendNumericalNote_t *)values =
+        REQUIRE(attributeType == CUDNN_TYPE_NUMERICAL_NOTE, BAD_PARAM_ATTRIBUTE_TYPE);
+        *elementCount = d->engine == FOURIER || d->engine == TENSOR_CORES;
+        *(cudnnBackendNumericalNote_t *)arrayOfElements =
             d->engine == FOURIER ? CUDNN_NUMERICAL_NOTE_FFT : CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
         return status;
     case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
         OF(EXECUTION_PLAN);
-        REQUIRE(type == CUDNN_TYPE_INT64, BAD_PARAM_ATTRIBUTE_TYPE);
-        *(int64_t *)values = workspace_of(d);
+        REQUIRE(attributeType == CUDNN_TYPE_INT64, BAD_PARAM_ATTRIBUTE_TYPE);
+        *(int64_t *)arrayOfElements = workspace_of(d);
         return status;
     default:
         return CUDNN_STATUS_NOT_SUPPORTED;
@@ -314,7 +331,7 @@ static size_t size_of(cudnnDataType_t type)
     return type == CUDNN_DATA_DOUBLE ? 8 : type == CUDNN_DATA_FLOAT ? 4 : 2;
 }
 
-static double load(const descriptor *d, const void *array, int64_t i)
+static double load(const record *d, const void *array, int64_t i)
 {
     cudnnDataType_t type = d->tensors[X].type;
     if (size_of(type) == 2)
@@ -340,7 +357,7 @@ static void store(cudnnDataType_t type, void *array, int64_t i, double value)
 }
 
 /* Adds the products of every link whose spatial dims before `axis` lead to the offsets `at`. */
-static void link_up(const descriptor *d, void *const *arrays, double *sums, int axis, const int64_t *at)
+static void link_up(const record *d, void *const *arrays, double *sums, int axis, const int64_t *at)
 {
     const tensor *x = &d->tensors[X], *w = &d->tensors[W], *y = &d->tensors[Y];
     const settings *s = &d->settings;
@@ -369,7 +386,7 @@ static void link_up(const descriptor *d, void *const *arrays, double *sums, int 
 
 static CUresult convolve(void *arguments)
 {
-    const descriptor *d = arguments;
+    const record *d = arguments;
     void *arrays[TENSORS];
     for (int i = 0; i < TENSORS; i++) {
         const tensor *t = &d->tensors[i];
@@ -396,12 +413,12 @@ static CUresult convolve(void *arguments)
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack)
 {
-    const descriptor *plan = (const descriptor *)executionPlan, *pack = (const descriptor *)variantPack;
+    const record *plan = (const record *)executionPlan, *pack = (const record *)variantPack;
     REQUIRE(handle && plan && pack && plan->kind == KIND(EXECUTION_PLAN) && pack->kind == KIND(VARIANT_PACK),
             BAD_PARAM);
     REQUIRE(plan->is_final && pack->is_final, BAD_PARAM_NOT_FINALIZED);
     REQUIRE(plan->engine != BROKEN, EXECUTION_FAILED);
-    descriptor work = *plan;
+    record work = *plan;
     work.workspace = pack->workspace;
     REQUIRE((uintptr_t)work.workspace % WORKSPACE_ALIGNMENT == 0, BAD_PARAM_MISALIGNED_POINTER);
     for (int i = 0; i < TENSORS; i++) {
