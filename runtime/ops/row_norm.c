@@ -1,5 +1,5 @@
-/* Normalisations that treat each sample on its own: by layer, by root mean square, by group and by
- * instance. The first three share one fused op each way, which works along the last dim. */
+/* Normalisations that treat each sample on its own: by layer, by root mean square and by
+ * instance. The first two share one fused op each way, which works along the last dim. */
 #include <float.h>
 
 #include "ops/batch_norm.h"
@@ -196,47 +196,12 @@ TIDE_OP(rms_norm,
     .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = rms_norm,
     .samples = "f[n,K+3], {K+3}, f[K+3]; f[n,k,m], {k,m}, eps=0.01", TIDE_AUTOCAST(KEEP, FLOAT32));
 
-/* Over channels ----------------------------------------------------------------------------- */
+/* By instance ------------------------------------------------------------------------------- */
 
 static int64_t pixel_count(const tide_tensor *x)
 {
     return tide_shape_product(&x->shape, 2, x->shape.rank);
 }
-
-/* Batch normalisation by a mean of 0 and a variance of 1 does this in one pass each way. */
-static tide_tensor *scale_and_shift_channels(tide_builder *b, tide_tensor *x, tide_tensor *weight,
-                                             tide_tensor *bias)
-{
-    if (!weight && !bias)
-        return x;
-    weight = weight ? tide_widened(b, weight) : NULL;
-    bias = bias ? tide_widened(b, bias) : NULL;
-    tide_tensor *mean = TIDE_CALL(b, zeros_like, weight ? weight : bias);
-    return TIDE_CALL(b, batch_norm_forward, x, mean, TIDE_CALL(b, ones_like, mean), weight, bias, 0.0);
-}
-
-static tide_status group_norm(tide_builder *b, tide_call *call)
-{
-    const tide_value *args = call->args;
-    tide_tensor *x = args[0].tensor;
-    TIDE_TRY(tide_check_channels(call, 2, 4));
-    int64_t batch = x->shape.dims[0], channels = x->shape.dims[1], groups = args[1].integer;
-    TIDE_REQUIRE(groups > 0 && channels % groups == 0,
-                 "cannot split the " TIDE_I64 " channels of %s into " TIDE_I64 " equal groups", channels,
-                 TIDE_SHOW(x), groups);
-
-    tide_ints grouped = TIDE_INTS(batch, groups, channels / groups * pixel_count(x));
-    tide_tensor *y = TIDE_CALL(b, reshape, tide_widened(b, x), grouped);
-    y = TIDE_CALL(b, row_norm, y, TIDE_NONE, TIDE_NONE, args[4], true);
-    y = scale_and_shift_channels(b, TIDE_CALL(b, view, y, &x->shape), args[2].tensor, args[3].tensor);
-    return tide_return(call, TIDE_CALL(b, to_dtype, y, x->dtype));
-}
-
-TIDE_OP(group_norm,
-    "group_norm(Tensor input, int num_groups, Tensor? weight=nil, Tensor? bias=nil, float eps=1e-5) -> Tensor",
-    .doc = "Standardises each group of channels (dim 2) in each sample, then scales and shifts each channel.",
-    .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = group_norm,
-    .samples = "f[n,2*c,L], 2, f[2*c], f[2*c], 0.01; f[n,3*c], 3, eps=0.01", TIDE_AUTOCAST(KEEP, FLOAT32));
 
 /* A value for each channel, repeated for each of `batch` samples. Always a copy. */
 static tide_tensor *for_each_sample(tide_builder *b, tide_tensor *values, int64_t batch)

@@ -111,6 +111,15 @@ gpu.need(describe, pending)("on a GPU,", function()
       end)
     end)
 
+    it("takes groups of channels, whose pixels may not fill a pack", function()
+      local cases = { { "float32", 3, 6, 49 }, { "float32", 2, 4, 4200 }, { "bfloat16", 3, 20, 33 } }
+      for_each(cases, function(device, dtype, ...)
+        local x = leaf(device, dtype, ...)
+        local weight, bias = leaf(device, dtype, x.shape[2]), leaf(device, dtype, x.shape[2])
+        return with_gradients(F.group_norm(x, 2, weight, bias), x, weight, bias)
+      end)
+    end)
+
     it("keeps the variance of a row whose mean is large", function()
       local x = tide.tensor({ 4095.0, 4097.0 }):expand(5000, 2):reshape(10000):cuda()
       assert.near(1, F.layer_norm(x, { 10000 })[2]:item(), 1e-3)

@@ -40,6 +40,12 @@ describe("rms_norm", function()
 end)
 
 describe("group_norm", function()
+  it("scales and shifts each channel of a large map", function()
+    local x = tide.tensor({ 0.0, 2, 10, 6 }):view(1, 4, 1):expand(1, 4, 40)
+    local y = F.group_norm(x, 2, tide.tensor({ 1.0, 2, 3, 4 }), tide.tensor({ 0.0, 0, 0, 10 }), 0)
+    checks.near({ -1, 2, 3, 6 }, y:select(3, 40):view(4):tolist())
+  end)
+
   it("standardises each group, then shifts each channel", function()
     local x = tide.tensor({ 1.0, 2, 3, 4, 10, 20, 30, 40 }):view(1, 4, 2)
     local y = F.group_norm(x, 2, nil, tide.tensor({ 0.0, 0, 0, 10 }))

@@ -1,9 +1,9 @@
-/* Layer and RMS normalisation. */
+/* Layer, RMS and group normalisation. */
 #include "backends/cuda/kernels/row_norm.cuh"
 
 #include "backends/cuda/rows.h"
 
-/* The backward op has the gradient in place of the bias. */
+/* A backward op has the gradient in place of the bias. The ops for groups end at EPS. */
 enum { INPUT, WEIGHT, BIAS, GRAD = BIAS, EPS, CENTRES, HAS_PARAMETERS };
 
 enum { HELD = 16 };
@@ -15,47 +15,88 @@ static tide_dtype parameter_dtype(const tide_tensor *x, const tide_tensor *weigh
     return are_alike ? x->dtype : tide_dtype_for_math(x->dtype);
 }
 
-static tide_status describe(tide_cuda_row_norm *a, const tide_call *call, tide_dtype parameters,
-                            tide_pool *pool)
+typedef struct norm {
+    tide_cuda_row_norm arguments;
+    tide_cuda_affine affine;
+    tide_dtype dtype, parameter_dtype;
+} norm;
+
+static tide_status describe(norm *n, const tide_call *call, tide_cuda_affine affine, tide_pool *pool)
 {
     tide_tensor *x = call->args[INPUT].tensor, *weight = call->args[WEIGHT].tensor;
+    tide_tensor *third = call->args[BIAS].tensor;
+    tide_dtype parameters = parameter_dtype(x, weight, third);
+    bool is_backward = call->results.tensors[WEIGHT];
     TIDE_TRY(tide_cuda_require(&x, pool, x->dtype, TIDE_ROW_MAJOR));
     TIDE_TRY(tide_cuda_require(&weight, pool, parameters, TIDE_ROW_MAJOR));
-    *a = (tide_cuda_row_norm){
+    TIDE_TRY(tide_cuda_require(&third, pool, is_backward ? x->dtype : parameters, TIDE_ROW_MAJOR));
+
+    const int64_t *dims = x->shape.dims;
+    bool has_groups = affine == TIDE_CUDA_BY_CHANNEL;
+    tide_shape rows = has_groups ? *TIDE_SHAPE(dims[0], dims[1], dims[2] * dims[3]) : x->shape;
+    tide_cuda_row_norm a = {
         .out = tide_tensor_data(call->results.tensors[0]),
         .x = tide_tensor_data(x),
         .weight = tide_cuda_data(weight),
-        .rows = tide_cuda_rows_of(&x->shape, x->shape.rank - 1, x->dtype, HELD),
+        .bias = is_backward ? NULL : tide_cuda_data(third),
+        .grad = is_backward ? tide_cuda_data(third) : NULL,
+        .rows = tide_cuda_rows_of(&rows, rows.rank - 1, x->dtype, HELD),
         .eps = call->args[EPS].real,
-        .centres = call->args[CENTRES].integer,
+        .centres = has_groups || call->args[CENTRES].integer,
     };
+    if (has_groups) {
+        a.groups = tide_cuda_divisor_of(dims[1]);
+        a.channels = tide_cuda_divisor_of(dims[2]);
+        a.pixels = tide_cuda_divisor_of(dims[3]);
+    }
+    *n = (norm){a, affine, x->dtype, parameters};
     return TIDE_OK;
 }
 
-static tide_status forward(tide_call *call, tide_pool *pool)
+static tide_status launch(const norm *n, const char *kernel, tide_cuda_grid grid)
 {
-    tide_cuda_row_norm a;
-    tide_tensor *x = call->args[INPUT].tensor, *bias = call->args[BIAS].tensor;
-    tide_dtype parameters = parameter_dtype(x, call->args[WEIGHT].tensor, bias);
-    TIDE_TRY(describe(&a, call, parameters, pool));
-    TIDE_TRY(tide_cuda_require(&bias, pool, parameters, TIDE_ROW_MAJOR));
-    a.bias = tide_cuda_data(bias);
-    return TIDE_CUDA_LAUNCH(tide_cuda_rows_grid(&a.rows), &a, "row_norm", "row_norm<%t, %t, %d>", x->dtype,
-                            parameters, a.rows.held);
+    return TIDE_CUDA_LAUNCH(grid, &n->arguments, "row_norm", "%s<%t, %t, %d, %d>", kernel, n->dtype,
+                            n->parameter_dtype, n->arguments.rows.held, n->affine);
+}
+
+static tide_status forward(const tide_call *call, tide_cuda_affine affine, tide_pool *pool)
+{
+    norm n;
+    TIDE_TRY(describe(&n, call, affine, pool));
+    return launch(&n, "row_norm", tide_cuda_rows_grid(&n.arguments.rows));
+}
+
+/* The gradients of the parameters -------------------------------------------------------------- */
+
+static tide_status add_parts(norm *n, const tide_call *call, int64_t count, tide_pool *pool)
+{
+    for (int i = 0; i < 2 && count > 0; i++) {
+        const tide_tensor *total = call->results.tensors[WEIGHT + i];
+        n->arguments.parts[i] = tide_cuda_scratch(pool, count * total->numel, tide_dtype_size(total->dtype));
+        if (!n->arguments.parts[i])
+            return TIDE_OUT_OF_MEMORY;
+    }
+    return TIDE_OK;
 }
 
 /* With no parts, the gradients are zeros. */
-static tide_status sum_parts(const tide_call *call, const tide_cuda_row_norm *a, int64_t part_count)
+static tide_status sum_parts(const norm *n, const tide_call *call, int64_t count)
 {
-    tide_tensor *const *results = call->results.tensors;
-    tide_dtype dtype = results[WEIGHT]->dtype;
-    tide_cuda_part_sums sums = {{tide_tensor_data(results[WEIGHT]), tide_tensor_data(results[BIAS])},
-                                {a->parts[0], a->parts[1]},
-                                tide_cuda_rows_of(TIDE_SHAPE(part_count, a->rows.size), 0, dtype, HELD)};
+    const tide_tensor *weight = call->results.tensors[WEIGHT], *bias = call->results.tensors[BIAS];
+    tide_cuda_part_sums sums = {{tide_tensor_data(weight), tide_tensor_data(bias)},
+                                {n->arguments.parts[0], n->arguments.parts[1]},
+                                tide_cuda_rows_of(TIDE_SHAPE(count, weight->numel), 0, weight->dtype, HELD)};
     tide_cuda_grid grid = tide_cuda_rows_grid(&sums.rows);
     grid.blocks_y = 2;
-    return TIDE_CUDA_LAUNCH(grid, &sums, "row_norm", "sum_parts<%t, %d, %d>", dtype, sums.rows.held,
-                            a->rows.size > 1);
+    return TIDE_CUDA_LAUNCH(grid, &sums, "row_norm", "sum_parts<%t, %d, %d>", weight->dtype, sums.rows.held,
+                            weight->numel > 1);
+}
+
+/* By row --------------------------------------------------------------------------------------- */
+
+static tide_status forward_by_row(tide_call *call, tide_pool *pool)
+{
+    return forward(call, TIDE_CUDA_BY_COLUMN, pool);
 }
 
 /* Each team writes a part of both parameters' gradients. So there are only as many blocks as can run at once,
@@ -66,32 +107,56 @@ static int64_t blocks_with_parts(tide_cuda_grid grid, const tide_cuda_rows *rows
     return tide_min(resident, tide_ceil_div(rows->count, 2 * (int64_t)rows->teams));
 }
 
-static tide_status backward(tide_call *call, tide_pool *pool)
+static tide_status backward_by_row(tide_call *call, tide_pool *pool)
 {
-    tide_cuda_row_norm a;
-    tide_tensor *x = call->args[INPUT].tensor, *grad = call->args[GRAD].tensor;
-    tide_dtype parameters = parameter_dtype(x, call->args[WEIGHT].tensor, NULL);
-    TIDE_TRY(describe(&a, call, parameters, pool));
-    TIDE_TRY(tide_cuda_require(&grad, pool, x->dtype, TIDE_ROW_MAJOR));
-    a.grad = tide_tensor_data(grad);
-
-    tide_cuda_grid grid = tide_cuda_rows_grid(&a.rows);
+    norm n;
     bool has_parameters = call->args[HAS_PARAMETERS].integer;
-    int64_t part_count = 0;
-    if (has_parameters) {
-        grid.blocks = blocks_with_parts(grid, &a.rows);
-        part_count = tide_min(grid.blocks * a.rows.teams, a.rows.count);
-    }
-    for (int i = 0; i < 2 && part_count > 0; i++) {
-        a.parts[i] =
-            tide_cuda_scratch(pool, part_count * a.rows.size, tide_dtype_size(tide_dtype_for_math(x->dtype)));
-        if (!a.parts[i])
-            return TIDE_OUT_OF_MEMORY;
-    }
-    TIDE_TRY(TIDE_CUDA_LAUNCH(grid, &a, "row_norm", "row_norm_backward<%t, %t, %d, %d>", x->dtype, parameters,
-                              a.rows.held, has_parameters));
-    return sum_parts(call, &a, part_count);
+    TIDE_TRY(describe(&n, call, has_parameters ? TIDE_CUDA_BY_COLUMN : TIDE_CUDA_NOT_AFFINE, pool));
+    const tide_cuda_rows *rows = &n.arguments.rows;
+    tide_cuda_grid grid = tide_cuda_rows_grid(rows);
+    if (has_parameters)
+        grid.blocks = blocks_with_parts(grid, rows);
+    int64_t part_count = has_parameters ? tide_min(grid.blocks * rows->teams, rows->count) : 0;
+    TIDE_TRY(add_parts(&n, call, part_count, pool));
+    TIDE_TRY(launch(&n, "row_norm_backward", grid));
+    return sum_parts(&n, call, part_count);
 }
 
-TIDE_CUDA_KERNEL(row_norm, forward);
-TIDE_CUDA_KERNEL(row_norm_backward, backward);
+TIDE_CUDA_KERNEL(row_norm, forward_by_row);
+TIDE_CUDA_KERNEL(row_norm_backward, backward_by_row);
+
+/* By group ------------------------------------------------------------------------------------- */
+
+/* A kernel finds an element's channel in 32 bits. */
+static bool has_modest_groups(const tide_call *call)
+{
+    return tide_shape_product(&call->args[INPUT].tensor->shape, 2, 4) <= INT32_MAX / 2;
+}
+
+static tide_status forward_by_group(tide_call *call, tide_pool *pool)
+{
+    return forward(call, TIDE_CUDA_BY_CHANNEL, pool);
+}
+
+/* Each sample has a part of the parameters' gradients. */
+static tide_status backward_by_group(tide_call *call, tide_pool *pool)
+{
+    norm n;
+    const tide_tensor *x = call->args[INPUT].tensor;
+    TIDE_TRY(describe(&n, call, TIDE_CUDA_BY_CHANNEL, pool));
+    if (x->numel == 0)
+        return sum_parts(&n, call, 0);
+    tide_cuda_row_norm *a = &n.arguments;
+    TIDE_TRY(add_parts(&n, call, x->shape.dims[0], pool));
+    a->statistics = tide_cuda_scratch(pool, 2 * a->rows.count, tide_dtype_size(tide_dtype_for_math(n.dtype)));
+    if (!a->statistics)
+        return TIDE_OUT_OF_MEMORY;
+    TIDE_TRY(launch(&n, "row_norm_backward", tide_cuda_rows_grid(&a->rows)));
+    a->rows = tide_cuda_rows_of(&x->shape, 3, n.dtype, HELD);
+    TIDE_TRY(TIDE_CUDA_LAUNCH(tide_cuda_rows_grid(&a->rows), a, "row_norm", "sum_channels<%t, %d>", n.dtype,
+                              a->rows.held));
+    return sum_parts(&n, call, x->shape.dims[0]);
+}
+
+TIDE_CUDA_KERNEL_IF(group_norm_forward, forward_by_group, has_modest_groups);
+TIDE_CUDA_KERNEL_IF(group_norm_backward, backward_by_group, has_modest_groups);

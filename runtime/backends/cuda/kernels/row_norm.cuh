@@ -1,19 +1,29 @@
-/* Layer and RMS normalisation. The gradient works a row's statistics out again, in the pass that it needs
- * anyway, and adds up the gradients of the parameters while it has the row in registers. */
+/* Layer, RMS and group normalisation. The gradient works a row's statistics out again, in the pass that it
+ * needs anyway, and adds up the gradients of the parameters while it has the row in registers. */
 #pragma once
 
 #include <stdbool.h>
 
 #include "backends/cuda/kernels/rows.cuh"
 
+/* What a weight and a bias have a value for. */
+typedef enum tide_cuda_affine {
+    TIDE_CUDA_NOT_AFFINE,
+    TIDE_CUDA_BY_COLUMN,
+    TIDE_CUDA_BY_CHANNEL
+} tide_cuda_affine;
+
 typedef struct tide_cuda_row_norm {
     void *out;
     const void *x, *weight;
     const void *bias, *grad; /* going forward; going backward */
-    void *parts[2];          /* of the gradients of the weight and the bias: a row from each team */
+    void *parts[2];          /* of the gradients of the weight and the bias, from each team or sample */
     tide_cuda_rows rows;
     double eps;
     bool centres;
+    /* By channel, a row is one group of one sample. The backward kernel notes its mean and scale. */
+    tide_cuda_divisor groups, channels, pixels;
+    void *statistics;
 } tide_cuda_row_norm;
 
 typedef struct tide_cuda_part_sums {
@@ -74,8 +84,42 @@ template <class Real> struct moments {
     }
 };
 
-/* P is the type of the parameters. */
-template <class T, class P, int Held> ROW_KERNEL row_norm(ARGUMENTS tide_cuda_row_norm a)
+/* The weight or the bias of each element that a thread holds. P is its type. */
+template <int Affine, class P, class Team>
+inline auto load_parameter(const tide_cuda_row_norm &a, const Team &team, const P *values,
+                           math_type<P> absent)
+{
+    if constexpr (Affine != TIDE_CUDA_BY_CHANNEL) {
+        return team.load(Affine == TIDE_CUDA_BY_COLUMN ? values : nullptr, absent);
+    } else {
+        constexpr int WIDTH = Team::WIDTH, Held = Team::PACKS * WIDTH;
+        pack<math_type<P>, Held> held;
+        EACH_HELD (i)
+            held[i] = absent;
+        if (!values)
+            return held;
+        values += (team.row - divide(team.row, a.groups) * a.groups.value) * a.channels.value;
+        auto channel_of = [&](int i) {
+            int column = team.first + team.distance(i); /* the host sees to it that this fits */
+            return divide(min(max(column, 0), (int)a.rows.size - 1), a.pixels);
+        };
+#pragma unroll
+        for (int i = 0; i < Held; i += WIDTH) {
+            int first = channel_of(i), last = channel_of(i + WIDTH - 1);
+#pragma unroll
+            for (int j = 0; j < WIDTH; j++)
+                held[i + j] = convert<math_type<P>>(values[first]);
+            if (first == last)
+                continue;
+#pragma unroll
+            for (int j = 1; j < WIDTH; j++)
+                held[i + j] = convert<math_type<P>>(values[channel_of(i + j)]);
+        }
+        return held;
+    }
+}
+
+template <class T, class P, int Held, int Affine> ROW_KERNEL row_norm(ARGUMENTS tide_cuda_row_norm a)
 {
     typedef math_type<T> real;
     row_team<T, Held> team(a.rows);
@@ -92,11 +136,11 @@ template <class T, class P, int Held> ROW_KERNEL row_norm(ARGUMENTS tide_cuda_ro
         real scale = 1 / sqrt(team.reduce(m.of.squares) / (real)a.rows.size + (real)a.eps);
         team.back(load, [&] {
             /* One parameter at a time, for want of registers. */
-            auto weight = team.load((const P *)a.weight, 1);
+            auto weight = load_parameter<Affine>(a, team, (const P *)a.weight, 1);
             real scaled[Held];
             EACH_HELD (i)
                 scaled[i] = (x[i] - m.mean) * scale * weight[i];
-            auto bias = team.load((const P *)a.bias);
+            auto bias = load_parameter<Affine>(a, team, (const P *)a.bias, 0);
             team.store((T *)a.out + team.start, [&](int i) { return scaled[i] + bias[i]; });
         });
     });
@@ -120,9 +164,11 @@ template <class Real, int Held> struct column_sums {
     }
 };
 
-template <class T, class P, int Held, bool HasParameters>
+template <class T, class P, int Held, int Affine>
 __global__ __launch_bounds__(TIDE_CUDA_ROW_THREADS,
-                             HasParameters ? 1 : 2) void row_norm_backward(ARGUMENTS tide_cuda_row_norm a)
+                             Affine == TIDE_CUDA_NOT_AFFINE
+                                 ? 2
+                                 : 1) void row_norm_backward(ARGUMENTS tide_cuda_row_norm a)
 {
     typedef math_type<T> real;
     row_team<T, Held> team(a.rows);
@@ -131,15 +177,16 @@ __global__ __launch_bounds__(TIDE_CUDA_ROW_THREADS,
     bool is_long = a.rows.size > team.stretch_size();
     team.each_row([&] {
         typename decltype(team)::template share<T> x, grad;
-        typename decltype(team)::template share<P> weight;
+        auto load_weight = [&] { return load_parameter<Affine>(a, team, (const P *)a.weight, 1); };
+        decltype(load_weight()) weight;
         auto load = [&] {
             x = team.load((const T *)a.x + team.start);
             grad = team.load((const T *)a.grad + team.start);
-            weight = team.load(HasParameters ? (const P *)a.weight : nullptr, 1);
+            weight = load_weight();
         };
         auto weighted = [&](int i) { return grad[i] * weight[i]; };
         moments<real> m = {a.centres};
-        if (!HasParameters)
+        if (Affine != TIDE_CUDA_BY_COLUMN)
             team.align();
         team.forth(load, [&] { m.add(x, weighted, team.present); });
         m.agree_on_mean(team);
@@ -147,11 +194,13 @@ __global__ __launch_bounds__(TIDE_CUDA_ROW_THREADS,
         real share = 1 / (real)a.rows.size, scale = 1 / sqrt(all.squares * share + (real)a.eps);
         real mean_grad = a.centres ? all.grads * share : 0, slope = all.products * scale * share;
         auto standard = [&](int i) { return (x[i] - m.mean) * scale; };
+        if (Affine == TIDE_CUDA_BY_CHANNEL && team.member == 0 && team.size > 0)
+            ((pack<real, 2> *)a.statistics)[team.row] = {m.mean, scale};
 
         team.back(load, [&] {
             team.store((T *)a.out + team.start,
                        [&](int i) { return (weighted(i) - mean_grad - standard(i) * slope) * scale; });
-            if (!HasParameters || team.size == 0)
+            if (Affine != TIDE_CUDA_BY_COLUMN || team.size == 0)
                 return;
             if (is_long)
                 of_weight.resume(team), of_bias.resume(team);
@@ -162,6 +211,36 @@ __global__ __launch_bounds__(TIDE_CUDA_ROW_THREADS,
             if (is_long || team.is_last_row())
                 of_weight.save(team), of_bias.save(team);
         });
+    });
+}
+
+/* Fills the parts by channel. Here a row is one channel of one sample. */
+template <class T, int Held> ROW_KERNEL sum_channels(ARGUMENTS tide_cuda_row_norm a)
+{
+    typedef math_type<T> real;
+    row_team<T, Held> team(a.rows);
+    team.each_row([&] {
+        typename decltype(team)::template share<T> x, grad;
+        auto load = [&] {
+            x = team.load((const T *)a.x + team.start);
+            grad = team.load((const T *)a.grad + team.start);
+        };
+        auto statistics =
+            ((const pack<real, 2> *)a.statistics)[divide(min(team.row, a.rows.count - 1), a.channels)];
+        real mean = statistics[0], scale = statistics[1], products = 0, grads = 0;
+        team.align();
+        team.forth(load, [&] {
+            EACH_HELD (i) {
+                products += grad[i] * (x[i] - mean);
+                grads += grad[i];
+            }
+        });
+        products = team.reduce(products);
+        grads = team.reduce(grads);
+        if (team.member == 0 && team.size > 0) {
+            ((real *)a.parts[0])[team.row] = products * scale;
+            ((real *)a.parts[1])[team.row] = grads;
+        }
     });
 }
 
