@@ -82,6 +82,8 @@ describe("NaN", function()
 end)
 
 describe("sorting long lines", function()
+  checks.with_settings_restored()
+
   local function stable_order(x)
     local values, order = x:tolist(), tide.arange(1, #x + 1):tolist()
     table.sort(order, function(a, b) return values[a] < values[b] or values[a] == values[b] and a < b end)
@@ -106,6 +108,19 @@ describe("sorting long lines", function()
         assert.is_true(tide.equal(order:narrow(1, 1, k), select(2, x:topk(k, 1, false))))
         assert.is_true(tide.equal(x:argsort(1, true):narrow(1, 1, k), select(2, x:topk(k))))
         assert.equal(order[k]:item(), select(2, x:kthvalue(k)):item())
+      end
+    end)
+
+    it("is the same for " .. name .. " when threads share a line", function()
+      tide.manual_seed(1)
+      local x = make(80000):view(-1, 2)
+      local function results(threads)
+        tide.set_num_threads(threads)
+        return { x:argsort(1), x:sort(1, true), x:topk(25000, 1), select(2, x:kthvalue(25000, 1)) }
+      end
+      local expected = results(1)
+      for i, actual in ipairs(results(5)) do
+        assert.is_true(tide.equal(expected[i], actual))
       end
     end)
   end

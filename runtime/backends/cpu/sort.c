@@ -1,4 +1,4 @@
-/* Sorting, selecting and searching.
+/* Sorting and selecting.
  *
  * Every dtype becomes unsigned keys with the same order, and one stable radix sort, from the most
  * significant bit that differs, serves them all. It descends only into the buckets that hold wanted
@@ -7,23 +7,13 @@
 
 #include "backends/cpu/convert.h"
 #include "backends/cpu/cpu.h"
-#include "core/walk.h"
+#include "backends/cpu/sort_keys.h"
 #include "core/isa.h"
+#include "core/walk.h"
 
 enum { FEW_ITEMS = 24, MAX_DIGIT_BITS = 10, SORT_GRAIN = TIDE_GRAIN / 8 };
 
-#define SIGN_BIT (UINT64_C(1) << 63)
-
 /* Keys --------------------------------------------------------------------------------------- */
-
-/* Both zeros share a key, and every NaN has the largest. */
-static inline uint64_t key_of_real(double x)
-{
-    uint64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    uint64_t size = bits & ~SIGN_BIT, key = bits & SIGN_BIT ? SIGN_BIT - size : SIGN_BIT + size;
-    return __builtin_isnan(x) ? UINT64_MAX : key;
-}
 
 #define DEFINE_KEYS_OF_REALS(isa, target, ...) \
     target static void keys_of_reals_##isa(uint64_t *restrict keys, const double *items, int64_t count) \
@@ -180,22 +170,35 @@ static void keep_best(const sorter *s, const char *line)
     }
 }
 
-static inline void write_ranks(const sorter *s, char *const *line, size_t item_size)
+static inline void write_items(const sorter *s, char *const *line, int64_t first, int64_t end,
+                               size_t item_size)
 {
-    const item *ranked = s->items + s->first;
-    const int64_t count = s->end - s->first;
+    const item *ranked = s->items + first;
+    const int64_t count = end - first;
     const int64_t steps[ARRAYS] = {s->steps[VALUES], s->steps[POSITIONS], s->steps[SOURCE]};
-    char *values = line[VALUES], *positions = line[POSITIONS], *source = line[SOURCE];
+    char *values = line[VALUES] + (first - s->first) * steps[VALUES];
+    char *positions = line[POSITIONS] + (first - s->first) * steps[POSITIONS], *source = line[SOURCE];
     for (int64_t i = 0; i < count; i++)
         *(int64_t *)(positions + i * steps[POSITIONS]) = ranked[i].offset + TIDE_INDEX_BASE;
     for (int64_t i = 0; i < count; i++)
         memcpy(values + i * steps[VALUES], source + ranked[i].offset * steps[SOURCE], item_size);
 }
 
+/* A constant size makes each copy one instruction. */
+static void write_ranks(const sorter *s, char *const *line, int64_t first, int64_t end)
+{
+    size_t item_size = tide_dtype_size(s->dtype);
+    if (item_size == 4)
+        write_items(s, line, first, end, 4);
+    else if (item_size == 8)
+        write_items(s, line, first, end, 8);
+    else
+        write_items(s, line, first, end, item_size);
+}
+
 static void sort_lines(void *context, char *const *data, const int64_t *steps, int64_t count)
 {
     const sorter *s = context;
-    size_t item_size = tide_dtype_size(s->dtype);
     for (int64_t i = 0; i < count; i++) {
         char *line[ARRAYS];
         for (int array = 0; array < ARRAYS; array++)
@@ -205,13 +208,7 @@ static void sort_lines(void *context, char *const *data, const int64_t *steps, i
         else
             sort_ranks(s->items, s->items, s->items + s->capacity, gather_candidates(s, line[SOURCE]),
                        s->first, s->end);
-        /* A constant size makes each copy one instruction. */
-        if (item_size == 4)
-            write_ranks(s, line, 4);
-        else if (item_size == 8)
-            write_ranks(s, line, 8);
-        else
-            write_ranks(s, line, item_size);
+        write_ranks(s, line, s->first, s->end);
     }
 }
 
@@ -220,6 +217,116 @@ static void sort_share(void *context, int64_t begin, int64_t end, int worker)
     sorter own = *(const sorter *)context;
     own.items += 2 * own.capacity * worker;
     tide_walk_range(&own.lines, begin, end, sort_lines, &own);
+}
+
+/* Sharing one long line -------------------------------------------------------------------------
+ *
+ * The workers make the first level of the sort together, each from its part of the line, and then take whole
+ * buckets. */
+
+enum { BUCKETS = 1 << MAX_DIGIT_BITS };
+
+typedef struct line_part {
+    uint64_t lowest, highest;
+    int64_t places[BUCKETS]; /* its number of items in each bucket, and then where the next of them goes */
+} line_part;
+
+typedef struct long_line {
+    const sorter *sorter;
+    char *line[ARRAYS];
+    int workers;
+    line_part *parts;
+    enum { MEASURING, COUNTING, DEALING } pass;
+    uint64_t lowest;
+    int64_t shift, starts[BUCKETS + 1];
+} long_line;
+
+static void pass_over_part(void *context, int64_t begin, int64_t end, int worker)
+{
+    const long_line *l = context;
+    const sorter *s = l->sorter;
+    const uint64_t flip = s->flip, base = l->lowest, shift = (uint64_t)l->shift;
+    line_part *part = &l->parts[worker];
+    uint64_t keys[TIDE_TILE], lowest = UINT64_MAX, highest = 0;
+    for (int64_t done = begin; done < end; done += TIDE_TILE) {
+        int64_t count = tide_min(TIDE_TILE, end - done);
+        load_keys(keys, l->line[SOURCE] + done * s->steps[SOURCE], s->dtype, s->steps[SOURCE], count);
+        if (l->pass == MEASURING) {
+            for (int64_t i = 0; i < count; i++) {
+                lowest = (keys[i] ^ flip) < lowest ? keys[i] ^ flip : lowest;
+                highest = (keys[i] ^ flip) > highest ? keys[i] ^ flip : highest;
+            }
+        } else if (l->pass == COUNTING) {
+            for (int64_t i = 0; i < count; i++)
+                part->places[((keys[i] ^ flip) - base) >> shift]++;
+        } else {
+            for (int64_t i = 0; i < count; i++)
+                s->items[part->places[((keys[i] ^ flip) - base) >> shift]++] =
+                    (item){keys[i] ^ flip, done + i};
+        }
+    }
+    part->lowest = lowest;
+    part->highest = highest;
+}
+
+/* Those that start in [begin, end). */
+static void sort_buckets(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const long_line *l = context;
+    const sorter *s = l->sorter;
+    for (int bucket = 0; bucket < BUCKETS; bucket++) {
+        const int64_t start = l->starts[bucket], stop = l->starts[bucket + 1];
+        const int64_t first = tide_max(start, s->first), last = tide_min(stop, s->end);
+        if (start < begin || start >= end || first >= last)
+            continue;
+        item *items = s->items + start;
+        if (l->shift > 0)
+            sort_ranks(items, items, items + s->capacity, stop - start, first - start, last - start);
+        write_ranks(s, l->line, first, last);
+    }
+}
+
+static void sort_long_line(long_line *l)
+{
+    const int64_t length = l->sorter->length;
+    memset(l->parts, 0, (size_t)l->workers * sizeof *l->parts);
+    l->pass = MEASURING;
+    tide_run_workers(l->workers, length, pass_over_part, l);
+    uint64_t highest = 0;
+    l->lowest = UINT64_MAX;
+    for (const line_part *part = l->parts; part < l->parts + l->workers; part++) {
+        l->lowest = part->lowest < l->lowest ? part->lowest : l->lowest;
+        highest = part->highest > highest ? part->highest : highest;
+    }
+    l->shift = tide_max(bit_width(highest - l->lowest) - MAX_DIGIT_BITS, 0);
+
+    l->pass = COUNTING;
+    tide_run_workers(l->workers, length, pass_over_part, l);
+    for (int64_t bucket = 0, start = 0; bucket < BUCKETS; l->starts[++bucket] = start) {
+        for (line_part *part = l->parts; part < l->parts + l->workers; part++) {
+            int64_t size = part->places[bucket];
+            part->places[bucket] = start;
+            start += size;
+        }
+    }
+    l->pass = DEALING;
+    tide_run_workers(l->workers, length, pass_over_part, l);
+    tide_run_workers(l->workers, length, sort_buckets, l);
+}
+
+static tide_status sort_long_lines(sorter *s, tide_pool *pool, int workers)
+{
+    long_line l = {.sorter = s, .workers = workers};
+    l.parts = tide_pool_scratch(pool, workers, sizeof *l.parts);
+    s->items = tide_pool_scratch(pool, s->capacity, 2 * sizeof(item));
+    if (!l.parts || !s->items)
+        return TIDE_OUT_OF_MEMORY;
+    for (int64_t index = 0; index < s->lines.numel; index++) {
+        tide_walk_locate(l.line, &s->lines, index);
+        sort_long_line(&l);
+    }
+    return TIDE_OK;
 }
 
 static tide_status order(tide_call *call, tide_pool *pool)
@@ -247,6 +354,9 @@ static tide_status order(tide_call *call, tide_pool *pool)
     tide_walk_optimise(&s.lines);
 
     int workers = tide_workers_for(s.lines.numel, tide_ceil_div(SORT_GRAIN, s.length));
+    int sharers = tide_workers_for(s.length, 2 * SORT_GRAIN);
+    if (s.capacity == s.length && sharers >= 2 * workers)
+        return sort_long_lines(&s, pool, sharers);
     s.items = tide_pool_scratch(pool, s.capacity * workers, 2 * sizeof(item));
     if (!s.items)
         return TIDE_OUT_OF_MEMORY;
@@ -255,73 +365,3 @@ static tide_status order(tide_call *call, tide_pool *pool)
 }
 
 TIDE_CPU_KERNEL(order, order);
-
-/* Searching ---------------------------------------------------------------------------------- */
-
-typedef struct search {
-    int64_t *out;
-    const char *sorted, *values;
-    tide_dtype dtype;
-    int64_t length, values_per_row;
-    bool right;
-} search;
-
-static inline uint64_t key_at(const char *items, tide_dtype dtype, int64_t i)
-{
-    if (dtype == TIDE_INT64)
-        return ((const uint64_t *)items)[i] ^ SIGN_BIT;
-    return key_of_real(dtype == TIDE_FLOAT32 ? (double)((const float *)items)[i]
-                                             : ((const double *)items)[i]);
-}
-
-/* Several searches halve their ranges in step and without branches, so that their loads overlap. */
-static inline void search_together(const search *s, tide_dtype dtype, int64_t first, int64_t count)
-{
-    uint64_t keys[TIDE_TILE];
-    int64_t *places = s->out + first, row = first / s->values_per_row * s->length;
-    bool right = s->right;
-    for (int64_t i = 0; i < count; i++) {
-        keys[i] = key_at(s->values, dtype, first + i);
-        places[i] = row;
-    }
-    for (int64_t gaps = s->length + 1; gaps > 1; gaps -= gaps / 2) {
-        for (int64_t i = 0; i < count; i++) {
-            uint64_t key = key_at(s->sorted, dtype, places[i] + gaps / 2 - 1);
-            places[i] += gaps / 2 * ((key < keys[i]) | (right & (key == keys[i])));
-        }
-    }
-    for (int64_t i = 0; i < count; i++)
-        places[i] += TIDE_INDEX_BASE - row;
-}
-
-static void search_share(void *context, int64_t begin, int64_t end, int worker)
-{
-    (void)worker;
-    const search *s = context;
-    for (int64_t count; begin < end; begin += count) {
-        count = tide_min(tide_min(TIDE_TILE, end - begin), s->values_per_row - begin % s->values_per_row);
-        search_together(s, s->dtype, begin, count);
-    }
-}
-
-static tide_status insertion_points(tide_call *call, tide_pool *pool)
-{
-    tide_tensor *sorted = call->args[0].tensor, *values = call->args[1].tensor;
-    tide_dtype dtype = tide_dtype_for_math(sorted->dtype);
-    TIDE_TRY(tide_cpu_require(&sorted, pool, dtype, TIDE_ROW_MAJOR));
-    TIDE_TRY(tide_cpu_require(&values, pool, dtype, TIDE_ROW_MAJOR));
-    int last = sorted->shape.rank - 1;
-    search s = {
-        .out = tide_tensor_data(call->results.tensors[0]),
-        .sorted = tide_tensor_data(sorted),
-        .values = tide_tensor_data(values),
-        .dtype = dtype,
-        .length = sorted->shape.dims[last],
-        .values_per_row = last == 0 ? values->numel : values->shape.dims[last],
-        .right = call->args[2].integer,
-    };
-    tide_parallel_for(values->numel, SORT_GRAIN, search_share, &s);
-    return TIDE_OK;
-}
-
-TIDE_CPU_KERNEL(insertion_points, insertion_points);
