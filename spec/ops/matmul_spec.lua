@@ -152,4 +152,13 @@ describe("a row times a large matrix", function()
     local bias, spaced = tide.arange(528), tide.zeros(520, 2):narrow(2, 1, 1).T:copy_(row)
     assert.is_true(tide.equal((row:mm(matrix) + bias):float(), tide.addmm(bias:float(), spaced, matrix:float())))
   end)
+
+  it("gives every output of a Linear layer, however its rows divide among the streams", function()
+    for _, outputs in ipairs({ 1024, 1031 }) do
+      local row, weight = tide.randint(-4, 5, { 1, 272 }), tide.randint(-4, 5, { outputs, 272 })
+      local bias = tide.arange(outputs)
+      local actual = tide.nn.functional.linear(row:float(), weight:float(), bias:float())
+      assert.is_true(tide.equal((row:mm(weight.T) + bias):float(), actual))
+    end
+  end)
 end)

@@ -73,6 +73,45 @@ static tide_status multiply_row(const tide_call *call, tide_pool *pool, const ti
     return TIDE_OK;
 }
 
+/* The same for a matrix that is held transposed, as a Linear layer's is: each result is a dot product. */
+typedef struct dots_job {
+    const real *row, *matrix, *bias;
+    real *out;
+    int64_t depth;
+} dots_job;
+
+static bool suits_dots(const tide_contraction *c)
+{
+    const int64_t *steps = c->depth.dims[0].steps, depth = c->depth.count;
+    return c->batch.count == 1 && c->rows.count == 1 && steps[TIDE_LEFT] == 1 && steps[TIDE_RIGHT] == 1 &&
+           c->column_step == depth && depth % LINE == 0 && depth >= 16 * LINE && c->columns >= 8 * STREAMS &&
+           depth * c->columns >= 8 * TIDE_GRAIN;
+}
+
+static void dot_streams(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    const dots_job job = *(const dots_job *)context;
+    const int64_t length = tide_ceil_div(end - begin, STREAMS);
+    for (int64_t first = begin; first < begin + length; first++) {
+        int64_t columns[STREAMS];
+        for (int i = 0; i < STREAMS; i++)
+            columns[i] = tide_min(first + i * length, end - 1); /* a stream that has ended repeats the last */
+        vec sums[STREAMS] = {0};
+        for (int64_t k = 0; k < job.depth; k += LANES) {
+#pragma GCC unroll 8
+            for (int i = 0; i < STREAMS; i++) {
+                const real *at = job.matrix + columns[i] * job.depth + k;
+                __builtin_prefetch(at + STREAM_AHEAD);
+                sums[i] += vec_load(job.row + k) * vec_load(at);
+            }
+        }
+#pragma GCC unroll 8
+        for (int i = 0; i < STREAMS; i++)
+            job.out[columns[i]] = lane_sum(sums[i]) + (job.bias ? job.bias[columns[i]] : 0);
+    }
+}
+
 static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_right, tide_tensor *bias)
 {
     tide_tensor *left = call->args[0].tensor, *right = call->args[1].tensor, *out = call->results.tensors[0];
@@ -84,6 +123,12 @@ static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_ri
         return TIDE_OK;
     if (suits_streams(&p.contraction))
         return multiply_row(call, pool, &p.contraction, bias);
+    if (suits_dots(&p.contraction)) {
+        dots_job job = {tide_tensor_data(left), tide_tensor_data(right), bias ? tide_tensor_data(bias) : NULL,
+                        tide_tensor_data(out), p.contraction.depth.count};
+        tide_parallel_for(p.contraction.columns, tide_ceil_div(TIDE_GRAIN, job.depth), dot_streams, &job);
+        return TIDE_OK;
+    }
     if (suits_blas(&p.contraction))
         return tide_blas_multiply(out, pool, left, right, transposes_right, bias);
 
