@@ -156,20 +156,21 @@ static void derive_bias(tide_builder *b, tide_vjp *v)
             TIDE_CALL(b, sum, grad, ((tide_ints){all_but_channels, (size_t)grad->shape.rank - 1}));
 }
 
+/* The input's gradient comes last, so that the next step back finds it in the cache. */
 static void convolution_vjp(tide_builder *b, tide_vjp *v)
 {
     tide_tensor *input = v->args[0].tensor, *weight = v->args[1].tensor, *grad = v->grad_out[0];
-    derive(b, v, 0, TIDE_OP_REF(convolution_transposed), grad, weight);
-    derive(b, v, 1, TIDE_OP_REF(convolution_weight), input, grad);
     derive_bias(b, v);
+    derive(b, v, 1, TIDE_OP_REF(convolution_weight), input, grad);
+    derive(b, v, 0, TIDE_OP_REF(convolution_transposed), grad, weight);
 }
 
 static void transposed_vjp(tide_builder *b, tide_vjp *v)
 {
     tide_tensor *output = v->args[0].tensor, *weight = v->args[1].tensor, *grad = v->grad_out[0];
-    derive(b, v, 0, TIDE_OP_REF(convolution), grad, weight);
-    derive(b, v, 1, TIDE_OP_REF(convolution_weight), grad, output);
     derive_bias(b, v);
+    derive(b, v, 1, TIDE_OP_REF(convolution_weight), grad, output);
+    derive(b, v, 0, TIDE_OP_REF(convolution), grad, weight);
 }
 
 static void weight_vjp(tide_builder *b, tide_vjp *v)
