@@ -46,6 +46,27 @@ describe("Winograd's convolution", function()
     end
   end)
 
+  it("handles a few tiles", function()
+    for _, size in ipairs({ { 7, 7 }, { 4, 12 }, { 8, 12 }, { 8, 16 } }) do
+      check(tide.randn(1, 53, table.unpack(size)), tide.randn(70, 53, 3, 3), 1)
+    end
+  end)
+
+  it("gives the same when compiled with what follows, even if that is in place or not finite", function()
+    tide.set_num_threads(1)
+    local x, weight, other = tide.randn(2, 16, 27, 30), tide.randn(16, 16, 3, 3), tide.randn(2, 16, 27, 30)
+    for _, corner in ipairs({ 1, math.huge }) do
+      x[{ 2, 1, 27, 30 }] = corner
+      for _, join in ipairs({ tide.add, function(y, rest) return rest:add_(y) end }) do
+        local function block()
+          local rest = other:contiguous({ memory_format = "channels_last" })
+          return join(F.conv2d(x, weight, { padding = 1 }), rest):relu_()
+        end
+        assert.is_true(tide.equal(block(), tide.compile(block)()))
+      end
+    end
+  end)
+
   it("handles 3 dims, with any number of planes in the kernel", function()
     check(tide.randn(2, 17, 3, 8, 7), tide.randn(19, 17, 3, 3, 3), 1)
     check(tide.randn(1, 50, 4, 8, 8), tide.randn(16, 50, 4, 3, 3), { 1, 1, 1 })

@@ -83,6 +83,27 @@ void tide_cpu_chain_range(const tide_cpu_chain *chain, int64_t first, int64_t co
         tide_cpu_chain_tile(chain, scratch, first + done, tide_min(TIDE_TILE, count - done));
 }
 
+static bool reads_memory(const tide_cpu_chain *chain, const void *data)
+{
+    for (const chain_link *link = chain->links; link < chain->links + chain->length; link++)
+        for (int k = 0; k < link->arity; k++)
+            if (link->operands[k].source == FROM_MEMORY && link->operands[k].data == data)
+                return true;
+    return false;
+}
+
+/* What a chain both reads and writes, it reads in step: from the same address. */
+bool tide_cpu_can_repeat_epilogue(const tide_call *call)
+{
+    const tide_cpu_chain *chain = call->epilogue;
+    for (int i = 0; chain && i < chain->length; i++) {
+        const void *result = chain->links[i].result;
+        if (result != tide_tensor_data(call->results.tensors[0]) && reads_memory(chain, result))
+            return false;
+    }
+    return chain != NULL;
+}
+
 static void run_share(void *chain, int64_t begin, int64_t end, int worker)
 {
     (void)worker;

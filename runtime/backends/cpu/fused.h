@@ -27,6 +27,10 @@ static inline const tide_cpu_chain *tide_cpu_take_epilogue(tide_call *call, cons
     return epilogue;
 }
 
+/* For a kernel that may have to start again: whether the call has an epilogue that writes over nothing that
+ * it reads, apart from the call's result. */
+bool tide_cpu_can_repeat_epilogue(const tide_call *call);
+
 static inline void tide_cpu_finish(const tide_cpu_chain *epilogue, int64_t first, int64_t count)
 {
     if (epilogue)

@@ -1,6 +1,7 @@
 /* Cutting Winograd's convolution into blocks whose points stay in the caches. */
 #include <stdatomic.h>
 
+#include "backends/cpu/kernels/winograd_few.h"
 #include "backends/cpu/kernels/winograd_points.h"
 #include "core/balance.h"
 #include "ops/convolution.h"
@@ -112,12 +113,6 @@ static void multiply_points(product p)
     }
 }
 
-/* The part of `whole` that starts `done` in, and has at most `most` items. */
-static tide_range piece_of(tide_range whole, int64_t done, int64_t most)
-{
-    return (tide_range){whole.first + done, tide_min(most, whole.count - done)};
-}
-
 /* The size of the fewest equal pieces of at most `most`. */
 static int64_t even_size(int64_t count, int64_t most, int64_t unit)
 {
@@ -155,7 +150,8 @@ enum { MOST_POINTS_KEPT = 1 << 20 };
 typedef struct convolving {
     const tide_winograd *w;
     const real *bias;
-    tide_contraction sizes; /* rows are tiles */
+    const tide_cpu_chain *epilogue; /* only if a task has all the channels */
+    tide_contraction sizes;         /* rows are tiles */
     tide_grid grid;
     int64_t block_tiles, block_depth;
     /* A share is cut into this many tasks: its blocks of tiles or, if there is only one, its panels. */
@@ -248,13 +244,20 @@ static void convolve_tasks(void *context, int64_t begin, int64_t end, int worker
         job->spread_tiles[worker] = tiles.first;
         for (int64_t column = 0; column < channels.count; column += PANEL)
             convolve_block(job, tiles, piece_of(channels, column, PANEL), worker);
+        if (job->epilogue)
+            tide_finish_tiles(job->w, tiles, job->epilogue);
     }
 }
 
-tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, const real *bias,
-                                   tide_tensor **kept, tide_pool *pool)
+tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, const real *bias, tide_call *call,
+                                   tide_pool *pool)
 {
+    tide_tensor **kept = call->packed_weight;
     const int64_t channels = w->target.channels, pitch = tide_panel_pitch(channels);
+    const bool keeps_kernels = kept && POINTS * w->depth * channels <= MOST_POINTS_KEPT;
+    if (!keeps_kernels && tide_few_tiles_suit(w))
+        return tide_convolve_few_tiles(is_finite, w, bias, pool);
+
     convolving job = {.w = w, .bias = bias, .is_finite = true};
     job.grid = tide_grid_for((tide_extents){1, w->tiles, POINTS * w->depth, channels}, PANEL, false);
     tide_contraction_begin(&job.sizes, channels, 1);
@@ -262,13 +265,14 @@ tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, cons
 
     const int workers = job.grid.workers;
     const int64_t tiles_each = tide_ceil_div(w->tiles, job.grid.ways.rows);
-    const bool keeps_kernels = kept && POINTS * w->depth * channels <= MOST_POINTS_KEPT;
     job.shares_kernels = tiles_each > MOST_TILES_IN_ONE_PASS || keeps_kernels;
     job.block_tiles = job.shares_kernels ? even_size(tiles_each, BLOCK_TILES, TILE_ROWS) : tiles_each;
     job.block_depth = even_size(w->depth, job.shares_kernels ? LONGEST : UNSHARED_DEPTH, 16);
     job.splits_panels = job.block_tiles == tiles_each;
     job.tasks_each = job.splits_panels ? tide_ceil_div(tide_ceil_div(channels, PANEL), job.grid.ways.columns)
                                        : tide_ceil_div(tiles_each, job.block_tiles);
+    if (!job.splits_panels && job.grid.ways.columns == 1 && tide_cpu_can_repeat_epilogue(call))
+        job.epilogue = call->epilogue;
     int64_t spread_tiles[TIDE_MAX_THREADS];
     job.spread_tiles = memset(spread_tiles, -1, (size_t)workers * sizeof *spread_tiles);
     TIDE_TRY(allocate_points(&job.patches, pool, workers, job.block_tiles, w->depth));
@@ -287,6 +291,8 @@ tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, cons
         TIDE_TRY(allocate_points(&job.kernels, pool, workers, job.block_depth, pitch));
     }
     tide_balance_workers(workers, workers * job.tasks_each, 1, convolve_tasks, &job);
+    if (job.epilogue && job.is_finite)
+        tide_cpu_take_epilogue(call, call->results.tensors[0]);
     *is_finite = job.is_finite;
     return TIDE_OK;
 }

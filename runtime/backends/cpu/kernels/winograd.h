@@ -37,8 +37,7 @@ typedef struct tide_winograd {
 bool tide_winograd_suits(tide_winograd *w, const tide_call *call, const tide_tensor *source,
                          const tide_tensor *weight, const tide_tensor *target);
 
-/* Each fills its result, the target or the weight, which is of no use unless `*is_finite`. `kept` is the
- * call's `packed_weight`. */
-tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, const real *bias,
-                                   tide_tensor **kept, tide_pool *pool);
+/* Each fills its result, the target or the weight, which is of no use unless `*is_finite`. */
+tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, const real *bias, tide_call *call,
+                                   tide_pool *pool);
 tide_status tide_winograd_derive_weight(bool *is_finite, const tide_winograd *w, tide_pool *pool);

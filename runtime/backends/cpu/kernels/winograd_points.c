@@ -4,27 +4,7 @@
 
 #define UNROLLED _Pragma("GCC unroll 6")
 
-/* Along one dim ------------------------------------------------------------------------------
- *
- * The points are 0, +-NEAR, +-FAR and infinity. These round several times less than +-1 and +-2. */
-
-#define NEAR ((real)0.625)
-#define FAR ((real)1.5)
-#define NEAR2 (NEAR * NEAR)
-#define FAR2 (FAR * FAR)
-
-/* The values of the polynomial with `count` coefficients, 3 or 4. */
-TIDE_INLINE void evaluate(vec *values, const vec *c, int count)
-{
-    const vec near_even = c[0] + NEAR2 * c[2], near_odd = count == 4 ? c[1] + NEAR2 * c[3] : c[1];
-    const vec far_even = c[0] + FAR2 * c[2], far_odd = count == 4 ? c[1] + FAR2 * c[3] : c[1];
-    values[0] = c[0];
-    values[1] = near_even + NEAR * near_odd;
-    values[2] = near_even - NEAR * near_odd;
-    values[3] = far_even + FAR * far_odd;
-    values[4] = far_even - FAR * far_odd;
-    values[5] = c[count - 1];
-}
+/* Along one dim ----------------------------------------------------------------------------- */
 
 /* The transpose of `evaluate`. */
 TIDE_INLINE void sum_powers(vec *c, const vec *values, int count)
@@ -70,24 +50,24 @@ TIDE_INLINE void spread_vector(real *point, int64_t step, real *const *cells, in
 {
     vec columns[PATCH_SIDE][PATCH_SIDE], line[PATCH_SIDE], values[PATCH_SIDE];
     UNROLLED
-    for (int j = 0; j < side; j++) {
-        UNROLLED
-        for (int i = 0; i < side; i++) {
-            const real *cell = cells[i * side + j];
-            line[i] = side == KERNEL_SIDE || cell ? vec_load_first(cell + at, lanes) : (vec){0};
+        for (int j = 0; j < side; j++) {
+            UNROLLED
+                for (int i = 0; i < side; i++) {
+                    const real *cell = cells[i * side + j];
+                    line[i] = side == KERNEL_SIDE || cell ? vec_load_first(cell + at, lanes) : (vec){0};
+                }
+            spread_line(columns[j], line, side);
         }
-        spread_line(columns[j], line, side);
-    }
     UNROLLED
-    for (int i = 0; i < PATCH_SIDE; i++) {
-        UNROLLED
-        for (int j = 0; j < side; j++)
-            line[j] = columns[j][i];
-        spread_line(values, line, side);
-        UNROLLED
-        for (int j = 0; j < PATCH_SIDE; j++, point = (real *)tide_opaque(point + step))
-            vec_store(point, values[j]);
-    }
+        for (int i = 0; i < PATCH_SIDE; i++) {
+            UNROLLED
+                for (int j = 0; j < side; j++)
+                    line[j] = columns[j][i];
+            spread_line(values, line, side);
+            UNROLLED
+                for (int j = 0; j < PATCH_SIDE; j++, point = (real *)tide_opaque(point + step))
+                    vec_store(point, values[j]);
+        }
 }
 
 TIDE_INLINE void spread_square(real *row, int64_t step, real *const *cells, int side, int64_t channels)
@@ -105,27 +85,27 @@ TIDE_INLINE int_vec collect_vector(real *const *cells, int side, const real *poi
 {
     vec rows[PATCH_SIDE][TILE_SIDE], values[PATCH_SIDE], line[TILE_SIDE];
     UNROLLED
-    for (int i = 0; i < PATCH_SIDE; i++) {
-        UNROLLED
-        for (int j = 0; j < PATCH_SIDE; j++, point = tide_opaque(point + step))
-            values[j] = vec_load_first(point, lanes);
-        sum_powers(rows[i], values, side);
-    }
+        for (int i = 0; i < PATCH_SIDE; i++) {
+            UNROLLED
+                for (int j = 0; j < PATCH_SIDE; j++, point = tide_opaque(point + step))
+                    values[j] = vec_load_first(point, lanes);
+            sum_powers(rows[i], values, side);
+        }
     const vec offset = bias ? vec_load_first(bias + at, lanes) : (vec){0};
     vec total = {0};
     UNROLLED
-    for (int j = 0; j < side; j++) {
-        UNROLLED
-        for (int i = 0; i < PATCH_SIDE; i++)
-            values[i] = rows[i][j];
-        sum_powers(line, values, side);
-        UNROLLED
-        for (int i = 0; i < side; i++) {
-            total += line[i];
-            if (side == KERNEL_SIDE || cells[i * side + j])
-                vec_store_first(cells[i * side + j] + at, line[i] + offset, lanes);
+        for (int j = 0; j < side; j++) {
+            UNROLLED
+                for (int i = 0; i < PATCH_SIDE; i++)
+                    values[i] = rows[i][j];
+            sum_powers(line, values, side);
+            UNROLLED
+                for (int i = 0; i < side; i++) {
+                    total += line[i];
+                    if (side == KERNEL_SIDE || cells[i * side + j])
+                        vec_store_first(cells[i * side + j] + at, line[i] + offset, lanes);
+                }
         }
-    }
     return total * 0 != 0;
 }
 
@@ -183,10 +163,10 @@ TIDE_INLINE void find_cells(real **cells, int side, const tide_volume *v, corner
     for (int i = 0; i < side; i++) {
         const bool has_row = is_within(c.plane, v->planes) && is_within(c.top + i, v->height);
         UNROLLED
-        for (int j = 0; j < side; j++)
-            cells[i * side + j] = has_row && is_within(c.left + j, v->width)
-                                      ? v->data + (first + i * v->width + j) * v->channels + channel
-                                      : NULL;
+            for (int j = 0; j < side; j++)
+                cells[i * side + j] = has_row && is_within(c.left + j, v->width)
+                                          ? v->data + (first + i * v->width + j) * v->channels + channel
+                                          : NULL;
     }
 }
 
@@ -244,6 +224,20 @@ bool tide_collect_tiles(const tide_winograd *w, tide_points points, tide_range t
                                  bias ? bias + channels.first : NULL, channels.count);
     }
     return is_clear(faults);
+}
+
+void tide_finish_tiles(const tide_winograd *w, tide_range tiles, const tide_cpu_chain *epilogue)
+{
+    const tide_volume *v = &w->target;
+    for (int64_t done = 0, count; done < tiles.count; done += count) {
+        const corner c = corner_of(w, tiles.first + done);
+        count = tide_min(tiles.count - done, w->tiles_across - c.left / TILE_SIDE);
+        for (int64_t row = c.top; row < tide_min(c.top + TILE_SIDE, v->height); row++) {
+            const int64_t first = ((c.image * v->planes + c.plane) * v->height + row) * v->width + c.left;
+            tide_cpu_finish(epilogue, first * v->channels,
+                            tide_min(count * TILE_SIDE, v->width - c.left) * v->channels);
+        }
+    }
 }
 
 /* Kernels ------------------------------------------------------------------------------------
