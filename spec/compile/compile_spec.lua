@@ -258,6 +258,7 @@ describe("a compiled module", function()
     for _, case in ipairs({
       { nn.Linear(300, 530), { 7, 300 }, { 2, 450, 300 } },
       { nn.Conv2d(32, 70, 3, { padding = 1 }), { 1, 32, 8, 8 }, { 3, 32, 30, 30 }, { 1, 32, 1, 1 } },
+      { nn.Conv2d(80, 20, 3), { 1, 80, 22, 22 } },
       { nn.Conv2d(6, 40, 5, { stride = 2, padding = 3, groups = 2 }), { 2, 6, 19, 23 } },
       { nn.Conv1d(20, 20, 3, { groups = 20 }), { 2, 20, 50 } },
       { nn.Conv2d(32, 2, 1), { 2, 32, 9, 9 } },

@@ -252,12 +252,12 @@ static void convolve_tasks(void *context, int64_t begin, int64_t end, int worker
 tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, const real *bias, tide_call *call,
                                    tide_pool *pool)
 {
+    if (tide_few_tiles_suit(w))
+        return tide_convolve_few_tiles(is_finite, w, bias, pool);
+
     tide_tensor **kept = call->packed_weight;
     const int64_t channels = w->target.channels, pitch = tide_panel_pitch(channels);
     const bool keeps_kernels = kept && POINTS * w->depth * channels <= MOST_POINTS_KEPT;
-    if (!keeps_kernels && tide_few_tiles_suit(w))
-        return tide_convolve_few_tiles(is_finite, w, bias, pool);
-
     convolving job = {.w = w, .bias = bias, .is_finite = true};
     job.grid = tide_grid_for((tide_extents){1, w->tiles, POINTS * w->depth, channels}, PANEL, false);
     tide_contraction_begin(&job.sizes, channels, 1);
@@ -265,9 +265,11 @@ tide_status tide_winograd_convolve(bool *is_finite, const tide_winograd *w, cons
 
     const int workers = job.grid.workers;
     const int64_t tiles_each = tide_ceil_div(w->tiles, job.grid.ways.rows);
-    job.shares_kernels = tiles_each > MOST_TILES_IN_ONE_PASS || keeps_kernels;
+    const bool has_many_tiles = tiles_each > MOST_TILES_IN_ONE_PASS;
+    job.shares_kernels = has_many_tiles || keeps_kernels;
     job.block_tiles = job.shares_kernels ? even_size(tiles_each, BLOCK_TILES, TILE_ROWS) : tiles_each;
-    job.block_depth = even_size(w->depth, job.shares_kernels ? LONGEST : UNSHARED_DEPTH, 16);
+    /* This decides the rounding, so it must not depend on what is kept. */
+    job.block_depth = even_size(w->depth, has_many_tiles ? LONGEST : UNSHARED_DEPTH, 16);
     job.splits_panels = job.block_tiles == tiles_each;
     job.tasks_each = job.splits_panels ? tide_ceil_div(tide_ceil_div(channels, PANEL), job.grid.ways.columns)
                                        : tide_ceil_div(tiles_each, job.block_tiles);
