@@ -13,7 +13,8 @@
 
 /* A plan keeps its arena from run to run, and takes all its memory at the start. With more, its kernels are
  * long enough to hide their launches anyway. */
-enum { MOST_BYTES = 512 << 20, LEAST_STAGES = 3, FIRST_PATIENCE = 2, MOST_PATIENCE = 1 << 20 };
+enum { MOST_BYTES = 512 << 20, LEAST_STAGES = 3 };
+enum { FIRST_PATIENCE = 2, MOST_PATIENCE = 1 << 20, RUNS_TO_REPAY = 16 };
 
 typedef struct entry {
     int stage;
@@ -21,7 +22,8 @@ typedef struct entry {
     int64_t steady_runs, patience; /* it may be recorded once the first has reached the second */
     tide_cuda_graph *graph;        /* of `length` entries, from this one */
     int length;
-    tide_call head; /* for its group to point to */
+    int64_t recorded_in; /* this run */
+    tide_call head;      /* for its group to point to */
 } entry;
 
 struct tide_replay {
@@ -150,13 +152,15 @@ static tide_status observe(tide_replay *replay, int i, const tide_runner *r, tid
     return TIDE_OK;
 }
 
-/* A stage that spoils a graph must be steady for longer before it joins another. */
+/* A stage that spoils a graph before that has repaid its recording must be steady for longer to join another.
+ */
 static void drop_if_spoilt(tide_replay *replay, entry *first)
 {
     bool is_spoilt = false;
     for (entry *e = first; first->graph && e < first + first->length; e++) {
         is_spoilt |= e->steady_runs == 0;
-        e->patience *= e->steady_runs == 0 && e->patience < MOST_PATIENCE ? 8 : 1;
+        if (e->steady_runs == 0 && replay->runs - first->recorded_in < RUNS_TO_REPAY)
+            e->patience = tide_min(4 * e->patience, MOST_PATIENCE);
     }
     if (is_spoilt) {
         replay->cuda->release_graph(first->graph);
@@ -185,6 +189,7 @@ static tide_status run_from(int *done, tide_replay *replay, int i, const tide_ru
         *done = 1;
         return tide_stage_run(r, first->stage);
     }
+    first->recorded_in = replay->runs;
     TIDE_TRY(replay->cuda->record_graph(&first->graph, &replay->groups[i], *done));
     for (entry *e = first; !first->graph && e < first + *done; e++)
         e->patience = MOST_PATIENCE;

@@ -69,8 +69,8 @@ gpu.need(describe, pending)("on a GPU, a compiled function", function()
         return x
       end)
       local x = tide.ones(3, 3):cuda()
-      for _ = 1, 100 do step(x) end
+      for _ = 1, 1000 do local _ <close> = step(x) end
     ]])
-    assert.same({ true, true, 0 }, { counts.graph_launches >= 90, counts.launches < 400, counts.waits })
+    assert.same({ true, true, 0 }, { counts.graph_launches >= 900, counts.launches < 2000, counts.waits })
   end)
 end)
