@@ -62,27 +62,60 @@ local function split_blanks(layout)
   return setmetatable({}, Splitting)
 end
 
+---Replaces the options, which are the last of `args`, by a copy that has the placement as its device.
+---@param name string
+---@param args table as `table.pack` makes it
+---@param fallback? tide.Placement
+---@return table<string, any> options
+---@return tide.Sbp[] layout
+local function take_placement(name, args, fallback)
+  local options = {}
+  for key, value in pairs(args[args.n]) do
+    options[key] = value
+  end
+  local where, layout = options.placement or fallback, options.sbp
+  errors.check(where and layout, "%s: placement and sbp must be given together", name)
+  errors.check(options.device == nil, "%s: give either a device or a placement", name)
+  options.device = placement.check(name, where).device
+  options.placement, options.sbp, args[args.n] = nil, nil, options
+  return options, sbp.list(name, layout)
+end
+
 ---Calls a factory whose options have `placement` or `sbp`. It makes what it would in one process.
 ---@param name string
 ---@param factory fun(...: any): tide.Tensor
 ---@param ... any its arguments
 ---@return tide.Tensor
 function global.make(name, factory, ...)
-  local args, options = table.pack(...), {}
-  for key, value in pairs(args[args.n]) do
-    options[key] = value
-  end
-  local where = options.placement or core.is_tensor(args[1]) and global.placement_of(args[1])
-  local layout, requires_grad = options.sbp, options.requires_grad
-  errors.check(where and layout, "%s: placement and sbp must be given together", name)
-  errors.check(options.device == nil, "%s: give either a device or a placement", name)
-  options.device = placement.check(name, where).device
-  options.placement, options.sbp, options.requires_grad, args[args.n] = nil, nil, nil, options
+  local args = table.pack(...)
+  local options, layout = take_placement(name, args, core.is_tensor(args[1]) and global.placement_of(args[1]) or nil)
+  local requires_grad = options.requires_grad
+  options.requires_grad = nil
 
-  local _ <close> = split_blanks(sbp.list(name, layout))
+  local _ <close> = split_blanks(layout)
   local made <close> = factory(table.unpack(args, 1, args.n))
   local result = core.to_global(made, options.device, sbp.encode(name, layout, made), {}, false)
   return requires_grad ~= nil and result:requires_grad_(requires_grad) or result
+end
+
+---The same for a layer. A tensor that lacks a dim to split, as a bias may, is broadcast along that axis.
+---@param module tide.nn.Module
+---@param init fun(module: tide.nn.Module, ...: any)
+---@param ... any its arguments
+function global.make_module(module, init, ...)
+  local args = table.pack(...)
+  local options, layout = take_placement(module.__name, args)
+  do
+    local _ <close> = split_blanks(layout)
+    init(module, table.unpack(args, 1, args.n))
+  end
+  module:_apply(function(x)
+    local fitted = {}
+    for axis, kind in ipairs(layout) do
+      fitted[axis] = math.abs(kind.dim or 0) > x.ndim and sbp.public.broadcast or kind
+    end
+    return core.to_global(x:to(options.device), options.device, sbp.encode(module.__name, fitted, x), {}, false)
+  end)
 end
 
 ---Splits `x` along each axis where it is broadcast, if it has a dim to spare that is long enough.

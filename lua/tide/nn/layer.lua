@@ -150,6 +150,19 @@ function layer.parser(owner, settings)
   end
 end
 
+---Lets a class whose `init` takes a device take `placement` and `sbp` in its place, as factories do.
+---@param class any
+function layer.allow_placement(class)
+  local plain = class.init
+  function class:init(...)
+    local options = select(-1, nil, ...)
+    if type(options) == "table" and (rawget(options, "placement") or rawget(options, "sbp")) then
+      return require("tide.global").make_module(self, plain, ...)
+    end
+    return plain(self, ...)
+  end
+end
+
 ---For the `forward` of each layer, the other methods that see its input.
 ---@type table<function, table<string, function>>
 local seals = {}
@@ -190,6 +203,12 @@ function layer.define(name, declaration)
     end
     if declaration.setup then
       declaration.setup(self, args)
+    end
+  end
+
+  for _, setting in ipairs(settings) do
+    if setting == layer.DEVICE then
+      layer.allow_placement(class)
     end
   end
 

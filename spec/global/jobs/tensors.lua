@@ -188,6 +188,31 @@ case("factories make pieces", function()
   assert.equal(B, tide.ones(4, { device = ALL.device }).sbp[1])
 end)
 
+case("layers make pieces of what they would in one process", function()
+  for _, make in ipairs({
+    function(options) return tide.nn.Linear(4, 5, options) end,
+    function(options) return tide.nn.BatchNorm1d(5, options) end,
+    function(options) return tide.nn.Embedding(7, 4, 2, options) end,
+    function(options) return tide.nn.LSTM(3, 4, options) end,
+    function(options) return tide.nn.MultiheadAttention(4, 2, options) end,
+    function(options) return tide.nn.Transformer(4, 2, 1, 1, 8, options) end,
+  }) do
+    tide.manual_seed(1)
+    local expected = make():state_dict()
+    for _, kind in ipairs({ B, S(1), S(2) }) do
+      tide.manual_seed(1)
+      for name, x in pairs(make({ placement = ALL, sbp = kind }):state_dict()) do
+        assert(x.sbp[1] == (x.ndim < (kind.dim or 0) and B or kind), name)
+        assert(tide.equal(expected[name], spread.gather(x)), name)
+      end
+    end
+  end
+  local peak = peak_of(function() return tide.nn.Linear(240, 240, false, { placement = ALL, sbp = S(1) }) end)
+  assert(peak < 2.2 * 240 * 240 * 4 / SIZE) -- the draws are copied in
+  fails(function() tide.nn.Linear(1, 1, { placement = ALL }) end, "Linear: placement and sbp must be given together")
+  fails(function() tide.nn.ReLU({ placement = ALL }) end, "unknown option")
+end)
+
 case("an embedding whose rows are split is never whole", function()
   local ids, weights = T({ { 1, 4001, 7 }, { 2000, 7, 3000 } }), counting(2, 3, 16)
   local whole = counting(4001, 16):requires_grad_()

@@ -52,6 +52,8 @@ function MultiheadAttention:init(...)
   self:_reset_parameters()
 end
 
+layer.allow_placement(MultiheadAttention)
+
 function MultiheadAttention:_reset_parameters()
   local packed = self.in_proj_weight
   for _, weight in ipairs(packed and { packed } or { self.q_proj_weight, self.k_proj_weight, self.v_proj_weight }) do

@@ -71,6 +71,8 @@ local function define_layer(name, attentions)
     self.activation, self.norm_first = activation, args.norm_first
   end
 
+  layer.allow_placement(class)
+
   return class
 end
 
@@ -225,6 +227,8 @@ function Transformer:init(...)
   self.d_model, self.nhead, self.batch_first = args.d_model, args.nhead, args.batch_first
   self:_reset_parameters()
 end
+
+layer.allow_placement(Transformer)
 
 function Transformer:_reset_parameters()
   for _, parameter in ipairs(self:parameters()) do
