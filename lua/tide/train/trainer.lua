@@ -68,6 +68,10 @@ end
 ---@param ... any the options in docs/experiments.md
 function Trainer:init(...)
   local args = trainer_args(...)
+  for name, parameter in args.model:named_parameters() do
+    errors.check(ranks.count == 1 or parameter.is_local,
+      'Trainer: "%s" is global, but each rank needs a local model\n  the Trainer shares out the work itself', name)
+  end
   args.monitor = args.monitor or args.validation and "val_loss" or "train_loss"
   args.mode = args.mode or options.mode_of(args.monitor)
   self.options, self.model, self.optimizer, self.scheduler = args, args.model, args.optimizer, args.scheduler

@@ -125,6 +125,34 @@ do -- The Trainer's buckets, when a rank skips a layer, a gradient grows late, a
   end
 end
 
+do -- The Trainer, compiled or not, when its sums overlap the last of two passes and the last batch has one sample.
+  local function new_parts()
+    tide.manual_seed(4)
+    local model = nn.Sequential({ nn.Linear(4, 370), nn.Tanh(), nn.Linear(370, 370), nn.Linear(370, 3) }):double()
+    local set = tide.data.TensorDataset(tide.randn(37, 4):double(), tide.randint(1, 4, { 37 }))
+    return model, tide.optim.SGD(model:parameters(), 0.1), set
+  end
+  local expected, plain, whole_set = new_parts()
+  for inputs, labels in tide.data.DataLoader(whole_set, 12):batches() do
+    plain:zero_grad()
+    F.cross_entropy(expected(inputs), labels):backward()
+    plain:step()
+  end
+  for _, compile in ipairs({ false, true }) do
+    local model, optimizer, set = new_parts()
+    local loader = tide.data.DataLoader(set, 6 // SIZE, { rank = RANK, world_size = SIZE })
+    local options = {
+      model = model, optimizer = optimizer, loader = loader, epochs = 1, accumulate = 2, compile = compile,
+    }
+    tide.train.Trainer(options):fit()
+    for i, weight in ipairs(model:parameters()) do
+      assert(tide.allclose(weight, expected:parameters()[i], 1e-7, 1e-9), "the Trainer's weights")
+    end
+    model:to_global(ALL, B)
+    assert(SIZE == 1 or select(2, pcall(tide.train.Trainer, options)):find("each rank needs a local model"))
+  end
+end
+
 do -- A reader goes on with the same batches from the position of every run before it, and saves one as good.
   local dir, ids = folder .. "/numbers", nn.OFRecordRawDecoder("id", {}, "int64")
   if RANK == 0 and not require("lfs").attributes(dir) then
