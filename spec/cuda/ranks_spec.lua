@@ -40,6 +40,14 @@ gpu.need(describe, pending)("global tensors on GPUs", function()
 
   with_gpus(2)("train as one process does", function() check(2, "gpu_training") end)
 
+  if gpu.is_thorough then
+    for _, ops in ipairs({ "^[a-c]", "^[d-l]", "^[m-p]", "^[^a-p]" }) do
+      with_gpus(2)("give what one process does under every layout, for the ops " .. ops, function()
+        assert.matches("%d+ ops agree", (run(2, ("spec/global/jobs/registry.lua '%s' '{ 0, 1 }' cuda"):format(ops))))
+      end)
+    end
+  end
+
   with_mpi("go through the host if the ranks share a GPU", function()
     for _, job in ipairs({ "gpus", "gpu_training" }) do
       check(2, job, "TIDE_SIMULATED_GPUS=1 CUDA_VISIBLE_DEVICES=0")

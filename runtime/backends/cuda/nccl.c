@@ -250,7 +250,7 @@ static tide_status call_broadcast(const request *r)
                 state.stream);
 }
 
-static tide_status broadcast(tide_link *link, tide_tensor *tensor, int source)
+__attribute__((nonnull)) static tide_status broadcast(tide_link *link, tide_tensor *tensor, int source)
 {
     return run(&(request){call_broadcast, link, .written = tensor, .from = source});
 }
@@ -275,7 +275,8 @@ static void release_work(tide_gpu_work *work)
     free(work);
 }
 
-static tide_status sum(tide_gpu_work **pending, tide_link *link, tide_tensor *tensor)
+__attribute__((nonnull(3))) static tide_status sum(tide_gpu_work **pending, tide_link *link,
+                                                   tide_tensor *tensor)
 {
     request r = {call_sum, link, .written = tensor};
     if (!pending)

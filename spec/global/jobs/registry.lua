@@ -25,7 +25,8 @@ local function run_spread(case, tensors, layouts, options)
   local inputs = map(tensors, function(x, i) return spread.over(x, placement, layouts[i]) end)
   local seen = trials.run(case, inputs, { no_grad = options.no_grad, in_place = options.in_place, arrange = arrange })
   return map(seen, function(item)
-    assert(item.value.placement == placement, item.name .. " is not on the placement")
+    local leaves_gpu = tostring(case):find("'cpu'") and item.value.placement == tide.placement("cpu", placement.ranks)
+    assert(item.value.placement == placement or leaves_gpu, item.name .. " is not on the placement")
     return { name = item.name, value = spread.gather(item.value) }
   end)
 end

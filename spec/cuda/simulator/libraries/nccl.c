@@ -18,7 +18,7 @@
 #include "core/half.h"
 
 /* nccl.h has these two with empty parentheses, which in C is no prototype. */
-ncclResult_t ncclGroupStart(void), ncclGroupEnd(void);
+ncclResult_t ncclGroupStart(void), ncclGroupEnd(void); /* NOLINT(readability-redundant-declaration) */
 
 enum { MOST_RANKS = 8, MOST_MESSAGES = 2 * MOST_RANKS, CHUNK = 1 << 18, PATIENCE_MILLISECONDS = 60000 };
 
