@@ -34,6 +34,8 @@ typedef LIST_HEAD(, block) block_list;
 
 typedef struct pool {
     block_list classes[CLASS_COUNT];
+    uint64_t stocked[CLASS_COUNT / 64]; /* a bit for each class that is not empty */
+    block_list spare_records;           /* a collector merges more at once than malloc's quick lists hold */
     int stream;
 } pool;
 
@@ -86,15 +88,36 @@ static int class_of(size_t size)
 
 static void add_free(block *b)
 {
+    int group = class_of(b->size);
     b->is_free = true;
-    LIST_INSERT_HEAD(&b->pool->classes[class_of(b->size)], b, link);
+    LIST_INSERT_HEAD(&b->pool->classes[group], b, link);
+    b->pool->stocked[group / 64] |= (uint64_t)1 << group % 64;
+}
+
+static void remove_free(block *b)
+{
+    int group = class_of(b->size);
+    LIST_REMOVE(b, link);
+    if (LIST_EMPTY(&b->pool->classes[group]))
+        b->pool->stocked[group / 64] &= ~((uint64_t)1 << group % 64);
+}
+
+/* The first class from `group` on that has a block, or CLASS_COUNT. */
+static int next_stocked(const pool *from, int group)
+{
+    for (; group < CLASS_COUNT; group += 64 - group % 64) {
+        uint64_t rest = from->stocked[group / 64] >> group % 64;
+        if (rest)
+            return group + __builtin_ctzll(rest);
+    }
+    return CLASS_COUNT;
 }
 
 /* The tightest of the first few in the smallest class that has any which fit. */
 static block *take_free(pool *from, size_t size)
 {
     block *best = NULL, *b;
-    for (int group = class_of(size); !best && group < CLASS_COUNT; group++) {
+    for (int group = class_of(size); !best && (group = next_stocked(from, group)) < CLASS_COUNT; group++) {
         int patience = 16;
         LIST_FOREACH (b, &from->classes[group], link) {
             best = b->size >= size && (!best || b->size < best->size) ? b : best;
@@ -103,14 +126,23 @@ static block *take_free(pool *from, size_t size)
         }
     }
     if (best)
-        LIST_REMOVE(best, link);
+        remove_free(best);
     return best;
+}
+
+static block *new_record(pool *owner)
+{
+    block *record = LIST_FIRST(&owner->spare_records);
+    if (!record)
+        return tide_malloc(1, sizeof *record);
+    LIST_REMOVE(record, link);
+    return record;
 }
 
 /* Without memory for the record of the rest, the block stays whole. */
 static void trim(block *b, size_t size)
 {
-    block *rest = b->size > size ? malloc(sizeof *rest) : NULL;
+    block *rest = b->size > size ? new_record(b->pool) : NULL;
     if (!rest)
         return;
     *rest = (block){b->address + size, b->size - size, b->pool, .below = b, .above = b->above};
@@ -128,18 +160,18 @@ static void absorb_above(block *b)
     b->above = above->above;
     if (b->above)
         b->above->below = b;
-    free(above);
+    LIST_INSERT_HEAD(&b->pool->spare_records, above, link);
 }
 
 static void merge_and_free(block *b)
 {
     if (b->above && b->above->is_free) {
-        LIST_REMOVE(b->above, link);
+        remove_free(b->above);
         absorb_above(b);
     }
     if (b->below && b->below->is_free) {
         b = b->below;
-        LIST_REMOVE(b, link);
+        remove_free(b);
         absorb_above(b);
     }
     add_free(b);
@@ -161,7 +193,7 @@ static void return_segments_in(block_list *list, int index)
     for (block *b = LIST_FIRST(list), *next; b; b = next) {
         next = LIST_NEXT(b, link);
         if (!b->below && !b->above) {
-            LIST_REMOVE(b, link);
+            remove_free(b);
             return_segment(b, index);
         }
     }
@@ -184,7 +216,7 @@ static tide_status new_segment(block **out, pool *owner, size_t size, int index)
     TIDE_CUDA_VISIT(index);
     size_t least = size <= SMALL ? SMALL_SEGMENT : LEAST_LARGE_SEGMENT;
     size = is_uncached ? size : round_up(size > least ? size : least, SMALL_SEGMENT);
-    block *segment = tide_malloc(1, sizeof *segment);
+    block *segment = new_record(owner);
     if (!segment)
         return TIDE_OUT_OF_MEMORY;
     CUdeviceptr address;

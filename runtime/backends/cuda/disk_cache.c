@@ -9,19 +9,21 @@
 
 enum { LARGEST_FILE = 64 << 20 };
 
+static uint64_t digest_word(uint64_t digest, const char *bytes, size_t count)
+{
+    uint64_t word = 0;
+    memcpy(&word, bytes, count);
+    unsigned __int128 product =
+        (unsigned __int128)(digest ^ word ^ 0x243F6A8885A308D3u) * 0x9E3779B97F4A7C15u;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 uint64_t tide_cuda_digest(uint64_t digest, const void *data, size_t size)
 {
-    for (const char *next = data; size > 0;) {
-        uint64_t word = 0;
-        size_t count = size < sizeof word ? size : sizeof word;
-        memcpy(&word, next, count);
-        unsigned __int128 product =
-            (unsigned __int128)(digest ^ word ^ 0x243F6A8885A308D3u) * 0x9E3779B97F4A7C15u;
-        digest = (uint64_t)product ^ (uint64_t)(product >> 64);
-        next += count;
-        size -= count;
-    }
-    return digest;
+    const char *next = data;
+    for (; size >= sizeof digest; size -= sizeof digest, next += sizeof digest)
+        digest = digest_word(digest, next, sizeof digest);
+    return size > 0 ? digest_word(digest, next, size) : digest;
 }
 
 static char *path_for(uint64_t key)

@@ -112,11 +112,16 @@ static bool touches_memory(const tide_cuda_instruction *instruction)
     return instruction->kind == TIDE_CUDA_LOAD || instruction->kind == TIDE_CUDA_STORE;
 }
 
+static bool is_multiple(int64_t number, int64_t power_of_two)
+{
+    return (number & (power_of_two - 1)) == 0;
+}
+
 static bool has_steps_of(const tide_walk *walk, int first_dim, int layout, int width)
 {
     bool has = true;
     for (int dim = first_dim; walk && dim < walk->rank; dim++)
-        has &= walk->steps[dim][layout] % width == 0;
+        has &= is_multiple(walk->steps[dim][layout], width);
     return has;
 }
 
@@ -124,22 +129,23 @@ static bool has_steps_of(const tide_walk *walk, int first_dim, int layout, int w
 static int choose_width(const tide_cuda_program *program, const tide_walk *rows, const tide_walk *others)
 {
     const tide_cuda_instruction *instructions = program->form.instructions;
-    int width = WIDEST;
+    int64_t largest_item = ACCESS_BYTES / WIDEST;
     for (int i = 0; i < program->length; i++)
         if (touches_memory(&instructions[i]) && rows->steps[0][instructions[i].layout] != 0)
-            width = (int)tide_min(width, ACCESS_BYTES / (int64_t)tide_dtype_size(instructions[i].dtype));
+            largest_item = tide_max(largest_item, (int64_t)tide_dtype_size(instructions[i].dtype));
+    int width = ACCESS_BYTES / (int)largest_item;
 
     bool is_one_row = rows->rank == 1 && !others;
-    bool fits = is_one_row ||
-                (rows->sizes[0] % width == 0 && rows->numel * (others ? others->numel : 1) >= WORTH_WIDENING);
+    bool fits = is_one_row || (is_multiple(rows->sizes[0], width) &&
+                               rows->numel * (others ? others->numel : 1) >= WORTH_WIDENING);
     for (int i = 0; i < program->length; i++) {
         int layout = instructions[i].layout;
         if (!touches_memory(&instructions[i]) ||
             (rows->steps[0][layout] == 0 && instructions[i].kind == TIDE_CUDA_LOAD))
             continue;
-        uintptr_t address = (uintptr_t)program->words.items[instructions[i].word].pointer;
+        intptr_t address = (intptr_t)program->words.items[instructions[i].word].pointer;
         fits &= rows->steps[0][layout] == 1 &&
-                address % ((size_t)width * tide_dtype_size(instructions[i].dtype)) == 0 &&
+                is_multiple(address, width * (int64_t)tide_dtype_size(instructions[i].dtype)) &&
                 has_steps_of(rows, 1, layout, width) && has_steps_of(others, 0, layout, width);
     }
     return fits ? width : 1;
