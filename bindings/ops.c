@@ -10,7 +10,7 @@ typedef struct overloads {
     tide_lua *context;
     int count;
     bool in_place;
-    bool has_one_result;
+    bool has_one_result, draws;
     int arity; /* for an operator, how many of the metamethod's arguments are operands; else 0 */
     const tide_op *ops[MAX_OVERLOADS];
     const tide_schema *schemas[MAX_OVERLOADS];
@@ -28,6 +28,14 @@ static tide_status explain(const overloads *set, int closest, lua_State *L, int 
     return status;
 }
 
+static tide_generator *generator_among(const tide_value *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (values[i].kind == TIDE_VALUE_GENERATOR)
+            return values[i].generator;
+    return NULL;
+}
+
 /* Sets `*wrote` if the op ran in place, and fills `results` if not. */
 static tide_status apply(tide_results *results, bool *wrote, const overloads *set, lua_State *L, int count)
 {
@@ -40,8 +48,12 @@ static tide_status apply(tide_results *results, bool *wrote, const overloads *se
         if (is_match) {
             const tide_value *values = arguments.values;
             *wrote = set->in_place || (schema->in_place_param >= 0 && values[schema->in_place_param].integer);
+            tide_generator *generator = set->draws ? generator_among(values, schema->param_count) : NULL;
+            uint64_t stream = generator ? generator->stream : 0;
             status = *wrote ? tide_apply_in_place(set->ops[i], values, schema->param_count)
                             : tide_apply(results, set->ops[i], values, schema->param_count);
+            if (generator && status == TIDE_OUT_OF_MEMORY)
+                generator->stream = stream; /* so that the next try draws the same numbers */
         }
         tide_lua_release_arguments(&arguments);
         if (is_match || status != TIDE_INVALID)
@@ -166,6 +178,8 @@ static bool push_function(lua_State *L, size_t first, size_t count, bool in_plac
             continue;
         luaL_argcheck(L, set.count < MAX_OVERLOADS, 1, "an op has too many overloads");
         set.has_one_result &= schema->result_count == 1;
+        for (int k = 0; k < schema->param_count; k++)
+            set.draws |= schema->params[k].type == TIDE_PARAM_GENERATOR;
         set.ops[set.count] = tide_op_at(i);
         set.schemas[set.count++] = schema;
     }

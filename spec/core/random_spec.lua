@@ -2,6 +2,25 @@ local checks = require("spec.support.checks")
 local tide = require("tide")
 
 describe("random numbers", function()
+  it("are the same if an op runs out of memory after drawing them, and is tried again", function()
+    assert.same({ "", 0 }, { checks.run([[
+      local tide = require("tide")
+      local x = tide.ones(1 << 18)
+      local function dropped()
+        tide.manual_seed(1)
+        return tide.nn.functional.dropout(x, 0.5):narrow(1, 1, 64):tobytes()
+      end
+      local expected = dropped()
+      collectgarbage("stop")
+      tide.limit_memory(8 << 20)
+      for garbage = 16, 27 do
+        collectgarbage()
+        tide.empty(garbage << 16)
+        assert(dropped() == expected)
+      end
+    ]]) })
+  end)
+
   checks.with_settings_restored()
 
   it("are Philox4x32-10's", function()
