@@ -130,16 +130,26 @@ static tide_status follow(int index, const tide_cuda_event *event)
     return tide_cuda_wait_in_stream(index, tide_cuda_stream_number(index), event);
 }
 
+/* Without this the driver copies through the host's memory, as it still does where it refuses. */
+static void open_direct_path(const tide_cuda_device *peer)
+{
+    static bool has_asked[TIDE_CUDA_MAX_DEVICES][TIDE_CUDA_MAX_DEVICES];
+    if (!has_asked[tide_cuda_here->index][peer->index])
+        cuCtxEnablePeerAccess(peer->context, 0);
+    has_asked[tide_cuda_here->index][peer->index] = true;
+}
+
 static tide_status accept(handover *h, tide_pool *pool)
 {
     TIDE_CUDA_VISIT(h->target->device.index);
+    const tide_cuda_device *peer = &tide_cuda_devices[h->sent->device.index];
     tide_tensor *landed = h->target;
+    open_direct_path(peer);
     TIDE_TRY(tide_cuda_use(h->target, true));
     TIDE_TRY(match(&landed, pool, h->sent));
     TIDE_TRY(follow(tide_cuda_here->index, h->ready));
     TIDE_TRY(TIDE_DRIVER(cuMemcpyPeerAsync, address_of(landed), tide_cuda_here->context, address_of(h->sent),
-                         tide_cuda_devices[h->sent->device.index].context, bytes_of(landed),
-                         tide_cuda_stream()));
+                         peer->context, bytes_of(landed), tide_cuda_stream()));
     TIDE_TRY(tide_cuda_mark(&h->taken));
     return tide_cuda_copy(h->target, landed);
 }

@@ -152,6 +152,14 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned flags)
+{
+    ENTER();
+    TRY(check_context(peerContext));
+    REQUIRE(flags == 0, INVALID_VALUE);
+    return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *ctx, CUdevice device)
 {
     LOCK();
