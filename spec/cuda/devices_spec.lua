@@ -165,6 +165,18 @@ gpu.need(describe, pending)("on a GPU,", function()
       checks.fails(function() block(free // 2) end, "out of memory on cuda:0: cannot allocate", "MB in use")
       assert.equal(7, most[1]:fill_(7):item())
     end)
+
+    it("is given back when the driver needs it for a kernel's code", function()
+      if not gpu.is_simulated() then
+        return pending("filling a real GPU would starve its other users")
+      end
+      assert.same({ "-2.0\n", 0 }, { checks.run([[
+        local tide = require("tide")
+        local x = tide.tensor(2.0):cuda()
+        tide.empty((tide.cuda.mem_get_info()), { dtype = "uint8", device = "cuda" })
+        print(x:neg():item())
+      ]]) })
+    end)
   end)
 
   describe("a stream", function()
@@ -191,6 +203,13 @@ gpu.need(describe, pending)("on a GPU,", function()
       end
       assert.same({ 9, 9, 9 }, tide.full({ 3 }, 9.0, { device = "cuda" }):tolist())
       assert.same({ 2, 3, 4 }, y:tolist())
+    end)
+
+    it("waits for a conversion that follows a copy, though it has waited for the copy", function()
+      local pinned, wide = counting(3):pin_memory(), tide.zeros(3, { dtype = "float64", device = "cuda" })
+      cuda.stream(cuda.Stream(), wide.copy_, wide, pinned, { non_blocking = true })
+      pinned:cuda()
+      assert.same({ 1, 2, 3 }, wide:tolist())
     end)
 
     it("has events, which can be timed", function()

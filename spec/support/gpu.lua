@@ -13,6 +13,10 @@ function gpu.need(describe, pending)
   return tide.cuda.is_available() and describe or function(name) pending(name .. " (skipped: there is no GPU)") end
 end
 
+function gpu.is_simulated()
+  return tide.cuda.get_device_capability() == 99
+end
+
 -- Checks that f(device) returns the same tensors for "cuda" as for "cpu".
 function gpu.check_same(f)
   local function run(device)

@@ -10,6 +10,16 @@ void tide_cuda_reset_peak(int index);
 void tide_cuda_empty_cache(int index);
 void tide_cuda_set_limit(size_t bytes, int index);
 
+/* TIDE_TRY for a call in which the driver or a library takes device memory for itself, which the cache may be
+ * holding. Needs a visit. */
+#define TIDE_CUDA_TRY_WITH_ROOM(call) \
+    do { \
+        tide_status first_try = (call); \
+        if (first_try == TIDE_OUT_OF_MEMORY) \
+            tide_cuda_empty_cache(tide_cuda_here->index); \
+        TIDE_TRY(first_try == TIDE_OUT_OF_MEMORY ? (call) : first_try); \
+    } while (0)
+
 /* The sum of all blocks that the visit's device has ever given, so that a difference is what some work took.
  */
 size_t tide_cuda_bytes_handed_out(void);

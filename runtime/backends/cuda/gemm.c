@@ -175,7 +175,7 @@ static tide_status choose_kernel(plan *p, device_state *state, const void *bias)
 {
     TIDE_TRY(tide_library_load(&lt_library));
     if (!state->handle)
-        TIDE_TRY(LT(cublasLtCreate, &state->handle));
+        TIDE_CUDA_TRY_WITH_ROOM(LT(cublasLtCreate, &state->handle));
     if (!state->preference)
         TIDE_TRY(LT(cublasLtMatmulPreferenceCreate, &state->preference));
     TIDE_TRY(prefer(state->preference, &p->problem));

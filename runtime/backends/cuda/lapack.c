@@ -2,6 +2,8 @@
 
 #include <cusolverDn.h>
 
+#include "backends/cuda/allocator.h"
+
 #define BOTH_PRECISIONS(F, prefix, name) F(prefix##S##name) F(prefix##D##name)
 #define WITH_WORKSPACE(F, name) \
     BOTH_PRECISIONS(F, cusolverDn, name) BOTH_PRECISIONS(F, cusolverDn, name##_bufferSize)
@@ -81,7 +83,7 @@ static tide_status use_blas(void)
 {
     TIDE_TRY(load(&blas_library));
     if (!here()->blas)
-        TIDE_TRY(BLAS(cublasCreate, &here()->blas));
+        TIDE_CUDA_TRY_WITH_ROOM(BLAS(cublasCreate, &here()->blas));
     return BLAS(cublasSetStream, here()->blas, tide_cuda_stream());
 }
 
@@ -89,7 +91,7 @@ static tide_status use_solver(void)
 {
     TIDE_TRY(load(&solver_library));
     if (!here()->solver)
-        TIDE_TRY(SOLVER(cusolverDnCreate, &here()->solver));
+        TIDE_CUDA_TRY_WITH_ROOM(SOLVER(cusolverDnCreate, &here()->solver));
     return SOLVER(cusolverDnSetStream, here()->solver, tide_cuda_stream());
 }
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/cuda/allocator.h"
 #include "backends/cuda/disk_cache.h"
 #include "io/file.h"
 
@@ -151,8 +152,9 @@ static tide_status load(CUfunction *out, tide_cuda_blob product)
 {
     const char *symbol = (const char *)memrchr(product.data, 0, product.size - 1) + 1;
     CUmodule module;
-    TIDE_TRY(TIDE_DRIVER(cuModuleLoadData, &module, product.data));
-    return TIDE_DRIVER(cuModuleGetFunction, out, module, symbol);
+    TIDE_CUDA_TRY_WITH_ROOM(TIDE_DRIVER(cuModuleLoadData, &module, product.data));
+    TIDE_CUDA_TRY_WITH_ROOM(TIDE_DRIVER(cuModuleGetFunction, out, module, symbol));
+    return TIDE_OK;
 }
 
 static tide_status run_job(CUfunction *out, job *j)

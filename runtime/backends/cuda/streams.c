@@ -105,7 +105,9 @@ tide_status tide_cuda_record(tide_cuda_event **out, int index, int stream)
 
 tide_status tide_cuda_mark(tide_cuda_event **out)
 {
-    return record(out, chosen[tide_cuda_here->index], CU_EVENT_DISABLE_TIMING);
+    TIDE_TRY(record(out, chosen[tide_cuda_here->index], CU_EVENT_DISABLE_TIMING));
+    (*out)->uses = 0; /* in the middle of an op, some that have been noted are yet to be queued */
+    return TIDE_OK;
 }
 
 /* Without a visit, so that any thread may do it at any time. */

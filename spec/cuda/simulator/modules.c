@@ -23,6 +23,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     ENTER();
     REQUIRE(image, INVALID_VALUE);
     REQUIRE(strstr(image, ".version"), NO_BINARY_FOR_GPU);
+    REQUIRE(strlen(image) <= DEVICE_BYTES - current_context()->allocated, OUT_OF_MEMORY);
     CUmodule loaded = zeroed(sizeof *loaded);
     loaded->context = current_context();
     if (!parse_module(loaded, image)) {
