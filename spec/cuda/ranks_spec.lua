@@ -54,6 +54,28 @@ gpu.need(describe, pending)("global tensors on GPUs", function()
     end
   end)
 
+  with_mpi("never wait for the GPU in a data-parallel step", function()
+    if not is_simulated then
+      return pending("only the simulator counts calls")
+    end
+    local folder <close> = checks.temporary_folder()
+    local function waits_in(steps)
+      local job = ([[%s -e '
+        local gpus = tide.placement.all("cuda")
+        local model = tide.nn.Linear(3, 2, { placement = gpus, sbp = tide.sbp.broadcast })
+        local optimizer = tide.optim.SGD(model:parameters(), 0.1):shard_state()
+        for _ = 1, %d do
+          model(tide.ones(4, 3, { placement = gpus, sbp = tide.sbp.split(1) })):square():mean():backward()
+          optimizer:step()
+        end']]):format(arg[-1], steps)
+      local output, status = ranks.shell(
+        ranks.command(1, ("env TIDE_SIMULATOR_COUNTS=%s/counts %s : -n 1 %s"):format(folder.path, job, job)))
+      assert(status == 0, output)
+      return dofile(folder.path .. "/counts").waits
+    end
+    assert.equal(waits_in(1), waits_in(4))
+  end)
+
   local SUM = "tide.comm.all_reduce(tide.ones(1):cuda()):item() "
 
   with_gpus(2)("end the job if a rank exits early", function()

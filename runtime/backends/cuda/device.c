@@ -1,9 +1,11 @@
 #include "backends/cuda/device.h"
 
 #include "dispatch/apply.h"
+#include "tide/world.h"
 
 tide_cuda_device tide_cuda_devices[TIDE_CUDA_MAX_DEVICES];
 _Thread_local tide_cuda_device *tide_cuda_here;
+static atomic_int visited_last; /* at first, this rank's own */
 
 tide_status tide_cuda_status(CUresult result, const char *function)
 {
@@ -47,12 +49,11 @@ tide_status tide_cuda_start(void)
     for (int index = 0; index < count; index++)
         TIDE_TRY(describe(&tide_cuda_devices[index], index));
     tide_cuda_exports.api.device_count = count;
+    visited_last = tide_get_world().local_rank % count;
     return TIDE_OK;
 }
 
 /* Visits --------------------------------------------------------------------------------------- */
-
-static atomic_int visited_last;
 
 int tide_cuda_device_in_use(void)
 {

@@ -50,11 +50,14 @@ static struct {
     CUevent ready, done;
 
     pthread_t watchdog;
-    pthread_mutex_t lock; /* for the rest, and for each call on a communicator */
+    pthread_mutex_t calling; /* during a call on a communicator */
+    pthread_mutex_t lock;    /* for the rest */
     pthread_cond_t closing;
     tide_link *links; /* the oldest first */
     tide_text failure;
-} state = {.lock = PTHREAD_MUTEX_INITIALIZER, .closing = PTHREAD_COND_INITIALIZER};
+} state = {.calling = PTHREAD_MUTEX_INITIALIZER,
+           .lock = PTHREAD_MUTEX_INITIALIZER,
+           .closing = PTHREAD_COND_INITIALIZER};
 
 #define NCCL(function, ...) status_of(nccl.function(__VA_ARGS__), #function)
 
@@ -73,6 +76,14 @@ static bool has_failed(void)
     return state.device && state.device->failure;
 }
 
+static struct timespec in_a_second(void)
+{
+    struct timespec then;
+    clock_gettime(CLOCK_REALTIME, &then);
+    then.tv_sec++;
+    return then;
+}
+
 /* When the network fails, NCCL's kernels spin for ever, and so would whoever waits for the GPU. */
 static void abort_if_broken(void)
 {
@@ -83,6 +94,11 @@ static void abort_if_broken(void)
         return;
     snprintf(state.failure.text, sizeof state.failure.text, "%s", tide_error_message());
     state.device->failure = state.failure.text;
+
+    /* A call that has not ended by then is stuck behind those kernels too. */
+    struct timespec then = in_a_second();
+    if (pthread_mutex_timedlock(&state.calling, &then) == 0)
+        pthread_mutex_unlock(&state.calling);
     nccl.ncclGroupStart(); /* one at a time, each would wait for the others' kernels */
     for (tide_link *link = state.links; link; link = link->next)
         nccl.ncclCommAbort(link->communicator);
@@ -96,9 +112,7 @@ static void *watch(void *unused)
     pthread_mutex_lock(&state.lock);
     while (state.links && !has_failed()) {
         abort_if_broken();
-        struct timespec then;
-        clock_gettime(CLOCK_REALTIME, &then);
-        then.tv_sec++;
+        struct timespec then = in_a_second();
         pthread_cond_timedwait(&state.closing, &state.lock, &then);
     }
     pthread_mutex_unlock(&state.lock);
@@ -207,9 +221,9 @@ static tide_status start(const request *r, CUevent done)
         TIDE_TRY(tide_cuda_use(r->written, true));
     TIDE_TRY(TIDE_DRIVER(cuEventRecord, state.ready, tide_cuda_stream()));
     TIDE_TRY(TIDE_DRIVER(cuStreamWaitEvent, state.stream, state.ready, CU_EVENT_WAIT_DEFAULT));
-    pthread_mutex_lock(&state.lock);
+    pthread_mutex_lock(&state.calling);
     tide_status status = has_failed() ? TIDE_FAIL(TIDE_IO_ERROR, "%s", state.failure.text) : r->call(r);
-    pthread_mutex_unlock(&state.lock);
+    pthread_mutex_unlock(&state.calling);
     TIDE_TRY(status);
     return TIDE_DRIVER(cuEventRecord, done, state.stream);
 }
