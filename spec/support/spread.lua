@@ -63,6 +63,28 @@ function spread.gather(x)
   return x:detach():to_global(tide.placement.all("cpu"), B):to_local()
 end
 
+-- Converts the matrix `x` between every two placements and layouts, which must keep its value and give each rank its
+-- piece. Each result must also satisfy `inspect`, if that is given.
+function spread.check_conversions(x, placements, inspect)
+  for _, from in ipairs(placements) do
+    for _, before in ipairs(spread.layouts(from, 2)) do
+      local source = spread.over(x, from, before)
+      for _, to in ipairs(placements) do
+        for _, after in ipairs(spread.layouts(to, 2)) do
+          local y = source:to_global(to, after)
+          local what = ("%s %s to %s %s"):format(from, source.sbp, to, y.sbp)
+          assert(y.placement == to and y.sbp == after and y.shape == x.shape, what)
+          assert(tide.equal(spread.gather(y), x), what)
+          if to == placements[1] and after[1] ~= P then
+            assert(tide.equal(y:to_local():cpu(), spread.piece(x, to, after)), what)
+          end
+          assert(not inspect or inspect(y), what)
+        end
+      end
+    end
+  end
+end
+
 function spread.describe(layout)
   local names = {}
   for axis, kind in ipairs(layout) do

@@ -26,20 +26,7 @@ do -- Every conversion keeps the value, and gives each rank its piece.
   placements[#placements + 1] = SIZE >= 3 and tide.placement("cuda", { 2, 0 }) or nil
   placements[#placements + 1] = SIZE == 4 and tide.placement("cuda", { { 0, 1 }, { 2, 3 } }) or nil
   for _, x in ipairs({ counting(5, 3), SIZE < 3 and counting(1, 2) or nil }) do
-    for _, from in ipairs(placements) do
-      for _, before in ipairs(spread.layouts(from, 2)) do
-        local source = spread.over(x, from, before)
-        for _, to in ipairs(placements) do
-          for _, after in ipairs(spread.layouts(to, 2)) do
-            local y = source:to_global(to, after)
-            local what = ("%s %s to %s %s"):format(from, source.sbp, to, y.sbp)
-            assert(y.placement == to and y.sbp == after and tide.equal(spread.gather(y), x), what)
-            assert(y:to_local().device == (to == CPUS and "cpu" or OWN), what)
-            assert(to ~= GPUS or after[1] == P or tide.equal(y:to_local():cpu(), spread.piece(x, to, after)), what)
-          end
-        end
-      end
-    end
+    spread.check_conversions(x, placements, function(y) return y:to_local().device == (y.is_cpu and "cpu" or OWN) end)
   end
 end
 

@@ -30,22 +30,7 @@ placements[#placements + 1] = SIZE == 4 and tide.placement("cpu", { { 0, 1 }, { 
 
 case("every conversion keeps the value, and gives each rank its piece", function()
   for _, x in ipairs({ counting(5, 3), counting(1, 2):long(), counting(0, 3), counting(3, 2):half() }) do
-    for _, from in ipairs(placements) do
-      for _, before in ipairs(spread.layouts(from, 2)) do
-        local source = spread.over(x, from, before)
-        for _, to in ipairs(placements) do
-          for _, after in ipairs(spread.layouts(to, 2)) do
-            local y = source:to_global(to, after)
-            local what = ("%s %s to %s %s"):format(from, source.sbp, to, y.sbp)
-            assert(y.placement == to and y.sbp == after and y.shape == x.shape, what)
-            assert(tide.equal(spread.gather(y), x), what)
-            if to == ALL and after[1] ~= P then
-              assert(tide.equal(y:to_local(), spread.piece(x, to, after)), what)
-            end
-          end
-        end
-      end
-    end
+    spread.check_conversions(x, placements)
   end
 end)
 
