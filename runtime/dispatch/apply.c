@@ -12,6 +12,7 @@
 #include "dispatch/profiler.h"
 #include "dispatch/sparse.h"
 #include "global/global.h"
+#include "global/lockstep.h"
 #include "tide/autograd.h"
 
 static _Thread_local tide_modes modes;
@@ -229,7 +230,8 @@ static tide_status settle_and_dispatch(tide_results *out, const tide_op *op, con
 tide_status tide_apply(tide_results *out, const tide_op *op, const tide_value *args, int count)
 {
     const char *name = tide_latest_op = op->schema.name;
-    return tide_blame(TIDE_PROFILED(settle_and_dispatch(out, op, args, count), name, ""), name, "");
+    tide_status status = TIDE_IN_LOCKSTEP(TIDE_PROFILED(settle_and_dispatch(out, op, args, count), name, ""));
+    return tide_blame(status, name, "");
 }
 
 tide_status tide_copy_elements(tide_tensor *target, tide_tensor *source)

@@ -7,6 +7,7 @@
 #include "dispatch/devices.h"
 #include "dispatch/profiler.h"
 #include "dispatch/sparse.h"
+#include "global/lockstep.h"
 
 static tide_status check_fits(const tide_tensor *result, const tide_tensor *self)
 {
@@ -149,5 +150,6 @@ tide_status tide_dispatch_in_place(const tide_op *op, const tide_value *args, in
 tide_status tide_apply_in_place(const tide_op *op, const tide_value *args, int count)
 {
     const char *name = tide_latest_op = op->schema.name;
-    return tide_blame(TIDE_PROFILED(tide_dispatch_in_place(op, args, count), name, "_"), name, "_");
+    tide_status status = TIDE_IN_LOCKSTEP(TIDE_PROFILED(tide_dispatch_in_place(op, args, count), name, "_"));
+    return tide_blame(status, name, "_");
 }

@@ -7,6 +7,7 @@
 #include "dispatch/builder.h"
 #include "dispatch/sparse.h"
 #include "global/global.h"
+#include "global/lockstep.h"
 #include "global/shard.h"
 #include "global/wires.h"
 
@@ -290,8 +291,8 @@ tide_status tide_to_global(tide_tensor **out, tide_tensor *tensor, const tide_gl
                  "an sbp has 1 to %d items, not %d", TIDE_MAX_AXES, options->sbp.count);
     tide_pool pool = {0};
     tide_tensor *result = NULL;
-    tide_status status =
-        (tide_is_global(tensor->device) ? convert : join_offers)(&result, &pool, tensor, options);
+    tide_status status = TIDE_IN_LOCKSTEP(
+        (tide_is_global(tensor->device) ? convert : join_offers)(&result, &pool, tensor, options));
     return hand_over(out, result, &pool, status);
 }
 

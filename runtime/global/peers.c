@@ -5,9 +5,11 @@
 #include <string.h>
 
 #include "core/library.h"
+#include "global/lockstep.h"
 
 static const tide_network *network;
 static bool is_open, is_out_of_step;
+_Thread_local unsigned tide_agreements;
 
 static const tide_symbol symbols[] = {{"tide_mpi_network", &network}, {0}};
 TIDE_LIBRARY(mpi, .name = "MPI", .file = "libtide-mpi.so", .is_ours = true, .symbols = symbols)
@@ -40,6 +42,13 @@ tide_status tide_must_succeed(tide_status status)
         network->abandon();
     }
     return status;
+}
+
+tide_status tide_forbid_retry(void)
+{
+    return tide_must_succeed(
+        TIDE_FAIL(TIDE_IO_ERROR, "%s\n  other ranks have gone on with this call, so it cannot be tried again",
+                  tide_error_message()));
 }
 
 void tide_advance_sums(void)
@@ -127,6 +136,7 @@ tide_status tide_agree(const tide_group *group, const char *format, ...)
     va_end(values);
 
     TIDE_TRY(open_network());
+    tide_agreements++;
     tide_status status = TIDE_OK;
     for (int distance = 1; status == TIDE_OK && distance < group->count; distance *= 2)
         status = compare_notes(group, &said, distance);

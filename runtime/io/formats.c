@@ -3,6 +3,7 @@
 
 #include "core/backend.h"
 #include "global/global.h"
+#include "global/lockstep.h"
 #include "global/peers.h"
 #include "io/numpy.h"
 #include "io/pytorch.h"
@@ -54,7 +55,8 @@ tide_status tide_save(const tide_datum *datum, const char *path)
     tide_safetensors content = {0};
     tide_status status = tide_structure_encode(&content, datum);
     if (status == TIDE_OK)
-        status = (needs_every_rank(&content) ? write_file_together : write_file)(&content, path);
+        status =
+            TIDE_IN_LOCKSTEP((needs_every_rank(&content) ? write_file_together : write_file)(&content, path));
     tide_safetensors_release(&content);
     return status;
 }

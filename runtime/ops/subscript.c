@@ -5,6 +5,7 @@
 
 #include "dispatch/apply.h"
 #include "dispatch/profiler.h"
+#include "global/lockstep.h"
 #include "ops/copies.h"
 
 typedef struct selection {
@@ -184,15 +185,21 @@ tide_status tide_build_subscript_get(tide_tensor **out, tide_builder *b, tide_te
     return b->status;
 }
 
-tide_status tide_subscript_get(tide_tensor **out, tide_tensor *tensor, const tide_subscript *subscripts,
-                               int count)
+static tide_status get_part(tide_tensor **out, tide_tensor *tensor, const tide_subscript *subscripts,
+                            int count)
 {
     tide_builder b = {0};
     tide_tensor *part = NULL;
     if (tide_builder_check(
             &b, TIDE_PROFILED(tide_build_subscript_get(&part, &b, tensor, subscripts, count), "index", "")))
         *out = tide_tensor_retain(part);
-    return tide_blame(tide_builder_finish(&b, TIDE_OK), "index", "");
+    return tide_builder_finish(&b, TIDE_OK);
+}
+
+tide_status tide_subscript_get(tide_tensor **out, tide_tensor *tensor, const tide_subscript *subscripts,
+                               int count)
+{
+    return tide_blame(TIDE_IN_LOCKSTEP(get_part(out, tensor, subscripts, count)), "index", "");
 }
 
 /* Drops or adds leading dims of size 1. */
@@ -267,9 +274,9 @@ tide_status tide_subscript_set(tide_tensor *tensor, const tide_subscript *subscr
                                tide_value value)
 {
     tide_builder b = {0};
-    tide_builder_check(
-        &b, TIDE_PROFILED(tide_build_subscript_set(&b, tensor, subscripts, count, value), "assignment", ""));
-    return tide_blame(tide_builder_finish(&b, TIDE_OK), "assignment", "");
+    tide_status status = TIDE_IN_LOCKSTEP(tide_builder_finish(
+        &b, TIDE_PROFILED(tide_build_subscript_set(&b, tensor, subscripts, count, value), "assignment", "")));
+    return tide_blame(status, "assignment", "");
 }
 
 static tide_status index_put(tide_builder *b, tide_call *call)

@@ -112,6 +112,19 @@ describe("a fault on one rank", function()
   end
 end)
 
+describe("a rank that runs out of memory", function()
+  with_mpi("ends the job if the op has communicated, rather than repeat it alone", function()
+    local output, status = ranks.run(2, [[-e '
+      local x = tide.ones(1, { placement = tide.placement.all(), sbp = tide.sbp.partial_sum })
+      local rows = tide.ones(1, { placement = x.placement, sbp = tide.sbp.broadcast }):expand(500000)
+      if tide.env.get_rank() == 1 then require("tide.core").limit_memory(1000000) end
+      x:maximum(rows)
+      tide.comm.barrier()']])
+    assert.is_true(status ~= 0 and status ~= 124, output)
+    assert.matches("rank 1: .*maximum: out of memory.*cannot be tried again", output)
+  end)
+end)
+
 describe("ranks that wait for each other", function()
   with_mpi("end the job, saying who waits for whom, if they do so in a cycle", function()
     local output, status = ranks.run(4, "spec/global/jobs/waits.lua cycle")
