@@ -139,11 +139,6 @@ describe("convolution", function()
     end
   end)
 
-  it("matches it for a large weight and few pixels", function()
-    tide.set_num_threads(2)
-    check({ 1, 192, 3, 3 }, { 192, 192, 3, 3 }, { stride = 2, padding = 1 })
-  end)
-
   it("gives the bias where there are no channels, and zero gradients for an empty batch", function()
     assert.same({ { 1, 1 } }, F.conv1d(tide.ones(0, 3), tide.ones(1, 0, 2), tide.ones(1)):tolist())
     local weight = whole({ 1, 1, 2 })

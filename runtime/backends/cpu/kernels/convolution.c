@@ -18,7 +18,6 @@ typedef struct convolution_job {
     /* Pixels of `target` read pixels of `source`, which is the left operand. */
     const tide_tensor *source, *target;
     int64_t groups, source_channels, target_channels; /* channels per group */
-    int64_t first_target;                             /* if the job has only some of them */
     /* The weight, or its gradient, is held as [group, tap, source channel, target channel]. */
     int64_t group_step, channel_step, tap_steps[TIDE_MAX_SPATIAL_DIMS];
     bool makes_weight;
@@ -133,7 +132,7 @@ static tide_status pack_weight(convolution_job *j, tide_pool *pool, tide_tensor 
     if (format == TIDE_ROW_MAJOR)
         tide_axis_add(&c.depth, taps, 0, 1, channels);
     lay_out_taps(j, weight, tide_panel_pitch(j->target_channels));
-    j->job.right = (const real *)tide_tensor_data(weight) + j->first_target * c.column_step;
+    j->job.right = tide_tensor_data(weight);
     return tide_job_prepack(&j->group_step, &j->job, pool, &c);
 }
 
@@ -194,44 +193,10 @@ static void convolve_in_slices(convolution_job *j, tide_extents size)
     tide_balance_workers(grid->workers, grid->workers * slices, 1, convolve_shares, j);
 }
 
-static tide_status pack_and_convolve(convolution_job *j, tide_pool *pool, tide_tensor *weight, int target_dim)
+/* As a strided convolution's gradient does. An epilogue would then read its operands in scraps. */
+static bool skips_pixels(const convolution_job *j)
 {
-    TIDE_TRY((is_narrow(j) ? pack_narrow_weight : pack_weight)(j, pool, weight, target_dim));
-    j->job.bias_step = j->target_channels;
-    tide_extents size = {j->groups, pixel_count(j->target), tap_count(weight) * j->source_channels,
-                         j->target_channels};
-    TIDE_TRY(tide_job_prepare(&j->job, pool, size));
-    convolve_in_slices(j, size);
-    return TIDE_OK;
-}
-
-/* With few pixels, sending a large packed weight to memory and back would take as long as the product. */
-static bool gains_by_rounds(const convolution_job *j, const tide_tensor *weight)
-{
-    enum { MOST_PIXELS = 256, LEAST_WEIGHT = 1 << 18 };
-    return j->groups == 1 && j->job.lanes == TIDE_LANES_COLUMNS && !j->job.kept && !j->job.epilogue &&
-           j->target_channels % PANEL == 0 && pixel_count(j->target) <= MOST_PIXELS &&
-           weight->numel >= LEAST_WEIGHT;
-}
-
-/* In a round, each worker packs one panel and uses it while it is in its cache. */
-static tide_status convolve_in_rounds(const convolution_job *whole, tide_pool *pool, tide_tensor *weight,
-                                      int target_dim)
-{
-    TIDE_TRY(tide_cpu_require(&weight, pool, REAL_DTYPE, tide_tensor_nearest_format(weight)));
-    const int64_t width = (int64_t)tide_workers_for(whole->target_channels / PANEL, 1) * PANEL;
-    for (int64_t first = 0; first < whole->target_channels; first += width) {
-        convolution_job j = *whole;
-        j.first_target = first;
-        j.target_channels = tide_min(width, whole->target_channels - first);
-        j.job.out += first;
-        j.job.bias = j.job.bias ? j.job.bias + first : NULL;
-        tide_pool own = {0};
-        tide_status status = pack_and_convolve(&j, &own, weight, target_dim);
-        tide_pool_release(&own);
-        TIDE_TRY(status);
-    }
-    return TIDE_OK;
+    return j->regions.along[j->regions.spatial_dims - 1].pixel_step > 1;
 }
 
 static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim)
@@ -260,11 +225,16 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
     convolution_job j;
     TIDE_TRY(begin_job(&j, call, pool, source, weight, target));
     j.job.kept = suits_winograd ? NULL : call->packed_weight;
-    j.job.epilogue = is_narrow(&j) ? NULL : tide_cpu_take_epilogue(call, target);
+    j.job.epilogue = is_narrow(&j) || skips_pixels(&j) ? NULL : tide_cpu_take_epilogue(call, target);
+    TIDE_TRY((is_narrow(&j) ? pack_narrow_weight : pack_weight)(&j, pool, weight, target_dim));
     j.job.out = tide_tensor_data(target);
     j.job.bias = biases;
-    return gains_by_rounds(&j, weight) ? convolve_in_rounds(&j, pool, weight, target_dim)
-                                       : pack_and_convolve(&j, pool, weight, target_dim);
+    j.job.bias_step = j.target_channels;
+    tide_extents size = {j.groups, pixel_count(target), tap_count(weight) * j.source_channels,
+                         j.target_channels};
+    TIDE_TRY(tide_job_prepare(&j.job, pool, size));
+    convolve_in_slices(&j, size);
+    return TIDE_OK;
 }
 
 static tide_status convolution(tide_call *call, tide_pool *pool)
