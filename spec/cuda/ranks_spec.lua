@@ -69,7 +69,8 @@ gpu.need(describe, pending)("global tensors on GPUs", function()
           optimizer:step()
         end']]):format(arg[-1], steps)
       local output, status = ranks.shell(
-        ranks.command(1, ("env TIDE_SIMULATOR_COUNTS=%s/counts %s : -n 1 %s"):format(folder.path, job, job)))
+        ranks.command(1, ("env -u TIDE_CUDA_UNCACHED TIDE_SIMULATOR_COUNTS=%s/counts %s : -n 1 %s")
+          :format(folder.path, job, job)))
       assert(status == 0, output)
       return dofile(folder.path .. "/counts").waits
     end
