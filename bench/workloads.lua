@@ -14,7 +14,7 @@ local function training_step(bench, model, x, y, in_bfloat16)
   model:to(bench.device)
   local optimizer = tide.optim.AdamW(model:parameters(), { lr = 1e-4 })
   local function loss_of(inputs, labels)
-    local _ <close> = in_bfloat16 and tide.autocast(bench.device, tide.bfloat16)
+    local _ <close> = in_bfloat16 and tide.autocast(bench.device, "bfloat16")
     return F.cross_entropy(model(inputs), labels)
   end
   local step = bench.compiled(function(inputs, labels)
