@@ -130,21 +130,37 @@ static tide_status propagate_slice(pass *p, tide_node *node, tide_tensor **grads
     return tide_blame(tide_builder_finish(&b, TIDE_OK), node->name, "'s gradient");
 }
 
-/* A recorded pass cannot do that, so it sets aside the slices that come after a tensor's first gradient. */
+/* A recorded pass cannot do that, so it sets aside the slices that come after a tensor's first gradient. Any
+ * other sets aside those that come before it, which may turn out to be a split. */
 static bool sets_aside(pass *p, tide_step *step)
 {
     const tide_node *node = step->node;
-    return p->options->create_graph && node->op == TIDE_OP_REF(slice) && step->leads_to_target &&
-           !step->is_target && !node->origin && !tide_is_global(node->inputs[0].tensor->device) &&
-           *sum_for(p, node->inputs[0].tensor) && tide_pieces_set_aside(&p->schedule, step);
+    bool is_recorded = p->options->create_graph;
+    return node->op == TIDE_OP_REF(slice) && step->leads_to_target && !step->is_target && !node->origin &&
+           !tide_is_global(node->inputs[0].tensor->device) &&
+           (*sum_for(p, node->inputs[0].tensor) != NULL) == is_recorded &&
+           tide_pieces_set_aside(&p->schedule, step, is_recorded);
 }
 
-static tide_status deliver_pieces(pass *p, const tide_step *step)
+static tide_status deliver_pieces(pass *p, tide_step *step)
 {
     const tide_node *slice = step->first_piece->node;
-    tide_builder b = {0};
-    deliver(p, &b, slice->inputs[0].tensor, tide_pieces_join(&b, &p->schedule, step));
-    return tide_blame(tide_builder_finish(&b, TIDE_OK), slice->name, "'s gradient");
+    bool tiles = tide_pieces_tile(step);
+    if (tiles || p->options->create_graph) {
+        tide_builder b = {0};
+        deliver(p, &b, slice->inputs[0].tensor, tide_pieces_join(&b, &p->schedule, step, tiles));
+        TIDE_TRY(tide_blame(tide_builder_finish(&b, TIDE_OK), slice->name, "'s gradient"));
+    }
+    for (tide_step *piece = step->first_piece; piece; piece = piece->next_piece) {
+        tide_tensor **grad = &p->schedule.grads[piece->first_grad];
+        if (*grad)
+            TIDE_TRY(propagate_slice(p, piece->node, grad));
+        tide_tensor_release(*grad);
+        *grad = NULL;
+        if (!p->options->retain_graph)
+            tide_node_spend(piece->node);
+    }
+    return TIDE_OK;
 }
 
 static tide_status run_step(pass *p, tide_step *step)

@@ -12,6 +12,7 @@ typedef struct tide_step {
     size_t next_input;    /* while the tape is searched */
     size_t caller;
     struct tide_step *first_piece, *next_piece; /* see pieces.h */
+    int64_t piece_lengths;
 } tide_step;
 
 /* All zeros is an empty schedule. */

@@ -117,6 +117,21 @@ describe("autograd.grad", function()
     assert.same({ 32, 48 }, { slope:item(), x.grad:item() })
   end)
 
+  it("joins the gradients of a split in any order, and adds those of slices that only look like one", function()
+    for expected, cuts in pairs({
+      [{ 2, 3, 3, 1 }] = { { 4, 4 }, { 1, 1 }, { 2, 3 } },
+      [{ 1, 3, 2, 0 }] = { { 1, 2 }, { 2, 3 } },
+      [{ 1, 0, 3, 2 }] = { { 1, 3, 2 }, { 3, 4 } },
+      [{ 4, 4, 5, 5 }] = { { 1, 2 }, { 3, 4 }, { 1, 4 } },
+    }) do
+      for _, create_graph in ipairs({ false, true }) do
+        local x, total = leaf({ 0, 0, 0, 0 }), 0
+        for weight, cut in ipairs(cuts) do total = total + weight * x[{ cut }]:sum() end
+        assert.same(expected, tide.autograd.grad(total, x, { create_graph = create_graph })[1]:tolist())
+      end
+    end
+  end)
+
   it("records the gradients of slices that overlap, repeat, skip and cross", function()
     local x = leaf({ { 1, 2, 3 }, { 4, 5, 6 } })
     local pieces = { x[1], x:narrow(2, 1, 2), x:narrow(2, 2, 2), x[{ {}, { 1, 3, 2 } }], x[{ 2, 3 }], x[2], x[2] }
