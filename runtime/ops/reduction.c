@@ -49,7 +49,9 @@ tide_status tide_infer_total(tide_call *call)
     return infer_reduction(call, tide_dtype_or(call->args[3], dtype));
 }
 
-TIDE_GRADIENT(sum, TIDE_CALL(b, expand, tide_keep_dims(b, grad, x, args[1]), &x->shape))
+/* Converted while it is small, the gradient takes no memory and has no say in the layout of what follows. */
+TIDE_GRADIENT(sum, TIDE_CALL(b, expand, tide_keep_dims(b, TIDE_CALL(b, to_dtype, grad, x->dtype), x, args[1]),
+                             &x->shape))
 TIDE_REDUCTION(sum, total + x, 0, 0,
     "sum" TIDE_TOTAL_PARAMS,
     .doc = "The sum over some dims, or all. Integers and bools sum to int64.",
