@@ -167,15 +167,36 @@ TIDE_OP(triangle, "_triangle(Tensor input, int diagonal, bool upper) -> Tensor",
     .doc = "triu or tril.", .infer = infer_triangle, .compose = mask_triangle, .vjp = triangle_vjp,
     .samples = "f[m,n,k], j-3, true; f[n,K], j-3, false");
 
+/* The elements of a matrix that are on or below a diagonal. */
+static int64_t count_below(int64_t rows, int64_t columns, int64_t offset)
+{
+    int64_t first = tide_min(tide_max(-offset, 0), rows);
+    int64_t full = tide_max(first, tide_min(columns - offset, rows));
+    return (full - first) * (first + full + 2 * offset + 1) / 2 + (rows - full) * columns;
+}
+
+/* The host works out how many there are, so that it need not wait for a GPU to count them. */
 static tide_status list_triangle(tide_builder *b, tide_call *call, bool is_upper)
 {
     const tide_value *args = call->args;
+    int64_t rows = args[0].integer, columns = args[1].integer;
     tide_dtype dtype = tide_dtype_or(args[3], TIDE_INT64);
     TIDE_TRY(tide_dtype_require(dtype, TIDE_ONLY(TIDE_INT32) | TIDE_ONLY(TIDE_INT64)));
-    tide_tensor *mask =
-        triangle_mask(b, args[0].integer, args[1].integer, args[2].integer, is_upper, args[4]);
-    tide_tensor *positions = TIDE_CALL(b, t, TIDE_CALL(b, nonzero, mask));
-    return tide_return(call, TIDE_CALL(b, to_dtype, TIDE_CALL(b, contiguous, positions), dtype));
+    TIDE_REQUIRE(rows >= 0 && columns >= 0 && rows <= INT32_MAX && columns <= INT32_MAX,
+                 "row and col must be in 0..%d, not " TIDE_I64 " and " TIDE_I64, INT32_MAX, rows, columns);
+    int64_t offset = bounded(args[2].integer, rows, columns) - is_upper;
+    int64_t count = count_below(rows, columns, offset);
+    count = is_upper ? rows * columns - count : count;
+
+    tide_tensor *lengths = TIDE_CALL(b, add, TIDE_CALL(b, count_up, rows, args[4]), offset + 1);
+    lengths = TIDE_CALL(b, clamp, lengths, 0, columns);
+    lengths = is_upper ? TIDE_CALL(b, sub, columns, lengths) : lengths;
+    tide_tensor *ends = TIDE_CALL(b, cumsum, lengths, 0), *places = TIDE_CALL(b, count_up, count, args[4]);
+    tide_tensor *row = TIDE_CALL(b, searchsorted, ends, places, false, true);
+    tide_tensor *origins = TIDE_CALL(b, sub, ends, is_upper ? TIDE_VALUE(columns) : TIDE_VALUE(lengths));
+    tide_tensor *column = TIDE_CALL(b, sub, places, TIDE_CALL(b, index_select, origins, 0, row));
+    column = TIDE_CALL(b, add, column, TIDE_INDEX_BASE);
+    return tide_return(call, TIDE_CALL(b, to_dtype, TIDE_CALL(b, stack, TIDE_TENSORS(row, column)), dtype));
 }
 
 #define TRIANGLE(name, is_upper, side) \

@@ -220,16 +220,10 @@ static tide_status check_whole(tide_builder *b, tide_value value, const tide_ten
         TIDE_REQUIRE(value.kind != TIDE_VALUE_FLOAT || value.real == trunc(value.real),
                      "cannot assign the fraction %g into %s", value.real, TIDE_SHOW(target));
     } else if (tide_dtype_is_floating(value.tensor->dtype)) {
-        bool is_whole = false;
-        tide_tensor *test = TIDE_CALL(b, all, TIDE_CALL(b, eq, value, TIDE_CALL(b, trunc, value)));
-        TIDE_TRY(b->status);
-        TIDE_TRY(tide_tensor_to_host(&is_whole, test, TIDE_BOOL));
-        TIDE_REQUIRE(is_whole,
-                     "cannot assign %s, which holds a fraction, into %s\n"
-                     "  hint: round it first",
-                     TIDE_SHOW(value.tensor), TIDE_SHOW(target));
+        TIDE_CALL_ALL(b, require_within, TIDE_CALL(b, frac, value), 0, 0,
+                      "round what is assigned into integers: its fractions must be 0");
     }
-    return TIDE_OK;
+    return b->status;
 }
 
 static void write_part(tide_builder *b, selection *s, tide_value value, bool accumulate)

@@ -70,6 +70,17 @@ describe("positions that ops return or cut at", function()
     assert.same({ { 1, 2, 2 }, { 1, 1, 2 } }, tide.tril_indices(2, 3):tolist())
   end)
 
+  it("list what a triangle keeps, wherever its diagonal lies", function()
+    for _, shape in ipairs({ { 0, 3 }, { 3, 0 }, { 2, 4 }, { 4, 2 } }) do
+      for _, offset in ipairs({ math.mininteger, -4, -3, -1, 0, 1, 3, 4, math.maxinteger }) do
+        for _, name in ipairs({ "tril", "triu" }) do
+          assert.same(tide[name](tide.ones(shape), offset):nonzero():t():tolist(),
+            tide[name .. "_indices"](shape[1], shape[2], offset):tolist())
+        end
+      end
+    end
+  end)
+
   it("come from repeat_interleave and argwhere counting from 1", function()
     assert.same({ 2, 2, 4 }, tide.repeat_interleave(tensor({ 0, 2, 0, 1, 0 })):tolist())
     assert.same({ { 2, 2 }, { 2, 3 } }, grid():gt(4):argwhere():tolist())
