@@ -42,6 +42,19 @@ static bool mix_arguments(uint64_t *print, const tide_plan *plan, const tide_tra
     return true;
 }
 
+/* cuDNN reads that order, and any other would cost a copy on every call. */
+static tide_tensor *with_channels_last(tide_builder *b, tide_tensor *weight)
+{
+    int64_t strides[TIDE_MAX_DIMS];
+    tide_strides_for(strides, &weight->shape, TIDE_CHANNELS_LAST);
+    tide_tensor *moved;
+    if (tide_builder_check(
+            b, tide_tensor_empty_strided(&moved, &weight->shape, strides, weight->dtype, weight->device)) &&
+        tide_builder_check(b, tide_pool_add(&b->owned, moved)))
+        return TIDE_UPDATE(b, copy, moved, weight);
+    return weight;
+}
+
 /* The weight and bias of the one convolution that equals `convolution` followed by `norm`. */
 static tide_status fold(tide_derived *derived, const tide_call *convolution, const tide_call *norm)
 {
@@ -55,6 +68,8 @@ static tide_status fold(tide_derived *derived, const tide_call *convolution, con
     tide_tensor *scale = TIDE_CALL(b, rsqrt, TIDE_CALL(b, add, args[2], args[5]));
     scale = args[3].tensor ? TIDE_CALL(b, mul, scale, args[3]) : scale;
     weight = TIDE_CALL(b, mul, weight, TIDE_CALL(b, reshape, scale, &each_filter));
+    if (b->status == TIDE_OK && weight->device.type == TIDE_DEVICE_CUDA && weight->dtype != TIDE_FLOAT64)
+        weight = with_channels_last(b, weight);
     bias = TIDE_CALL(b, mul, bias ? TIDE_CALL(b, sub, bias, args[1]) : TIDE_CALL(b, neg, args[1]), scale);
     bias = args[4].tensor ? TIDE_CALL(b, add, bias, args[4]) : bias;
     if (b->status == TIDE_OK) {
