@@ -9,6 +9,7 @@ local BACKGROUND, BALL, BOX = 1, 2, 3
 
 local parser = argparse("segment_volumes.lua", "Segment synthetic volumes with a 3-d U-Net.")
 parser:option("--steps", "Batches to train on.", "300", math.tointeger)
+parser:option("--device", "Where to run: cpu or cuda.", "cpu")
 parser:option("--seed", "The same seed gives the same run.", "1", math.tointeger)
 local args = parser:parse()
 
@@ -29,7 +30,7 @@ local function random_batch()
   local is_ball, is_box = (random_offsets(4, 6) ^ 2):sum(2):lt(1), random_offsets(3, 5):amax(2):lt(1)
   local labels = tide.where(is_ball, BALL, tide.where(is_box, BOX, BACKGROUND))
   local volumes = (is_ball | is_box):float():unsqueeze(2)
-  return volumes + NOISE * tide.randn_like(volumes), labels
+  return (volumes + NOISE * tide.randn_like(volumes)):to(args.device), labels:to(args.device)
 end
 
 -- Training and testing
@@ -69,6 +70,6 @@ local function test(model)
 end
 
 tide.manual_seed(args.seed)
-local model = tide.models.UNet3d(1, 3, { widths = { 16, 32, 64 } })
+local model = tide.models.UNet3d(1, 3, { widths = { 16, 32, 64 } }):to(args.device)
 train(model)
 print(("Dice score: balls %.3f, boxes %.3f"):format(test(model)))

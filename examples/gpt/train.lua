@@ -10,6 +10,7 @@ local parser = argparse("train.lua", "Train a character-level GPT on a text.")
 parser:argument("text", "A file in UTF-8.", "/usr/share/common-licenses/GPL-3")
 parser:option("--steps", "Batches to train on.", "500", math.tointeger)
 parser:option("--sample", "Characters to write afterwards.", "400", math.tointeger)
+parser:option("--device", "Where to run: cpu or cuda.", "cpu")
 parser:option("--seed", "The same seed gives the same run.", "1", math.tointeger)
 parser:option("--out", "A file for the weights and the alphabet.")
 local args = parser:parse()
@@ -31,7 +32,7 @@ local function read_characters(path)
     end
     ids[#ids + 1] = id_of[character]
   end
-  return tide.tensor(ids), alphabet
+  return tide.tensor(ids, { device = args.device }), alphabet
 end
 
 -- The loss on a batch of passages from anywhere in `ids`.
@@ -64,7 +65,7 @@ local tested = math.floor(#ids * HELD_OUT)
 local training_ids, test_ids = table.unpack(ids:split({ #ids - tested, tested }))
 local model = tide.models.gpt2({
   vocab_size = #alphabet, n_positions = CONTEXT, n_embd = 128, n_head = 4, n_layer = 3, dropout = 0.1,
-})
+}):to(args.device)
 train(model, training_ids)
 
 model:eval()

@@ -7,9 +7,9 @@ local parser = argparse("classify.lua", "Classify a photo with a pretrained ResN
 imagenet.add_arguments(parser)
 local args = parser:parse()
 
-local photo = imagenet.load_photo(args.photo)
+local photo = imagenet.load_photo(args.photo):to(args.device)
 local names = imagenet.class_names(args.class_names)
-local model = tide.models.resnet18({ weights = args.weights }):eval()
+local model = tide.models.resnet18({ weights = args.weights }):to(args.device):eval()
 
 local logits = tide.no_grad(model, imagenet.normalize(photo))[1]
 local probabilities, classes = logits:softmax(1):topk(math.min(5, #logits))

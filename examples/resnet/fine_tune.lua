@@ -11,6 +11,7 @@ local parser = argparse("fine_tune.lua", "Fine-tune a ResNet-18 on folders of pi
 parser:argument("folder", "It holds train and val, each with a folder for each class. The result goes here too.")
 parser:option("--weights", "A ResNet-18: a file, a folder or a name on huggingface.co.", imagenet.WEIGHTS)
 parser:option("--epochs", "Passes over the training pictures.", "5", math.tointeger)
+parser:option("--device", "Where to run: cpu or cuda.", "cpu")
 parser:option("--seed", "The same seed gives the same run.", "1", math.tointeger)
 local args = parser:parse()
 
@@ -37,7 +38,7 @@ local function train(model, dataset)
   local bar <close> = tide.progress(args.epochs * #loader, "training")
   for _ = 1, args.epochs do
     for images, labels in loader:batches() do
-      local loss = F.cross_entropy(model(images), labels)
+      local loss = F.cross_entropy(model(images:to(args.device)), labels:to(args.device))
       optimizer:zero_grad()
       loss:backward()
       optimizer:step()
@@ -52,7 +53,7 @@ local function accuracy(model, dataset)
   local _ <close> = tide.no_grad()
   local correct = 0
   for images, labels in tide.data.DataLoader(dataset, { batch_size = BATCH_SIZE }):batches() do
-    correct = correct + model(images):argmax(2):eq(labels):sum():item()
+    correct = correct + model(images:to(args.device)):argmax(2):cpu():eq(labels):sum():item()
   end
   return correct / #dataset
 end
@@ -76,7 +77,7 @@ if table.concat(classes, "/") ~= table.concat(validation_set.classes, "/") then
   parser:error("train and val must have the same classes")
 end
 
-local model = tide.models.resnet18({ weights = args.weights, num_classes = #classes })
+local model = tide.models.resnet18({ weights = args.weights, num_classes = #classes }):to(args.device)
 train(model, training_set)
 save(model, classes)
 print("weights saved in " .. args.folder)

@@ -27,13 +27,13 @@ end
 
 -- From blue at 0, through green, to red at 1.
 local function rainbow(heat)
-  local peaks = tide.tensor({ 0.75, 0.5, 0.25 }):view(3, 1, 1)
+  local peaks = heat:new_tensor({ 0.75, 0.5, 0.25 }):view(3, 1, 1)
   return (1.5 - 4 * (heat - peaks):abs()):clamp(0, 1)
 end
 
-local photo = imagenet.load_photo(args.photo)
+local photo = imagenet.load_photo(args.photo):to(args.device)
 local names = imagenet.class_names(args.class_names)
-local model = tide.models.resnet18({ weights = args.weights }):eval()
+local model = tide.models.resnet18({ weights = args.weights }):to(args.device):eval()
 
 local evidence, class = grad_cam(model, model.layer4, imagenet.normalize(photo), args.class)
 local heat = F.interpolate(evidence / evidence:max():clamp(1e-12), { size = imagenet.SIDE, mode = "bilinear" })

@@ -23,7 +23,7 @@ function imagenet.load_photo(path)
 end
 
 function imagenet.normalize(photos)
-  return (photos - tide.tensor(imagenet.MEAN):view(3, 1, 1)) / tide.tensor(imagenet.STD):view(3, 1, 1)
+  return (photos - photos:new_tensor(imagenet.MEAN):view(3, 1, 1)) / photos:new_tensor(imagenet.STD):view(3, 1, 1)
 end
 
 -- An array of names, from the "id2label" of a config.json, which counts from 0.
@@ -42,6 +42,7 @@ function imagenet.add_arguments(parser)
   parser:argument("photo", "A JPEG, PNG or WebP file.")
   parser:option("--weights", "A ResNet-18: a file, a folder or a name on huggingface.co.", imagenet.WEIGHTS)
   parser:option("--class-names", "A config.json, likewise.", imagenet.CLASS_NAMES)
+  parser:option("--device", "Where to run: cpu or cuda.", "cpu")
 end
 
 return imagenet
