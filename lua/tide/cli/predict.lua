@@ -39,8 +39,8 @@ local function predict(args)
       local some = inputs:narrow(1, first, math.min(config.batch_size, #inputs - first + 1))
       local outputs = model((batch.prepare(measures, some, nil, false)))
       errors.check(tide.is_tensor(outputs), "the model must give a tensor, not %s", errors.describe(outputs))
-      for row = 1, #outputs do
-        local answer, line = interpret(outputs[row], classes)
+      for row, output in ipairs(outputs:cpu():unbind(1)) do
+        local answer, line = interpret(output, classes)
         answer.file, answer.row = file, not is_single and first + row - 1 or nil
         print(args.json and disk.encode(answer)
           or ("%s%s\t%s"):format(text.printable(file), answer.row and ":" .. answer.row or "", line))

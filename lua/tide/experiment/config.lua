@@ -16,7 +16,6 @@ local KEYS = options.with({
   { "model", "table" }, { "data", "table" }, { "loss", "table" }, { "optimizer", "table" },
   { "schedule", "table", optional = true }, { "precision", "string", default = "float32" },
   { "batch_size", "integer", default = 32, range = settings.POSITIVE }, { "drop_last", "boolean", default = false },
-  { "log_every", "integer", default = 10, range = settings.POSITIVE },
   { "checkpoint_every", "integer", default = 500, range = settings.POSITIVE },
 })
 local check_keys = settings.signature("config", KEYS)

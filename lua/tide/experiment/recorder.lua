@@ -14,7 +14,7 @@ local tide = require("tide")
 ---@field package history tide.experiment.History
 ---@field package started_at number as if the run had never paused
 ---@field package bar tide.Progress?
----@field has_bad_weights boolean?
+---@field has_diverged boolean?
 local Recorder = {}
 Recorder.__index = Recorder
 
@@ -53,8 +53,10 @@ end
 ---@package
 function Recorder:save()
   local trainer = self.trainer
-  self.has_bad_weights = not is_sound(trainer.model)
-  errors.check(not self.has_bad_weights, "the weights are not finite after step %d", trainer.state.step)
+  local fault = not trainer:catch_up() and "the loss is NaN or infinite"
+    or not is_sound(trainer.model) and "the weights are not finite"
+  self.has_diverged = fault ~= false
+  errors.check(not fault, "%s after step %d", fault, trainer.state.step)
   local saved, best = trainer:state_dict(), trainer.state.best
   if best and best.step == trainer.state.step then
     tide.save(saved.model, self.path .. "/best.safetensors")
@@ -86,10 +88,14 @@ end
 ---@param figures table<string, any>
 function Recorder:on_step(figures)
   local state, config = self.trainer.state, self.summary.config
+  local is_last = state.epoch_steps == self.trainer.steps_per_epoch or self.trainer:outcome()
+  if is_last then
+    self.trainer:catch_up()
+  end
   if self.bar then
     self.bar:advance(1, { loss = state.epoch_loss / state.epoch_samples })
   end
-  if state.epoch_steps == self.trainer.steps_per_epoch or self.trainer:outcome() then
+  if is_last then
     self:close_bar() -- before validation, which is no part of its rate
   end
   if state.step % config.log_every == 0 or state.step == 1 then

@@ -99,7 +99,7 @@ local function fit_and_record(path, summary, trainer, recorder)
   local succeeded, result = pcall(trainer.fit, trainer)
   recorder:close_bar()
   local outcome, problem = succeeded and result or "failed", not succeeded and tostring(result) or nil
-  if outcome == "diverged" or recorder.has_bad_weights then
+  if outcome == "diverged" or recorder.has_diverged then
     outcome, problem = "diverged", ("%s\n  %s"):format(
       problem or ("the loss is NaN or infinite after step %d"):format(trainer.state.step),
       disk.exists(path .. "/checkpoint.safetensors") and "the checkpoints from before are untouched"

@@ -16,11 +16,12 @@ local function is_classification(outputs, targets)
     and outputs.ndim > 1 and outputs.ndim == targets.ndim + 1 and outputs:size(2) > 1
 end
 
+---The totals stay on their device until the end, so that no batch waits for a GPU.
 ---@class tide.train.Tally
 ---@field samples integer
----@field sums table<string, number> of each figure over the samples
----@field labels integer
----@field hits integer
+---@field sums table<string, tide.Tensor|number> of each figure over the samples
+---@field labels tide.Tensor|integer
+---@field hits tide.Tensor|integer
 ---@field confusion tide.Tensor?
 
 ---A label that is no class, as `ignore_index` is, does not count.
@@ -30,11 +31,11 @@ end
 local function count_classes(tally, scores, targets)
   local classes = scores:size(2)
   local is_class = targets:ge(1) & targets:le(classes)
-  local right, chosen = targets[is_class], scores:argmax(2)[is_class]
-  tally.labels, tally.hits = tally.labels + #right, tally.hits + right:eq(chosen):sum():item()
+  local chosen = scores:argmax(2)
+  tally.labels, tally.hits = tally.labels + is_class:sum(), tally.hits + targets:eq(chosen):sum()
   if classes <= MOST_CONFUSED_CLASSES then
-    local counts = ((right - 1) * classes + chosen):bincount({ minlength = classes * classes }):view(classes, classes)
-    tally.confusion = tally.confusion and tally.confusion + counts or counts
+    tally.confusion = tally.confusion or targets:new_zeros({ classes, classes })
+    tally.confusion:index_put_({ targets:clamp(1, classes), chosen }, is_class:long(), true)
   end
 end
 
@@ -45,7 +46,7 @@ end
 local function add_figure(tally, name, mean, samples)
   errors.check(type(mean) == "number" or tide.is_tensor(mean) and mean:numel() == 1,
     "%s must give one number for a batch, not %s", name, errors.describe(mean))
-  tally.sums[name] = tally.sums[name] + samples * (type(mean) == "number" and mean or mean:item())
+  tally.sums[name] = tally.sums[name] + samples * (type(mean) == "number" and mean or mean:double():reshape({}))
 end
 
 ---@param tally tide.train.Tally
@@ -67,16 +68,22 @@ local function add_batch(tally, args, inputs, targets)
   end
 end
 
+---@param total tide.Tensor|number
+---@return number
+local function read(total)
+  return type(total) == "number" and total or total:item() --[[@as number]]
+end
+
 ---@param tally tide.train.Tally
 ---@param names string[] in the same order on every rank
 ---@return table<string, number> figures
 ---@return integer[][]? confusion
 local function conclude(tally, names)
-  local samples, labels, hits = ranks.sum_numbers(tally.samples, tally.labels, tally.hits)
+  local samples, labels, hits = ranks.sum_numbers(tally.samples, read(tally.labels), read(tally.hits))
   errors.check(samples > 0, "evaluate: there are no samples")
   local figures = { accuracy = labels > 0 and hits / labels or nil }
   for _, name in ipairs(names) do
-    figures[name] = ranks.sum_numbers(tally.sums[name]) / samples
+    figures[name] = ranks.sum_numbers(read(tally.sums[name])) / samples
   end
   -- Rank 0 has a sample if any has, and so knows the classes.
   local classes = ranks.sum_numbers(ranks.own == 0 and tally.confusion and #tally.confusion or 0)

@@ -18,6 +18,7 @@ local SHARED = {
   { "patience", "integer", optional = true, range = POSITIVE },
   { "compile", "boolean", default = false },
   { "device", "string", default = "cpu" },
+  { "log_every", "integer", default = 10, range = POSITIVE },
   { "seed", "integer", default = 1 },
   { "hooks", "table", default = {} },
 }

@@ -37,6 +37,7 @@ local HOOKS = { on_start = true, on_step = true, on_epoch = true, on_finish = tr
 ---@field options table<string, any>
 ---@field steps_per_epoch integer
 ---@field private hooks table[]
+---@field private unread {losses: tide.Tensor[], samples: number[]} of the steps that the epoch's totals still lack
 ---@field private backward function
 ---@field private update function
 ---@overload fun(options: table<string, any>): tide.train.Trainer
@@ -82,7 +83,7 @@ function Trainer:init(...)
     is_stopped = false, extra = {},
   }
   self.scaler = tide.amp.GradScaler({ enabled = args.autocast == "float16" })
-  self.hooks = {}
+  self.hooks, self.unread = {}, { losses = {}, samples = {} }
   self:add_hooks(args.hooks)
 
   local function forward(inputs, targets)
@@ -145,7 +146,7 @@ end
 ---@private
 ---@param group any[][] this rank's batches, as inputs, targets and their size
 ---@param samples number of all ranks
----@return number loss
+---@return tide.Tensor|0 loss this rank's part of it
 function Trainer:find_gradients(group, samples)
   self.optimizer:zero_grad()
   local buckets <close> = ranks.count > 1 and Buckets.new(self.model:parameters()) or nil
@@ -154,12 +155,59 @@ function Trainer:find_gradients(group, samples)
     if buckets and i == #group then
       buckets:watch()
     end
-    loss = loss + self.backward(part[1], part[2], part[3] / samples):item()
+    loss = loss + self.backward(part[1], part[2], part[3] / samples):double():reshape({})
   end
   if buckets then
     buckets:finish()
   end
-  return (ranks.sum_numbers(loss))
+  return loss
+end
+
+---Reading a loss waits for a GPU, so there it is done only for a step that is logged, or that starts an epoch.
+---@private
+---@param loss tide.Tensor|0
+---@return number? value over all ranks
+function Trainer:read_if_due(loss)
+  if type(loss) == "number" then
+    return (ranks.sum_numbers(loss))
+  end
+  local is_due = self.state.epoch_steps == 0 or (self.state.step + 1) % self.options.log_every == 0
+  return (is_due or loss.device == "cpu" or ranks.count > 1) and ranks.sum_numbers(loss:item()) or nil
+end
+
+---@private
+---@param loss number
+---@param samples number
+function Trainer:count_loss(loss, samples)
+  local state = self.state
+  state.epoch_samples, state.epoch_loss = state.epoch_samples + samples, state.epoch_loss + loss * samples
+end
+
+---Adds to the state the losses that were left on a GPU.
+---@return boolean whether all of this epoch's are finite
+function Trainer:catch_up()
+  local unread = self.unread
+  if #unread.losses > 0 then
+    self.unread = { losses = {}, samples = {} }
+    for i, loss in ipairs(tide.stack(unread.losses):tolist()) do
+      self:count_loss(loss, unread.samples[i])
+    end
+  end
+  return is_finite(self.state.epoch_loss)
+end
+
+---Only a hook that looks at the loss waits for it.
+---@param figures table<string, number>
+---@param loss tide.Tensor
+local function read_on_demand(figures, loss)
+  local function read()
+    setmetatable(figures, nil).loss = rawget(figures, "loss") or loss:item()
+    return figures
+  end
+  setmetatable(figures, {
+    __index = function(_, name) return name == "loss" and read().loss or nil end,
+    __pairs = function() return pairs(read()) end,
+  })
 end
 
 ---Makes one update from the next `accumulate` batches, as one batch of all their samples would.
@@ -187,16 +235,23 @@ function Trainer:step(next_batch)
   end
 
   local loss = self:find_gradients(group, samples)
-  if not is_finite(loss) then
+  local value = self:read_if_due(loss)
+  if value and not (self:catch_up() and is_finite(value)) then
     return "diverged"
   end
-  local figures = { loss = loss, lr = self.optimizer.param_groups[1].lr }
+  local figures = { loss = value, lr = self.optimizer.param_groups[1].lr }
   self.update()
   if self.scheduler and args.schedule_every == "step" then
     self.scheduler:step()
   end
   state.step, state.epoch_steps = state.step + 1, state.epoch_steps + 1
-  state.epoch_samples, state.epoch_loss = state.epoch_samples + samples, state.epoch_loss + loss * samples
+  if value then
+    self:count_loss(value, samples)
+  else ---@cast loss tide.Tensor
+    table.insert(self.unread.losses, loss)
+    table.insert(self.unread.samples, samples)
+    read_on_demand(figures, loss)
+  end
   self:notify("on_step", figures)
 end
 
@@ -205,6 +260,7 @@ end
 ---@return table<string, number>? figures nil if it was interrupted
 ---@return integer[][]? confusion
 function Trainer:measure(max_batches)
+  self:catch_up()
   local state, args = self.state, self.options
   local figures = { train_loss = state.epoch_loss / state.epoch_samples }
   ---@type table<string, number>?, integer[][]?
@@ -296,10 +352,10 @@ function Trainer:run_epoch()
   while not problem and self.state.epoch_steps < self.steps_per_epoch and not self:outcome() do
     problem = self:step(next_batch)
   end
-  return problem or self:validate()
+  return not self:catch_up() and "diverged" or problem or self:validate()
 end
 
----Trains from where the state is. A loss that is not finite ends the run before its update.
+---Trains from where the state is. A loss that is not finite ends the run before its update, or on a GPU when it is read.
 ---@return "finished"|"stopped"|"interrupted"|"diverged" outcome
 function Trainer:fit()
   Class.check_receiver(self, "fit")
@@ -318,6 +374,7 @@ end
 ---Plain data for `tide.save`. It shares the tensors, so save it before the next step.
 ---@return table<string, any>
 function Trainer:state_dict()
+  self:catch_up()
   return {
     version = STATE_VERSION, state = self.state, epochs = self.options.epochs, model = self.model:state_dict(),
     optimizer = self.optimizer:state_dict(), scheduler = self.scheduler and self.scheduler:state_dict(),
@@ -336,7 +393,7 @@ function Trainer:load_state_dict(saved)
   if saved.scaler then
     self.scaler:load_state_dict(saved.scaler)
   end
-  self.state = nested.copy(saved.state)
+  self.state, self.unread = nested.copy(saved.state), { losses = {}, samples = {} }
   local scheduler = self.scheduler
   local has_new_length = saved.epochs ~= self.options.epochs and self.state.epoch <= self.options.epochs
   if scheduler and (not has_new_length or scheduler.__name == "ReduceLROnPlateau") then
