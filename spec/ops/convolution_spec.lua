@@ -128,6 +128,15 @@ describe("convolution", function()
     end
   end)
 
+  it("matches it for one channel to a group and long rows", function()
+    for side = 3, 7 do
+      check({ 2, 32, 8, 19 }, { 32, 1, side, side }, { padding = side // 2, groups = 32 })
+    end
+    check({ 1, 80, 9, 20 }, { 80, 1, 2, 5 }, { padding = 1, dilation = 2, groups = 80 })
+    check({ 1, 16, 9, 40 }, { 16, 1, 3, 3 }, { stride = 2, dilation = 2, groups = 16 })
+    check({ 1, 16, 9, 40 }, { 16, 1, 5, 5 }, { stride = 2, groups = 16 })
+  end)
+
   it("matches it however the work is shared", function()
     for _, count in ipairs({ 1, 2, 6 }) do
       tide.set_num_threads(count)

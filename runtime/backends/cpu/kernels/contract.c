@@ -2,6 +2,8 @@
  * strips of the left pass by, and each strip stays in the first while it meets every panel. */
 #include "backends/cpu/kernels/contract.h"
 
+#include "backends/cpu/kernels/sliding.h"
+
 enum {
     BLOCK_ROWS = 128 * TILE_ROWS,
     BLOCK_COLUMNS = (256 << 10) / BLOCK_DEPTH / sizeof(real), /* a right operand of 256 KB */
@@ -139,7 +141,7 @@ static void sum_over_depth(tide_block block, const task *t, int64_t column)
             tide_axis_offsets(right_depth, &t->c->depth, TIDE_RIGHT, depth.first + done, block.depth);
             provide_right(&block, right_depth, t, column);
         }
-        tide_multiply_block(&block);
+        (block.lanes == TIDE_LANES_APART ? tide_multiply_depthwise : tide_multiply_block)(&block);
         block.accumulates = true;
         done += block.depth;
     } while (done < depth.count);
