@@ -225,11 +225,31 @@ void tide_convert(void *target, tide_dtype target_dtype, int64_t target_step, co
         convert_strided(r, target_dtype, source_dtype);
 }
 
+enum { PIECE_BYTES = 16 };
+
+/* Rows of at least a piece. The last piece of each may overlap the one before it. */
+static void copy_in_pieces(tide_rows target, tide_rows source, int64_t rows, int64_t bytes)
+{
+    for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
+        const int64_t at = tide_min(done, bytes - PIECE_BYTES);
+#pragma GCC unroll 4
+        for (int64_t row = 0; row < rows; row++)
+            memcpy(target.data + row * target.row_step + at, source.data + row * source.row_step + at,
+                   PIECE_BYTES);
+    }
+}
+
 void tide_convert_rows(tide_rows target, tide_rows source, int64_t rows, int64_t width)
 {
     if (target.row_step == width * target.step && source.row_step == width * source.step) {
         tide_convert(target.data, target.dtype, target.step, source.data, source.dtype, source.step,
                      rows * width);
+        return;
+    }
+    const int64_t size = (int64_t)tide_dtype_size(target.dtype);
+    if (target.dtype == source.dtype && target.step == size && source.step == size &&
+        width * size >= PIECE_BYTES) {
+        copy_in_pieces(target, source, rows, width * size);
         return;
     }
     for (int64_t i = 0; i < width; i++)
