@@ -116,11 +116,21 @@ enum { TIDE_FOLD_LOOKAHEAD = 2048 };
             _Pragma("omp simd") \
             for (int lane = 0; lane < TIDE_FOLD_LANES; lane++) \
                 lanes[lane] = TIDE_TERM_OF(items[lane], term); \
-            for (int64_t i = TIDE_FOLD_LANES; i < whole; i += TIDE_FOLD_LANES) { \
-                __builtin_prefetch((const char *)&items[i] + TIDE_FOLD_LOOKAHEAD); \
+            int64_t at = TIDE_FOLD_LANES; \
+            for (; at + 2 * TIDE_FOLD_LANES <= whole; at += 2 * TIDE_FOLD_LANES) { \
+                __builtin_prefetch((const char *)&items[at] + TIDE_FOLD_LOOKAHEAD); \
+                __builtin_prefetch((const char *)&items[at + TIDE_FOLD_LANES] + TIDE_FOLD_LOOKAHEAD); \
+                _Pragma("omp simd") \
+                for (int lane = 0; lane < TIDE_FOLD_LANES; lane++) { \
+                    T pair = TIDE_TERM_OF(items[at + lane], term); /* which waits for no total */ \
+                    TIDE_JOIN_INTO(pair, TIDE_TERM_OF(items[at + TIDE_FOLD_LANES + lane], term), expression) \
+                    TIDE_JOIN_INTO(lanes[lane], pair, expression) \
+                } \
+            } \
+            if (at < whole) { \
                 _Pragma("omp simd") \
                 for (int lane = 0; lane < TIDE_FOLD_LANES; lane++) \
-                    TIDE_JOIN_INTO(lanes[lane], TIDE_TERM_OF(items[i + lane], term), expression) \
+                    TIDE_JOIN_INTO(lanes[lane], TIDE_TERM_OF(items[at + lane], term), expression) \
             } \
             _Pragma("GCC unroll 4") \
             for (int half = TIDE_FOLD_LANES / 2; half > 0; half /= 2) \
