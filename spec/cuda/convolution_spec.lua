@@ -76,15 +76,22 @@ gpu.need(describe, pending)("on a GPU, a convolution", function()
     end
   end)
 
-  it("works where cuDNN suggests no engine, or has none", function()
+  it("works where cuDNN suggests no engine, or has none for the shape", function()
     local code = [[local tide = require("tide")
       local x, weight = tide.ones(1, 32, 8, 8):cuda():requires_grad_(), tide.ones(32, 32, 1, 1):cuda():requires_grad_()
       local y = tide.nn.functional.conv2d(x, weight, tide.ones(32):cuda())
       y:sum():backward()
       io.write(("%g %g %g"):format(y:mean():item(), x.grad:mean():item(), weight.grad:mean():item()))]]
-    for _, trait in ipairs({ "fallback", "nothing" }) do
+    for _, trait in ipairs({ "fallback", "narrow" }) do
       assert.same({ "33 32 64", 0 }, { checks.run(code, "TIDE_SIMULATOR_CUDNN=" .. trait) })
     end
+  end)
+
+  it("says so if cuDNN has no engines at all", function()
+    if not gpu.is_simulated() then pending("only the stand-in can lose its engines") end
+    local code = [[local tide = require("tide")
+      tide.nn.functional.conv2d(tide.ones(1, 32, 8, 8):cuda(), tide.ones(32, 32, 1, 1):cuda())]]
+    assert.matches("cuDNN has no engine for any convolution", (checks.run(code, "TIDE_SIMULATOR_CUDNN=nothing")))
   end)
 
   it("does without a workspace when memory is short, before tuning and after", function()

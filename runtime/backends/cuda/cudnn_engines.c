@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "backends/cuda/allocator.h"
+
 /* Handles are deprecated as attributes, in favour of descriptions of a device that early releases lack. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
@@ -53,7 +55,7 @@ tide_status tide_cudnn_open(void)
     if (!s->handle) {
         cudnnHandle_t handle;
         TIDE_TRY(tide_library_load(&cudnn_library));
-        TIDE_TRY(check(cudnn.cudnnCreate(&handle)));
+        TIDE_CUDA_TRY_WITH_ROOM(check(cudnn.cudnnCreate(&handle)));
         s->handle = handle;
     }
     if (s->stream != tide_cuda_stream())
@@ -230,15 +232,17 @@ static unsigned notes_of(descriptor config)
     return set;
 }
 
-/* A Fourier transform would spread one NaN over a whole image. */
+/* A Fourier transform would spread one NaN over a whole image, and a sum that is kept in 16 bits stops
+ * growing after a few hundred terms. */
 static unsigned forbidden_notes(const tide_cudnn_problem *p)
 {
+    unsigned notes = NOTE(FFT) | NOTE(REDUCED_PRECISION_REDUCTION);
     if (p->dtype == TIDE_FLOAT16 || p->dtype == TIDE_BFLOAT16)
-        return NOTE(FFT);
-    unsigned always = NOTE(FFT) | NOTE(DOWN_CONVERT_INPUTS);
-    unsigned inexact = NOTE(REDUCED_PRECISION_REDUCTION) | NOTE(WINOGRAD) | NOTE(WINOGRAD_TILE_4x4) |
-                       NOTE(WINOGRAD_TILE_6x6) | NOTE(WINOGRAD_TILE_13x13);
-    return p->may_round ? always : always | inexact | (p->dtype == TIDE_FLOAT32 ? NOTE(TENSOR_CORE) : 0);
+        return notes;
+    notes |= NOTE(DOWN_CONVERT_INPUTS);
+    unsigned inexact =
+        NOTE(WINOGRAD) | NOTE(WINOGRAD_TILE_4x4) | NOTE(WINOGRAD_TILE_6x6) | NOTE(WINOGRAD_TILE_13x13);
+    return p->may_round ? notes : notes | inexact | (p->dtype == TIDE_FLOAT32 ? NOTE(TENSOR_CORE) : 0);
 }
 
 /* Completes a plan from its config. */

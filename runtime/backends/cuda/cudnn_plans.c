@@ -16,6 +16,7 @@ enum {
     MOST_TUNED =
         1024, /* a program with more shapes than this seldom repeats one, and gets the first engine */
     MOST_KEPT = 4096,
+    MOST_PADDING = 8, /* the tensor cores take channels in eights, even those of a group of one */
     SPARE_WORKSPACE = 64 << 20,
 };
 
@@ -120,14 +121,42 @@ static bool judge(void *context, tide_cudnn_plan *plan)
     return --c->places > 0;
 }
 
+static bool note_any(void *has_any, tide_cudnn_plan *plan)
+{
+    (void)plan;
+    *(bool *)has_any = true;
+    return false;
+}
+
+/* A cuDNN that cannot load one of its parts only suggests nothing, and every convolution would crawl. */
+static tide_status require_engines(void)
+{
+    static const tide_cudnn_problem plainest = {TIDE_CUDA_CONV_OUTPUT,
+                                                TIDE_FLOAT32,
+                                                .axes = 2,
+                                                .sizes = {{1, 8, 8, 8}, {8, 8, 1, 1}, {1, 8, 8, 8}},
+                                                .alignments = {16, 16, 16},
+                                                .stride = {1, 1},
+                                                .dilation = {1, 1}};
+    bool has_any = false;
+    for (int round = 0; round < 2 && !has_any; round++)
+        TIDE_TRY(tide_cudnn_suggest(&plainest, round == 1, note_any, &has_any));
+    if (!has_any)
+        return TIDE_FAIL(
+            TIDE_UNSUPPORTED,
+            "cuDNN has no engine for any convolution\n"
+            "  all its libcudnn_* libraries must be on the loader's path, in a version that knows this GPU");
+    return TIDE_OK;
+}
+
 /* A workspace may be as large as copies of the tensors with padded channels. Finding no plan is no failure,
- * unless it was for want of memory. */
+ * unless it was for want of memory or of the library's parts. */
 static tide_status solve(solution *out, session *s, void *const *arrays, int64_t bytes)
 {
     TIDE_TRY(s->start ? TIDE_OK : TIDE_DRIVER(cuEventCreate, &s->start, CU_EVENT_DEFAULT));
     TIDE_TRY(s->end ? TIDE_OK : TIDE_DRIVER(cuEventCreate, &s->end, CU_EVENT_DEFAULT));
     contest c = {s, out, arrays, s->count < MOST_TUNED ? ENGINES_TO_TIME : 1,
-                 .most_workspace = 2 * bytes + SPARE_WORKSPACE};
+                 .most_workspace = MOST_PADDING * bytes + SPARE_WORKSPACE};
     for (int round = 0; round < 2 && !out->fastest.steps; round++)
         if (tide_cudnn_suggest(&out->problem, round == 1, judge, &c) != TIDE_OK)
             c.lacked_memory = true;
@@ -135,7 +164,7 @@ static tide_status solve(solution *out, session *s, void *const *arrays, int64_t
     if (!out->fastest.steps && c.lacked_memory)
         return TIDE_FAIL(TIDE_OUT_OF_MEMORY, "out of memory on cuda:%d for a convolution's workspace",
                          tide_cuda_here->index);
-    return TIDE_OK;
+    return out->fastest.steps ? TIDE_OK : require_engines();
 }
 
 /* Keeping plans -------------------------------------------------------------------------------- */

@@ -1,7 +1,8 @@
 /* A stand-in for cuDNN: the graph API, for graphs of one convolution, by plain loops.
  *
  * Each engine does the worst that its notes allow, and the better ones take longer, so a caller that ignores
- * a note gets wrong results. TIDE_SIMULATOR_CUDNN=fallback leaves only the slowest, and =nothing none. */
+ * a note gets wrong results. TIDE_SIMULATOR_CUDNN=fallback leaves only the slowest, =narrow takes only inputs
+ * of under 32 channels, and =nothing has no engine, like a cuDNN that cannot load them. */
 #include <cudnn_graph.h>
 #include <math.h>
 #include <stdbool.h>
@@ -53,13 +54,15 @@ typedef struct record {
 } record;
 
 /* Engines, in the order that the heuristic suggests them. The last is the only fallback. */
-enum { FOURIER, TENSOR_CORES, GREEDY, BROKEN, BUFFERED, PLAIN, ENGINES };
+enum { FOURIER, SHORT_SUMS, TENSOR_CORES, GREEDY, BROKEN, BUFFERED, PLAIN, ENGINES };
 
 static bool takes(const record *d, int engine)
 {
     const char *trait = getenv("TIDE_SIMULATOR_CUDNN");
     bool is_aligned = true, is_small = true;
     if (trait && (strcmp(trait, "nothing") == 0 || (strcmp(trait, "fallback") == 0 && engine != PLAIN)))
+        return false;
+    if (trait && strcmp(trait, "narrow") == 0 && d->tensors[X].sizes[1] >= 32)
         return false;
     for (const tensor *t = d->tensors; t < d->tensors + TENSORS; t++) {
         is_aligned &= t->alignment >= 16;
@@ -310,9 +313,11 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
     case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE:
         OF(ENGINE);
         REQUIRE(attributeType == CUDNN_TYPE_NUMERICAL_NOTE, BAD_PARAM_ATTRIBUTE_TYPE);
-        *elementCount = d->engine == FOURIER || d->engine == TENSOR_CORES;
+        *elementCount = d->engine <= TENSOR_CORES;
         *(cudnnBackendNumericalNote_t *)arrayOfElements =
-            d->engine == FOURIER ? CUDNN_NUMERICAL_NOTE_FFT : CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+            d->engine == FOURIER      ? CUDNN_NUMERICAL_NOTE_FFT
+            : d->engine == SHORT_SUMS ? CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION
+                                      : CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
         return status;
     case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
         OF(EXECUTION_PLAN);
@@ -401,7 +406,7 @@ static CUresult convolve(void *arguments)
     double *sums = calloc((size_t)count, sizeof *sums);
     if (!sums)
         return CUDA_ERROR_OUT_OF_MEMORY;
-    if (d->engine != FOURIER)
+    if (d->engine != FOURIER && d->engine != SHORT_SUMS)
         link_up(d, arrays, sums, 0, (int64_t[TENSORS]){0});
     for (int64_t i = 0; i < count; i++)
         store(result->type, arrays[d->made], i, d->alpha * sums[i]);
