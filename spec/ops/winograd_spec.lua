@@ -47,7 +47,7 @@ describe("Winograd's convolution", function()
   end)
 
   it("handles a few tiles", function()
-    for _, size in ipairs({ { 7, 7 }, { 4, 12 }, { 8, 12 }, { 8, 16 } }) do
+    for _, size in ipairs({ { 7, 7 }, { 4, 12 }, { 14, 4 } }) do
       check(tide.randn(1, 53, table.unpack(size)), tide.randn(70, 53, 3, 3), 1)
     end
   end)

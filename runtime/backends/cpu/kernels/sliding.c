@@ -94,7 +94,7 @@ void tide_multiply_depthwise(const tide_block *block)
     int64_t done = 0;
     for (int64_t row = 0, end; slides && row < b.rows; row = end) {
         end = row + count_evenly_spaced(b.left_rows + row, b.rows - row, llabs(w.step));
-        if (end - row < PIXELS)
+        if (end - row < 2 * PIXELS) /* the overlap would cost what sliding saves */
             continue;
         multiply_rows(b, done, row);
         if (w.width == 3)

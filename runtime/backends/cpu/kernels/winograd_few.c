@@ -8,17 +8,15 @@
 #define UNROLLED _Pragma("GCC unroll 24")
 
 enum {
-    GROUP = VECTOR_REGISTERS / 8, /* tiles whose sums at one row of points fill the registers */
-    MOST_GROUPS = 2,
-    SLICE = 16, /* of the depth, whose taps and patches stay in the first-level cache */
-    GROUP_SIZE = POINTS * GROUP * SLICE,
+    TILES = VECTOR_REGISTERS / 8, /* whose sums at one row of points fill the registers */
+    SLICE = 16,                   /* of the depth, whose taps and patches stay in the first-level cache */
+    SLICE_SIZE = POINTS * TILES * SLICE,
 };
 
 typedef struct few_job {
     const tide_winograd *w;
     const real *bias;
-    int64_t groups;
-    real *patches; /* [slice, group, point, tile, k] */
+    real *patches; /* [slice, point, tile, k] */
     atomic_bool is_finite;
 } few_job;
 
@@ -26,20 +24,19 @@ bool tide_few_tiles_suit(const tide_winograd *w)
 {
     const bool is_row_major =
         w->source_step == TAPS && w->tap_steps[1] == KERNEL_SIDE && w->tap_steps[2] == 1;
-    return is_row_major && w->depth == w->source.channels && w->tiles <= MOST_GROUPS * GROUP;
+    return is_row_major && w->depth == w->source.channels && w->tiles <= TILES;
 }
 
-static void spread_groups(void *context, int64_t begin, int64_t end, int worker)
+static void spread_slices(void *context, int64_t begin, int64_t end, int worker)
 {
     (void)worker;
     const few_job *job = context;
     for (int64_t index = begin; index < end; index++) {
-        const tide_range tiles = piece_of((tide_range){0, job->w->tiles}, index % job->groups * GROUP, GROUP);
-        const tide_points points = {job->patches + index * GROUP_SIZE, SLICE, GROUP * SLICE};
-        if (tiles.count < GROUP)
-            memset(points.data, 0, GROUP_SIZE * sizeof(real));
-        tide_spread_patches(points, job->w, tiles,
-                            piece_of((tide_range){0, job->w->depth}, index / job->groups * SLICE, SLICE));
+        const tide_points points = {job->patches + index * SLICE_SIZE, SLICE, TILES * SLICE};
+        if (job->w->tiles < TILES)
+            memset(points.data, 0, SLICE_SIZE * sizeof(real));
+        tide_spread_patches(points, job->w, (tide_range){0, job->w->tiles},
+                            piece_of((tide_range){0, job->w->depth}, index * SLICE, SLICE));
     }
 }
 
@@ -72,7 +69,7 @@ static void evaluate_columns(vec lines[][KERNEL_SIDE], const slice *s, int row)
 __attribute__((noinline)) static void multiply_row(vec *out, vec lines[][KERNEL_SIDE], const real *patches,
                                                    const slice *s, int row)
 {
-    vec sums[PATCH_SIDE * GROUP] = {0};
+    vec sums[PATCH_SIDE * TILES] = {0};
     const real *next = s->next + tide_min(2 * row, SLICE * TAPS / LINE - 1) * LINE;
     int64_t k = 0;
     do {
@@ -81,11 +78,11 @@ __attribute__((noinline)) static void multiply_row(vec *out, vec lines[][KERNEL_
         vec values[PATCH_SIDE];
         evaluate(values, lines[k], KERNEL_SIDE);
         UNROLLED
-            for (int i = 0; i < PATCH_SIDE * GROUP; i++)
-                sums[i] += values[i / GROUP] * patches[i * SLICE + k];
+            for (int i = 0; i < PATCH_SIDE * TILES; i++)
+                sums[i] += values[i / TILES] * patches[i * SLICE + k];
     } while (++k < s->depth);
     UNROLLED
-        for (int i = 0; i < PATCH_SIDE * GROUP; i++)
+        for (int i = 0; i < PATCH_SIDE * TILES; i++)
             out[i] += sums[i];
 }
 
@@ -93,29 +90,24 @@ static void convolve_vector(few_job *job, tide_range channels, const int64_t *of
 {
     const tide_winograd *w = job->w;
     const real *weight = w->weight + channels.first * w->target_step, *patches = job->patches;
-    vec sums[MOST_GROUPS][POINTS * GROUP], lines[SLICE][KERNEL_SIDE];
-    memset(sums, 0, (size_t)job->groups * sizeof sums[0]);
+    vec sums[POINTS * TILES] = {0}, lines[SLICE][KERNEL_SIDE];
     slice s;
     s.next_step = w->target_step;
-    for (int64_t done = 0; done < w->depth; done += SLICE, patches += job->groups * GROUP_SIZE) {
+    for (int64_t done = 0; done < w->depth; done += SLICE, patches += SLICE_SIZE) {
         s.depth = tide_min(SLICE, w->depth - done);
         s.next = weight + (done + SLICE < w->depth ? (done + SLICE) * TAPS : LANES * w->target_step);
         tide_pack_panels(
             (real *)s.taps, 0, LANES,
             (tide_matrix){weight + done * TAPS, offsets, s.depth * TAPS, channels.count, w->target_step});
         for (int row = 0; row < PATCH_SIDE; row++) {
-            const int first = row * PATCH_SIDE * GROUP;
+            const int first = row * PATCH_SIDE * TILES;
             evaluate_columns(lines, &s, row);
-            for (int64_t group = 0; group < job->groups; group++)
-                multiply_row(sums[group] + first, lines, patches + group * GROUP_SIZE + first * SLICE, &s,
-                             row);
+            multiply_row(sums + first, lines, patches + first * SLICE, &s, row);
         }
     }
-    for (int64_t group = 0; group < job->groups; group++)
-        if (!tide_collect_tiles(w, (tide_points){(real *)sums[group], LANES, GROUP * LANES},
-                                piece_of((tide_range){0, w->tiles}, group * GROUP, GROUP), channels,
-                                job->bias))
-            job->is_finite = false;
+    const tide_points points = {(real *)sums, LANES, TILES * LANES};
+    if (!tide_collect_tiles(w, points, (tide_range){0, w->tiles}, channels, job->bias))
+        job->is_finite = false;
 }
 
 static void convolve_vectors(void *context, int64_t begin, int64_t end, int worker)
@@ -133,13 +125,13 @@ static void convolve_vectors(void *context, int64_t begin, int64_t end, int work
 tide_status tide_convolve_few_tiles(bool *is_finite, const tide_winograd *w, const real *bias,
                                     tide_pool *pool)
 {
-    few_job job = {.w = w, .bias = bias, .groups = tide_ceil_div(w->tiles, GROUP), .is_finite = true};
-    const int64_t count = tide_ceil_div(w->depth, SLICE) * job.groups;
-    job.patches = tide_pool_scratch(pool, count, GROUP_SIZE * sizeof(real));
+    few_job job = {.w = w, .bias = bias, .is_finite = true};
+    const int64_t count = tide_ceil_div(w->depth, SLICE);
+    job.patches = tide_pool_scratch(pool, count, SLICE_SIZE * sizeof(real));
     if (!job.patches)
         return TIDE_OUT_OF_MEMORY;
-    tide_parallel_for(count, TIDE_GRAIN / GROUP_SIZE, spread_groups, &job);
-    tide_balanced_for(tide_ceil_div(w->target.channels, LANES), tide_ceil_div(TIDE_GRAIN / GROUP_SIZE, count),
+    tide_parallel_for(count, TIDE_GRAIN / SLICE_SIZE, spread_slices, &job);
+    tide_balanced_for(tide_ceil_div(w->target.channels, LANES), tide_ceil_div(TIDE_GRAIN / SLICE_SIZE, count),
                       convolve_vectors, &job);
     *is_finite = job.is_finite;
     return TIDE_OK;
