@@ -7,9 +7,9 @@
 #include "dispatch/builder.h"
 
 /* As in PyTorch, such a tensor stands for a number beside tensors on any device. */
-static bool is_host_scalar(const tide_op *op, const tide_tensor *tensor)
+static bool is_host_scalar(const tide_op *op, int param, const tide_tensor *tensor)
 {
-    bool takes_numbers = op->pointwise || op == TIDE_OP_REF(fill);
+    bool takes_numbers = op->pointwise || op->schema.params[param].type == TIDE_PARAM_OPERAND;
     return takes_numbers && tensor->device.type == TIDE_DEVICE_CPU && tensor->shape.rank == 0;
 }
 
@@ -30,7 +30,7 @@ tide_status tide_choose_device(tide_call *call)
         for (size_t k = 0; k < tensors.count; k++) {
             const tide_tensor *tensor = tensors.items[k];
             bool is_local = !tide_is_global(tensor->device) && !tide_is_global(call->device);
-            if (is_local && (crosses || is_host_scalar(op, tensor)))
+            if (is_local && (crosses || is_host_scalar(op, i, tensor)))
                 continue;
             if (is_local && is_open && op->pointwise)
                 call->device = tensor->device;

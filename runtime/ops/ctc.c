@@ -37,7 +37,7 @@ static tide_status read_lengths(tide_tensor **out, tide_builder *b, const tide_c
     TIDE_REQUIRE(TIDE_INTEGERS & TIDE_ONLY(given->dtype) && given->numel == batch,
                  "%s must hold an integer for each of the " TIDE_I64 " samples, but is %s", name, batch,
                  TIDE_SHOW(given));
-    *out = TIDE_CALL(b, flatten, TIDE_CALL(b, to_dtype, given, TIDE_INT64));
+    *out = TIDE_CALL(b, flatten, TIDE_CALL(b, to_device, given, call->device, TIDE_INT64));
     require_within(b, *out, 0, most, name);
     return b->status;
 }
@@ -100,6 +100,8 @@ static tide_status describe(problem *p, tide_builder *b, const tide_call *call)
     TIDE_TRY(read_lengths(&p->input_lengths, b, call, INPUT_LENGTHS, p->batch, p->steps));
     TIDE_TRY(
         read_lengths(&p->target_lengths, b, call, TARGET_LENGTHS, p->batch, targets->shape.dims[rank - 1]));
+    targets = TIDE_CALL(b, to_device, targets, call->device);
+    TIDE_TRY(b->status);
     return read_labels(p, b, targets);
 }
 
@@ -168,7 +170,7 @@ static tide_status ctc_loss(tide_builder *b, tide_call *call)
 TIDE_OP(ctc_loss, SIGNATURE("Tensor"),
     .doc = "Minus the log-probability that the steps of log_probs, (T, N, C), spell the targets once repeats and "
            "then blanks are removed. The mean is per label. A target that cannot be spelled has no gradient.",
-    .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = ctc_loss,
+    .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .traits = TIDE_ANY_DEVICES, .compose = ctc_loss,
     .samples = "f[5,n,c+1], i(c)[n,3], i(5)[n], i(3)[n], c+1, zero_infinity=true",
     TIDE_AUTOCAST(FLOAT32, FLOAT32));
 
@@ -188,6 +190,6 @@ static tide_status ctc_loss_listed(tide_builder *b, tide_call *call)
 
 TIDE_OP(ctc_loss_listed, SIGNATURE("int[]"),
     .doc = "The same, with the lengths in arrays.",
-    .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .compose = ctc_loss_listed,
+    .scope = TIDE_SCOPE_FUNCTIONAL, .dtypes = TIDE_FLOATS, .traits = TIDE_ANY_DEVICES, .compose = ctc_loss_listed,
     .samples = "f[6,2,c+1], i(c)[5], {6,4}, {3,2}, c+1, 'none'; f[4,c+1], i(c)[2], {4}, {2}, c+1",
     TIDE_AUTOCAST(FLOAT32, FLOAT32));

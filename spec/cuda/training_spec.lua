@@ -87,6 +87,14 @@ gpu.need(describe, pending)("on a GPU,", function()
     assert.is_true(tide.autograd.gradgradcheck(tide.sin, tide.ones(2):double():cuda():requires_grad_()))
   end)
 
+  it("single values, and ctc_loss's targets and lengths, may come from the CPU", function()
+    gpu.check_same(function(device)
+      local x, low = tide.randn(4, 1, 3, { device = device }), tide.tensor(0.25)
+      return x:clamp(low), x:masked_fill(x:gt(0), low), x:clone():masked_fill_(x:gt(0), low), x:clone():fill_(low),
+        tide.nn.functional.ctc_loss(x:log_softmax(3), tide.tensor({ { 2, 3 } }), tide.tensor({ 4 }), tide.tensor({ 2 }))
+    end)
+  end)
+
   it("listing a triangle and assigning floats into integers do not wait", function()
     assert.equal(0, gpu.count(pending, [[
       local positions = tide.tril_indices(3, 4, { device = "cuda" })
