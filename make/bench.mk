@@ -5,7 +5,12 @@
 .PHONY: bench bench-ops
 
 PEERS = $(BUILD)/peers
-PYTHON ?= $(PEERS)/bin/python
+
+# A GPU's only peer is PyTorch, and one that is installed already is the one that suits the driver.
+ifeq ($(DEVICE) $(origin PYTHON),cuda undefined)
+PYTHON := $(shell python3 -c 'import importlib.util as u; print("python3" if u.find_spec("torch") else "")' 2>/dev/null)
+endif
+PYTHON := $(or $(PYTHON),$(PEERS)/bin/python)
 
 # Those two variables would override what each library chooses for this processor.
 TIMED_TIDE = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BUILD)/tide

@@ -1,6 +1,6 @@
 # The CUDA back end's checks: `make gpu-check` on a GPU, and `make test-simulated` without one.
 
-.PHONY: test-simulated gpu-check gpu-conformance
+.PHONY: test-simulated gpu-check
 
 # Compiling kernels is most of the work, so the specs run in parts, side by side.
 CUDA_PARTS := $(shell seq $(shell nproc))
@@ -23,15 +23,23 @@ ifneq ($(HAS_CUDA),)
 	  ON_GPU='LD_LIBRARY_PATH=$(BUILD)/simulator $$(if $$(filter cuda-ops-%,$$@),TIDE_CUDA_UNCACHED=1)'
 endif
 
+# torch.compile would take longer to start than all the rest takes to run.
 gpu-check: all
-	$(BUILD)/tide -e 'require("tide").ones(1):cuda()'
-	$(MAKE) --output-sync=target --keep-going $(CUDA_SPEC_RUNS) gpu-conformance
+	$(BUILD)/tide -e 'local t = require("tide"); t.nn.Conv2d(8, 8, 3):cuda()(t.ones(1, 8, 32, 32):cuda()):sum():item()'
+	$(MAKE) --output-sync=target --keep-going $(CUDA_CONFORMANCE_RUNS) $(CUDA_SPEC_RUNS)
 	$(MAKE) --output-sync=target --keep-going $(CUDA_PARTS:%=cuda-ops-%) \
 	  ON_GPU='TIDE_CUDA_UNCACHED=1 compute-sanitizer --error-exitcode 1 --report-api-errors no'
-	$(MAKE) bench DEVICE=cuda
+	$(MAKE) bench DEVICE=cuda TORCH_COMPILE=$(or $(TORCH_COMPILE),no)
 
-gpu-conformance: all
-ifneq ($(wildcard $(SHARED)/conformance/run.lua),)
-	$(ON_GPU) $(BUILD)/tide $(SHARED)/conformance/run.lua --device cuda
-	$(ON_GPU) $(BUILD)/tide $(SHARED)/conformance/run.lua --device cuda --compile
+# By the first letter of a case's name. The last part takes all that the others leave.
+CONFORMANCE_PARTS = a-c d-l m-r rest
+conformance_pattern = '^[^/]*/[$(if $(filter rest,$1),^a-r,$1)]'
+CUDA_CONFORMANCE_RUNS = $(CONFORMANCE_PARTS:%=cuda-conformance-%)
+
+cuda-conformance-%: all
+ifeq ($(wildcard $(SHARED)/conformance/run.lua),)
+	@echo "Skipping the conformance cases: there is no $(SHARED)/conformance."
+else
+	$(ON_GPU) $(BUILD)/tide $(SHARED)/conformance/run.lua --device cuda $(call conformance_pattern,$*)
+	$(ON_GPU) $(BUILD)/tide $(SHARED)/conformance/run.lua --device cuda --compile $(call conformance_pattern,$*)
 endif
