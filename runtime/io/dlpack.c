@@ -37,7 +37,6 @@ tide_status tide_tensor_to_dlpack(DLManagedTensor **out, tide_tensor *tensor)
         return TIDE_OUT_OF_MEMORY;
     }
     alias->storage->is_exposed = true;
-    alias->storage->is_exposed = true;
     DLTensor description = {
         .data = layout.data,
         .device = {alias->device.type == TIDE_DEVICE_CUDA ? kDLCUDA : kDLCPU, alias->device.index},

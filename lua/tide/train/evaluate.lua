@@ -71,7 +71,10 @@ end
 ---@param total tide.Tensor|number
 ---@return number
 local function read(total)
-  return type(total) == "number" and total or total:item() --[[@as number]]
+  if type(total) == "number" then
+    return total
+  end
+  return total:item() --[[@as number]]
 end
 
 ---@param tally tide.train.Tally
