@@ -174,12 +174,10 @@ static tide_status run_queue(tide_compiler *compiler, size_t result_bytes)
     if (status == TIDE_OK)
         status = tide_cache_choose_plan(entry, queue);
     tide_plan *plan = status == TIDE_OK ? entry->latest_plan : NULL;
-    if (plan)
-        status = tide_plan_run(&stages_run, plan, queue);
-    if (status != TIDE_OK)
-        mark_lost(queue, plan, stages_run);
-    else
+    if (plan && (status = tide_plan_run(&stages_run, plan, queue)) == TIDE_OK)
         compiler->profit += profit_of(plan, result_bytes);
+    else
+        mark_lost(queue, plan, stages_run);
     tide_trace_release_slots(queue);
     return status;
 }

@@ -75,7 +75,7 @@ bool tide_stage_has_work(const tide_runner *r, int at)
 tide_status tide_stage_prepare(tide_fusion *out, tide_call *room, const tide_runner *r, int at)
 {
     const tide_stage *stage = &r->plan->stages[at];
-    int jobs[TIDE_MAX_CHAIN + 2], count = tide_stage_jobs(jobs, stage);
+    int jobs[TIDE_MAX_CHAIN + 2] = {0}, count = tide_stage_jobs(jobs, stage);
     for (int i = 0; i < count; i++)
         TIDE_TRY(prepare_job(r, jobs[i]));
     out->head = call_of(r, stage->head);
