@@ -23,8 +23,8 @@ struct tide_compiler {
  * runs the queues that its tensors are in, so that it may run now. */
 tide_status tide_defer(bool *is_queued, tide_compiler *compiler, tide_call *call);
 
-/* Runs the queue if a kernel in it may fail, for when that would have stopped what comes next. Accepts NULL.
- */
+/* Runs the queue if a kernel in it may fail, for when that would have stopped what comes next.
+ * Accepts NULL. */
 static inline tide_status tide_await_refusals(tide_compiler *compiler)
 {
     return compiler && compiler->may_refuse ? tide_compiler_flush(compiler) : TIDE_OK;

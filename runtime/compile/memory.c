@@ -1,5 +1,5 @@
-/* Deciding where each slot lives. What nobody sees after the run shares one arena, or needs no memory at all.
- */
+/* Deciding where each slot lives. What nobody sees after the run shares one arena,
+ * or needs no memory at all. */
 #include <stdlib.h>
 #include <string.h>
 

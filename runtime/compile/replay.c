@@ -152,8 +152,8 @@ static tide_status observe(tide_replay *replay, int i, const tide_runner *r, tid
     return TIDE_OK;
 }
 
-/* A stage that spoils a graph before that has repaid its recording must be steady for longer to join another.
- */
+/* A stage that spoils a graph before that has repaid its recording must be steady for longer
+ * to join another. */
 static void drop_if_spoilt(tide_replay *replay, entry *first)
 {
     bool is_spoilt = false;

@@ -28,8 +28,8 @@ struct tide_storage {
     /* Set while a GPU may be copying to or from this pinned memory. It waits for that, and clears itself. */
     tide_status (*finish_copy)(struct tide_storage *storage);
 
-    /* Set while a queued kernel will read or write it; until then, `data` may be NULL. See compile/trace.h.
-     */
+    /* Set while a queued kernel will read or write it; until then, `data` may be NULL.
+     * See compile/trace.h. */
     struct tide_compiler *compiler;
     int slot;
     uint64_t identity; /* unlike the address, never reused; 0 until a compiler needs it */

@@ -52,8 +52,8 @@ typedef struct tide_sharding {
     const char *splits;
     /* In place of `splits`, where they depend on the call. May give NULL. */
     const char *(*splits_for)(const tide_call *call);
-    /* Where the op is linear, as words with a letter for each pattern: P for partial sums, B for broadcast.
-     */
+    /* Where the op is linear, as words with a letter for each pattern: P for partial sums,
+     * B for broadcast. */
     const char *sums;
     /* The call in other ops on the global tensors, for when it has no splits. It is not recorded. */
     tide_composite *across;

@@ -23,8 +23,8 @@ tide_status tide_agree(const tide_group *group, const char *format, ...)
 
 /* Open once a tide_agree among several ranks has succeeded. */
 const tide_network *tide_get_network(void);
-/* Returns `status`. A failure leaves other ranks waiting, so it is the end of communication, and of the job.
- */
+/* Returns `status`. A failure leaves other ranks waiting, so it is the end of communication,
+ * and of the job. */
 tide_status tide_must_succeed(tide_status status);
 
 /* After a tide_agree: the `size` bytes of each rank of the group, which last as long as the pool. */

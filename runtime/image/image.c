@@ -24,16 +24,6 @@ tide_status tide_image_check(const tide_image *image)
     return tide_image_size_check((tide_image_size){image->height, image->width});
 }
 
-tide_image tide_image_crop(const tide_image *image, tide_image_window window)
-{
-    tide_image part = *image;
-    part.data = (char *)tide_image_row(image, window.top) +
-                window.left * image->channels * (int64_t)tide_dtype_size(image->dtype);
-    part.height = window.height;
-    part.width = window.width;
-    return part;
-}
-
 /* Codecs ------------------------------------------------------------------------------------ */
 
 static const tide_codecs *codecs;

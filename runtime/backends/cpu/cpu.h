@@ -54,8 +54,8 @@ tide_status tide_cpu_stage(tide_tensor **tensor, tide_pool *pool, tide_dtype dty
                            tide_memory_format format);
 
 /* Scratch memory for a rearranged weight. `kept` is a call's `packed_weight`: if it is not NULL, the memory
- * stays there, and `*is_filled` tells whether an earlier call has filled it. NULL means TIDE_OUT_OF_MEMORY.
- */
+ * stays there, and `*is_filled` tells whether an earlier call has filled it.
+ * NULL means TIDE_OUT_OF_MEMORY. */
 void *tide_cpu_packing_space(bool *is_filled, tide_tensor **kept, tide_pool *pool, int64_t count,
                              size_t size);
 

@@ -108,8 +108,8 @@ tide_status tide_cuda_read(void *out, const void *data, size_t bytes);
 /* NVIDIA's libraries -------------------------------------------------------------------------- */
 
 /* Defines `name`, a struct with a pointer for each function that FUNCTIONS(F) lists, and name_library, which
- * tide_library_load fills it from. A function that a header renames with a macro is found by its true name.
- */
+ * tide_library_load fills it from. A function that a header renames with a macro is found
+ * by its true name. */
 #define TIDE_CUDA_LIBRARY(name, title, soname, FUNCTIONS) \
     static struct name##_functions { \
         FUNCTIONS(TIDE_CUDA_POINTER) \

@@ -37,8 +37,8 @@ static session sessions[TIDE_CUDA_MAX_DEVICES];
 
 /* Choosing an engine --------------------------------------------------------------------------- */
 
-/* Its workspace comes straight from the driver, so the losers' needs count in no peak and stay in no cache.
- */
+/* Its workspace comes straight from the driver, so the losers' needs count in no peak and
+ * stay in no cache. */
 typedef struct contest {
     session *session;
     solution *solution;

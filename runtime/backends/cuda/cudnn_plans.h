@@ -25,6 +25,6 @@ static inline tide_memory_format tide_cudnn_format(tide_dtype dtype)
 }
 
 /* The tensors must be gapless in that format, and the output's size the one that equal padding at both ends
- * gives. `*is_done` is false if the library has no way. The first call with each shape waits for the device.
- */
+ * gives. `*is_done` is false if the library has no way.
+ * The first call with each shape waits for the device. */
 tide_status tide_cudnn_convolve(bool *is_done, const tide_cuda_convolution *c);

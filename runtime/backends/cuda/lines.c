@@ -13,8 +13,8 @@ enum {
     SUMMARY_BYTES = 16
 };
 
-/* A team of the second launch reads the summaries of a line, so there are no more than a part has elements.
- */
+/* A team of the second launch reads the summaries of a line,
+ * so there are no more than a part has elements. */
 static tide_cuda_teams plan_teams(int64_t lines, int64_t length, bool has_adjacent_elements)
 {
     int64_t threads = (int64_t)tide_cuda_here->multiprocessors * BUSY_THREADS;

@@ -34,9 +34,6 @@ typedef struct tide_image_window {
     int64_t top, left, height, width;
 } tide_image_window;
 
-/* The part of `image` in `window`, which must lie within it. */
-tide_image tide_image_crop(const tide_image *image, tide_image_window window);
-
 /* Files ----------------------------------------------------------------------------------- */
 
 typedef enum tide_color_space { TIDE_RGB, TIDE_BGR, TIDE_GRAY } tide_color_space;

@@ -136,7 +136,7 @@ const tide_op *tide_op_at(size_t index);
 const tide_op *tide_op_find(const char *id);
 const tide_schema *tide_op_schema(const tide_op *op);
 
-/* What a test needs to know to exercise an op; ops/op.h explains the fields. */
+/* What a test needs to know to exercise an op; dispatch/op.h explains the fields. */
 typedef struct tide_op_test {
     const char *family; /* "pointwise", "reduction", "view", "sparse", "composite" or "opaque" */
     const char *samples;

@@ -6,8 +6,8 @@
 
 enum { PIXELS = 6, WIDEST = 7 };
 
-/* The depth is lines of `width` taps, which are `step` apart in the left operand. A gradient's go backwards.
- */
+/* The depth is lines of `width` taps, which are `step` apart in the left operand.
+ * A gradient's go backwards. */
 typedef struct window {
     int64_t width, step;
 } window;

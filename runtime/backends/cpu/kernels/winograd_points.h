@@ -58,8 +58,8 @@ static inline tide_points tide_points_for(int64_t rows, int64_t pitch)
 /* The source's patches: a row for each of `tiles`, a column for each of `depth`. */
 void tide_spread_patches(tide_points points, const tide_winograd *w, tide_range tiles, tide_range depth);
 
-/* The target's tiles: a row for each of `tiles`, a column for each of `channels`, which are at most a panel.
- */
+/* The target's tiles: a row for each of `tiles`, a column for each of `channels`,
+ * which are at most a panel. */
 void tide_spread_tiles(tide_points points, const tide_winograd *w, tide_range tiles, tide_range channels);
 bool tide_collect_tiles(const tide_winograd *w, tide_points points, tide_range tiles, tide_range channels,
                         const real *bias);

@@ -221,8 +221,8 @@ template <class T, int Width, bool Interleaved, bool HasGrad> struct batch_threa
             for (int k = 0; k < Width; k++) {
                 const line<Real> &l = own[k % OWN];
                 x[k] = (x[k] - l.centre) * l.slope + l.offset;
-                /* With fixed statistics the result is a multiple of the gradient, even where x is infinite.
-                 */
+                /* With fixed statistics the result is a multiple of the gradient,
+                 * even where x is infinite. */
                 if (HasGrad)
                     x[k] = grad[k] * l.gain + (b.from_batch ? x[k] : 0);
             }
