@@ -22,15 +22,17 @@ struct tide_crew {
 /* One lock serves every crew, so that a fork has only one to take. No task runs under it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t fork_progress = PTHREAD_COND_INITIALIZER;
-static int running_tasks, waiting_forks;
+static int busy_threads; /* in a task, or starting */
+static int waiting_forks;
 static unsigned generation;
 
-/* A task that a fork cut short would leave the child half a job, and perhaps a library's lock. */
+/* A task that a fork cut short would leave the child half a job, and perhaps a library's lock. A thread that
+ * is starting may hold the lock of a replacement for malloc. */
 static void before_fork(void)
 {
     pthread_mutex_lock(&lock);
     waiting_forks++;
-    while (running_tasks > 0)
+    while (busy_threads > 0)
         pthread_cond_wait(&fork_progress, &lock);
 }
 
@@ -55,6 +57,12 @@ static void watch_for_forks(void)
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
+static void become_idle(void)
+{
+    if (--busy_threads == 0 && waiting_forks > 0)
+        pthread_cond_broadcast(&fork_progress);
+}
+
 /* Called with the lock, which it gives up meanwhile. */
 static void run_one_task(tide_crew *crew)
 {
@@ -66,7 +74,7 @@ static void run_one_task(tide_crew *crew)
     size_t task = job->started++;
     if (job->started == job->task_count)
         crew->current = job->next;
-    running_tasks++;
+    busy_threads++;
     pthread_mutex_unlock(&lock);
 
     job->run(job, task);
@@ -74,14 +82,14 @@ static void run_one_task(tide_crew *crew)
     pthread_mutex_lock(&lock);
     if (++job->finished == job->task_count)
         pthread_cond_signal(&crew->has_result);
-    if (--running_tasks == 0 && waiting_forks > 0)
-        pthread_cond_broadcast(&fork_progress);
+    become_idle();
 }
 
 static void *work(void *argument)
 {
     tide_crew *crew = argument;
     pthread_mutex_lock(&lock);
+    become_idle();
     while (!crew->is_leaving) {
         if (crew->current)
             run_one_task(crew);
@@ -117,6 +125,7 @@ static void hire(tide_crew *crew)
     pthread_sigmask(SIG_SETMASK, &all, &own);
     while (crew->hired < crew->wanted && pthread_create(&crew->threads[crew->hired], NULL, work, crew) == 0)
         pthread_setname_np(crew->threads[crew->hired++], "tide-loader");
+    busy_threads += crew->hired;
     pthread_sigmask(SIG_SETMASK, &own, NULL);
 }
 
