@@ -20,7 +20,7 @@ cuda-spec-%: all
 test-simulated: all simulator
 ifneq ($(HAS_CUDA),)
 	$(MAKE) --output-sync=target test-simulator $(CUDA_SPEC_RUNS) \
-	  ON_GPU='LD_LIBRARY_PATH=$(BUILD)/simulator $$(if $$(filter cuda-ops-%,$$@),TIDE_CUDA_UNCACHED=1)'
+	  ON_GPU='LD_LIBRARY_PATH=$(abspath $(BUILD))/simulator $$(if $$(filter cuda-ops-%,$$@),TIDE_CUDA_UNCACHED=1)'
 endif
 
 # torch.compile would take longer to start than all the rest takes to run.
