@@ -98,6 +98,7 @@ static tide_status run_kernels(const tide_runner *r, int at)
     tide_fusion fusion;
     tide_call room;
     TIDE_TRY(tide_stage_prepare(&fusion, &room, r, at));
+    assert(fusion.head || fusion.chain_length > 0);
     tide_call *first = fusion.head ? fusion.head : fusion.chain[0];
     const tide_backend *backend;
     TIDE_TRY(tide_backend_of(&backend, first->device));
