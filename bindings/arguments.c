@@ -52,6 +52,22 @@ tide_dtype tide_lua_check_dtype(lua_State *L, int index)
     return dtype;
 }
 
+tide_device tide_lua_check_device(lua_State *L, int index)
+{
+    tide_device device;
+    tide_lua_check(L, tide_device_parse(&device, luaL_checkstring(L, index)));
+    return device;
+}
+
+const char *tide_lua_check_text(lua_State *L, int index, const char *what)
+{
+    size_t length;
+    const char *text = luaL_checklstring(L, index, &length);
+    if (strlen(text) != length)
+        tide_lua_raise(L, "%s has a zero byte after \"%.200s\"", what, text);
+    return text;
+}
+
 /* Converts a dim or a position. */
 static tide_status from_one(int64_t *place, const char *name)
 {

@@ -1,7 +1,7 @@
 /* Lua values as an op's arguments, by its schema. This is where dims and positions that count from
  * 1 become the runtime's, which count from 0.
  *
- * Nothing here raises or allocates in Lua, so the tensors stay borrowed. */
+ * Only the three checks at the end raise. Nothing else allocates in Lua, so the tensors stay borrowed. */
 #pragma once
 
 #include "binding.h"
@@ -29,5 +29,9 @@ bool tide_lua_to_integer(int64_t *out, lua_State *L, int index);
 /* The length of a table with the keys 1..n and no others; fails for any other table. */
 tide_status tide_lua_list_length(size_t *out, lua_State *L, int index, const char *name);
 
-/* The dtype that the string at `index` names. Raises for any other value. */
+/* What the string at `index` names. These raise for any other value. */
 tide_dtype tide_lua_check_dtype(lua_State *L, int index);
+tide_device tide_lua_check_device(lua_State *L, int index);
+
+/* A string that C will see whole. `what` starts the message: "load: the path". */
+const char *tide_lua_check_text(lua_State *L, int index, const char *what);

@@ -44,8 +44,20 @@ void tide_lua_set_functions(lua_State *L, const luaL_Reg *functions);
 /* Registers a metatable for luaL_setmetatable and luaL_testudata, hidden from getmetatable, and
  * leaves it on the stack. */
 void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metamethods);
+/* Pushes a zeroed userdata of such a class, to own what the runtime is about to make. */
+void *tide_lua_new_owner(lua_State *L, const char *class_name, size_t size);
+
 /* Pushes a new table with that `__mode`. */
 void tide_lua_new_weak_table(lua_State *L, const char *mode);
+
+static inline void tide_lua_push_integers(lua_State *L, const int64_t *items, int count)
+{
+    lua_createtable(L, count, 0);
+    for (int i = 0; i < count; i++) {
+        lua_pushinteger(L, items[i]);
+        lua_rawseti(L, -2, i + 1);
+    }
+}
 
 /* Each part adds its functions to the table at index 1, which becomes the module tide.core. Index 2
  * is core.Tensor, the table of tensor methods. */
@@ -56,13 +68,13 @@ int tide_lua_open_cuda(lua_State *L);
 int tide_lua_open_errors(lua_State *L);
 int tide_lua_open_files(lua_State *L);
 int tide_lua_open_generator(lua_State *L);
+int tide_lua_open_global(lua_State *L);
 int tide_lua_open_graph_attributes(lua_State *L);
 int tide_lua_open_graph_handles(lua_State *L);
 int tide_lua_open_graph_nodes(lua_State *L);
+int tide_lua_open_graph_run(lua_State *L);
 int tide_lua_open_graph_types(lua_State *L);
 int tide_lua_open_graphs(lua_State *L);
-int tide_lua_open_graph_run(lua_State *L);
-int tide_lua_open_global(lua_State *L);
 int tide_lua_open_handles(lua_State *L);
 int tide_lua_open_hooks(lua_State *L);
 int tide_lua_open_host(lua_State *L);
@@ -97,10 +109,21 @@ static inline void tide_lua_check(lua_State *L, tide_status status)
         tide_lua_raise(L, "%s", tide_error_message());
 }
 
+/* Starts the message of a failed `status` with the name of what the user called. */
+static inline tide_status tide_lua_blame(const char *name, tide_status status)
+{
+    return status == TIDE_OK ? status : TIDE_FAIL(status, "%s: %s", name, tide_error_message());
+}
+
 /* Like tide_lua_check, but the first time that memory runs out it collects and returns true:
  *     bool collected = false;
  *     do status = ...borrow the tensors and call...; while (tide_lua_retry(L, status, &collected)); */
 bool tide_lua_retry(lua_State *L, tide_status status, bool *collected);
+
+/* That loop around one expression, which must borrow its tensors anew each time. */
+#define TIDE_WITH_RETRY(L, call) \
+    for (bool collected = false; tide_lua_retry(L, call, &collected);) \
+    continue
 
 /* "file:line" of the nearest caller that is not tide's own, or an empty text. */
 tide_text tide_lua_caller(lua_State *L);

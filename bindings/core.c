@@ -7,18 +7,18 @@
 #include "lua_sources.h"
 
 static const lua_CFunction parts[] = {
-    tide_lua_open_loader,        tide_lua_open_record_writer, tide_lua_open_text,
-    tide_lua_open_autograd,      tide_lua_open_errors,        tide_lua_open_files,
-    tide_lua_open_handles,       tide_lua_open_modes,         tide_lua_open_module,
-    tide_lua_open_ops,           tide_lua_open_process,       tide_lua_open_record_file,
-    tide_lua_open_records,       tide_lua_open_registry,      tide_lua_open_tensor,
-    tide_lua_open_tensor_buffer, tide_lua_open_values,        tide_lua_open_generator,
-    tide_lua_open_images,        tide_lua_open_callbacks,     tide_lua_open_compile,
-    tide_lua_open_host,          tide_lua_open_storage,       tide_lua_open_global,
-    tide_lua_open_graph_handles, tide_lua_open_graph_run,     tide_lua_open_graph_attributes,
-    tide_lua_open_graph_nodes,   tide_lua_open_graph_types,   tide_lua_open_graphs,
-    tide_lua_open_trace_scopes,  tide_lua_open_trace_values,  tide_lua_open_profiler,
-    tide_lua_open_cuda,          tide_lua_open_hooks,
+    tide_lua_open_autograd,      tide_lua_open_callbacks,     tide_lua_open_compile,
+    tide_lua_open_cuda,          tide_lua_open_errors,        tide_lua_open_files,
+    tide_lua_open_generator,     tide_lua_open_global,        tide_lua_open_graph_attributes,
+    tide_lua_open_graph_handles, tide_lua_open_graph_nodes,   tide_lua_open_graph_run,
+    tide_lua_open_graph_types,   tide_lua_open_graphs,        tide_lua_open_handles,
+    tide_lua_open_hooks,         tide_lua_open_host,          tide_lua_open_images,
+    tide_lua_open_loader,        tide_lua_open_modes,         tide_lua_open_module,
+    tide_lua_open_ops,           tide_lua_open_process,       tide_lua_open_profiler,
+    tide_lua_open_record_file,   tide_lua_open_record_writer, tide_lua_open_records,
+    tide_lua_open_registry,      tide_lua_open_storage,       tide_lua_open_tensor,
+    tide_lua_open_tensor_buffer, tide_lua_open_text,          tide_lua_open_trace_scopes,
+    tide_lua_open_trace_values,  tide_lua_open_values,
 };
 
 void tide_lua_push_function(lua_State *L, lua_CFunction function, int extra)
@@ -43,6 +43,14 @@ void tide_lua_new_class(lua_State *L, const char *name, const luaL_Reg *metameth
     tide_lua_set_functions(L, metamethods);
     lua_pushstring(L, name);
     lua_setfield(L, -2, "__metatable");
+}
+
+void *tide_lua_new_owner(lua_State *L, const char *class_name, size_t size)
+{
+    tide_collector_check(&tide_lua_context(L)->collector, L);
+    void *owner = memset(lua_newuserdatauv(L, size, 0), 0, size);
+    luaL_setmetatable(L, class_name);
+    return owner;
 }
 
 void tide_lua_new_weak_table(lua_State *L, const char *mode)

@@ -14,12 +14,17 @@ static const tide_cuda *open_cuda(lua_State *L)
     return cuda;
 }
 
-/* The same, once the GPU has been given all the work that Lua has asked for. */
-static const tide_cuda *open_caught_up(lua_State *L)
+/* Gives the GPU all the work that Lua has asked for. */
+static void catch_up(lua_State *L)
 {
     tide_lua_compiler *own = tide_lua_active_compiler(L);
     if (own)
         tide_lua_flush(L, own, "");
+}
+
+static const tide_cuda *open_caught_up(lua_State *L)
+{
+    catch_up(L);
     return open_cuda(L);
 }
 
@@ -66,9 +71,7 @@ static int tf32(lua_State *L)
         allowed.matmul = lua_toboolean(L, 1);
     if (!lua_isnoneornil(L, 2))
         allowed.convolution = lua_toboolean(L, 2);
-    tide_lua_compiler *own = tide_lua_active_compiler(L);
-    if (own)
-        tide_lua_flush(L, own, "");
+    catch_up(L);
     tide_set_tf32(allowed);
     lua_pushboolean(L, allowed.matmul);
     lua_pushboolean(L, allowed.convolution);
@@ -158,11 +161,8 @@ static int is_pinned(lua_State *L)
 static int pinned_like(lua_State *L)
 {
     tide_tensor **slot = tide_lua_new_tensor(L);
-    bool collected = false;
-    while (tide_lua_retry(
-        L, tide_tensor_pinned_like(slot, tide_lua_check_tensor(L, 1, "pin_memory: the receiver")),
-        &collected))
-        continue;
+    TIDE_WITH_RETRY(L,
+                    tide_tensor_pinned_like(slot, tide_lua_check_tensor(L, 1, "pin_memory: the receiver")));
     return 1;
 }
 

@@ -2,7 +2,7 @@
  * order: lua/tide/files.lua makes and unmakes those arrays. */
 #include "tide/files.h"
 
-#include "data.h"
+#include "arguments.h"
 #include "tide/events.h"
 
 static const char datum_class[] = "tide.datum";
@@ -69,9 +69,7 @@ static int save(lua_State *L)
     tide_datum *datum = new_datum(L);
     lua_pushvalue(L, 1);
     tide_lua_check(L, tide_lua_blame("save", read_datum(datum, L, 0)));
-    bool collected = false;
-    while (tide_lua_retry(L, tide_lua_blame("save", tide_save(datum, path)), &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_lua_blame("save", tide_save(datum, path)));
     return 0;
 }
 
@@ -115,9 +113,7 @@ static int load(lua_State *L)
     tide_device device;
     tide_lua_check(L, tide_lua_blame("load", tide_device_parse(&device, luaL_checkstring(L, 2))));
     tide_datum *datum = new_datum(L);
-    bool collected = false;
-    while (tide_lua_retry(L, tide_load(datum, path, device), &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_load(datum, path, device));
     push_datum(L, datum);
     return 1;
 }

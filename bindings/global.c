@@ -2,7 +2,7 @@
  * sbp as an array with the split dim for each axis, or else 0 for broadcast and -1 for partial sums. */
 #include "tide/global.h"
 
-#include "data.h"
+#include "arguments.h"
 
 static const char sum_class[] = "tide.Sum";
 
@@ -33,13 +33,6 @@ static void read_integers(int64_t *out, lua_State *L, int index, size_t count, i
     }
 }
 
-static tide_device check_device(lua_State *L, int index)
-{
-    tide_device device;
-    tide_lua_check(L, tide_device_parse(&device, luaL_checkstring(L, index)));
-    return device;
-}
-
 static tide_sbp check_sbp(lua_State *L, int index)
 {
     tide_sbp sbp = {.count = (int)check_length(L, index, TIDE_MAX_AXES)};
@@ -50,7 +43,7 @@ static tide_sbp check_sbp(lua_State *L, int index)
 /* new_placement(type, mesh, ranks): its name. */
 static int new_placement(lua_State *L)
 {
-    tide_device device = check_device(L, 1);
+    tide_device device = tide_lua_check_device(L, 1);
     tide_shape mesh = {.rank = (int)check_length(L, 2, TIDE_MAX_AXES)};
     read_integers(mesh.dims, L, 2, (size_t)mesh.rank, 0);
     size_t count = check_length(L, 3, INT32_MAX), left = count;
@@ -67,15 +60,13 @@ static int new_placement(lua_State *L)
 /* describe_placement(name): its mesh, and its ranks in one list. */
 static int describe_placement(lua_State *L)
 {
-    tide_device device = check_device(L, 1);
+    tide_device device = tide_lua_check_device(L, 1);
     luaL_argcheck(L, device.type == TIDE_DEVICE_GLOBAL, 1, "not a placement");
     const tide_shape *mesh = tide_placement_mesh(device);
     int64_t count = 1;
-    lua_newtable(L);
-    for (int axis = 0; axis < mesh->rank; count *= mesh->dims[axis++]) {
-        lua_pushinteger(L, mesh->dims[axis]);
-        lua_rawseti(L, -2, axis + 1);
-    }
+    for (int axis = 0; axis < mesh->rank; axis++)
+        count *= mesh->dims[axis];
+    tide_lua_push_integers(L, mesh->dims, mesh->rank);
     lua_newtable(L);
     for (int64_t position = 0; position < count; position++) {
         lua_pushinteger(L, tide_placement_ranks(device)[position]);
@@ -105,7 +96,8 @@ static int sbp_of(lua_State *L)
 /* to_global(x, placement, sbp, grad_sbp, copy) */
 static int to_global(lua_State *L)
 {
-    tide_global_options options = {check_device(L, 2), check_sbp(L, 3), check_sbp(L, 4), lua_toboolean(L, 5)};
+    tide_global_options options = {tide_lua_check_device(L, 2), check_sbp(L, 3), check_sbp(L, 4),
+                                   lua_toboolean(L, 5)};
     tide_tensor **result = tide_lua_new_tensor(L), *x = tide_lua_check_tensor(L, 1, "to_global: the input");
     tide_lua_check(L, tide_lua_blame("to_global", TIDE_IN_LUA_MODES(L, tide_to_global(result, x, &options))));
     return 1;

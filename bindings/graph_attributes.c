@@ -1,6 +1,6 @@
 /* What nodes hold besides values: attributes, constants and Lua functions. */
+#include "arguments.h"
 #include "callbacks.h"
-#include "data.h"
 #include "graph.h"
 
 static const char *const kinds[] = {"f", "i", "s", "t", "g", NULL};

@@ -1,5 +1,5 @@
 /* The methods of nodes, values and blocks that reach the runtime. */
-#include "data.h"
+#include "arguments.h"
 #include "graph.h"
 
 size_t tide_lua_check_offset(lua_State *L, int index, const char *what)

@@ -1,5 +1,5 @@
 /* The types of a graph's values as userdata. Most of their methods are in lua/tide/jit/types.lua. */
-#include "data.h"
+#include "arguments.h"
 #include "graph.h"
 
 static const char type_class[] = "tide.jit.Type";
@@ -75,8 +75,8 @@ static int tensor_type(lua_State *L)
     if (rank < 0 || rank > TIDE_MAX_DIMS)
         tide_lua_raise(L, "a tensor has 0 to %d dims, not " LUA_INTEGER_FMT, TIDE_MAX_DIMS, rank);
     tide_ir_tensor_detail detail = {.requires_grad = lua_toboolean(L, 4), .shape.rank = (int)rank};
-    tide_lua_check(L, tide_dtype_parse(&detail.dtype, luaL_checkstring(L, 2)));
-    tide_lua_check(L, tide_device_parse(&detail.device, luaL_checkstring(L, 3)));
+    detail.dtype = tide_lua_check_dtype(L, 2);
+    detail.device = tide_lua_check_device(L, 3);
     for (int i = 0; kind == TIDE_IR_COMPLETE_TENSOR && i < rank; i++, lua_pop(L, 2)) {
         lua_geti(L, 6, i + 1);
         lua_geti(L, 7, i + 1);
@@ -177,15 +177,6 @@ static int type_names(lua_State *L)
     return 1;
 }
 
-static void push_dims(lua_State *L, const int64_t *dims, int rank)
-{
-    lua_createtable(L, rank, 0);
-    for (int i = 0; i < rank; i++) {
-        lua_pushinteger(L, dims[i]);
-        lua_rawseti(L, -2, i + 1);
-    }
-}
-
 /* tensor_detail(type) gives what tensor_type takes after the kind, or nothing. */
 static int tensor_detail(lua_State *L)
 {
@@ -196,8 +187,8 @@ static int tensor_detail(lua_State *L)
     lua_pushstring(L, tide_device_name(detail->device).text);
     lua_pushboolean(L, detail->requires_grad);
     lua_pushinteger(L, detail->shape.rank);
-    push_dims(L, detail->shape.dims, detail->shape.rank);
-    push_dims(L, detail->strides, detail->shape.rank);
+    tide_lua_push_integers(L, detail->shape.dims, detail->shape.rank);
+    tide_lua_push_integers(L, detail->strides, detail->shape.rank);
     return 6;
 }
 

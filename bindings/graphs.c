@@ -1,7 +1,7 @@
 /* Whole graphs: making, checking, passes, text and files. */
 #include <stdlib.h>
 
-#include "data.h"
+#include "arguments.h"
 #include "graph.h"
 
 static const char text_class[] = "tide.jit.text";
@@ -165,10 +165,7 @@ static int parse(lua_State *L)
 static int save(lua_State *L)
 {
     const char *path = tide_lua_check_text(L, 2, "save: the path");
-    bool collected = false;
-    while (tide_lua_retry(L, tide_lua_blame("save", tide_graph_save(tide_lua_check_graph(L, 1), path)),
-                          &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_lua_blame("save", tide_graph_save(tide_lua_check_graph(L, 1), path)));
     return 0;
 }
 
@@ -180,9 +177,7 @@ static int load(lua_State *L)
     tide_lua_check(L, tide_lua_blame("load", tide_device_parse(&device, luaL_checkstring(L, 2))));
     tide_collector_check(&tide_lua_context(L)->collector, L);
     tide_graph **slot = tide_lua_new_graph_owner(L);
-    bool collected = false;
-    while (tide_lua_retry(L, tide_graph_load(slot, path, device), &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_graph_load(slot, path, device));
     return take_graph(L, slot, TIDE_OK);
 }
 

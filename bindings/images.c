@@ -93,9 +93,7 @@ static tide_generator check_key(lua_State *L, int index)
                             (uint64_t)luaL_optinteger(L, index + 1, 0)};
 }
 
-/* Evaluates `call`, which borrows its tensors anew, until it has succeeded or memory cannot be found. */
-#define CALL_RUNTIME(L, call) \
-    for (bool collected = false; tide_lua_retry(L, tide_lua_blame(luaL_checkstring(L, 1), call), &collected);)
+#define CALL_RUNTIME(L, call) TIDE_WITH_RETRY(L, tide_lua_blame(luaL_checkstring(L, 1), call))
 
 /* Files ---------------------------------------------------------------------------------------- */
 

@@ -89,9 +89,7 @@ static int request_batch(lua_State *L)
         samples[i] = (tide_sample){text_at(L, 2, first, "a sample's path"), integer_at(L, 2, first + 1),
                                    integer_at(L, 2, first + 2)};
     }
-    bool collected = false;
-    while (tide_lua_retry(L, tide_loader_request(check_loader(L), samples, count, key), &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_loader_request(check_loader(L), samples, count, key));
     return 0;
 }
 
@@ -101,9 +99,7 @@ static int take_batch(lua_State *L)
     tide_lua_refuse_in_trace(L, "loading a batch");
     const char *owner = luaL_checkstring(L, 2);
     tide_results *results = tide_lua_new_results(L);
-    bool collected = false;
-    while (tide_lua_retry(L, tide_lua_blame(owner, tide_loader_take(results, check_loader(L))), &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_lua_blame(owner, tide_loader_take(results, check_loader(L))));
     tide_lua_take_list(L, results->list);
     return 1;
 }

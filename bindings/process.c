@@ -20,13 +20,11 @@ static int check_count(lua_State *L, const char *what)
 
 static tide_device optional_device(lua_State *L, int arg)
 {
-    tide_device device = TIDE_CPU;
     if (lua_isnoneornil(L, arg))
-        return device;
+        return TIDE_CPU;
     if (lua_type(L, arg) != LUA_TSTRING)
         tide_lua_raise(L, "device must be the name of a device, not %s", tide_lua_describe(L, arg).text);
-    tide_lua_check(L, tide_device_parse(&device, lua_tostring(L, arg)));
-    return device;
+    return tide_lua_check_device(L, arg);
 }
 
 static int now(lua_State *L)

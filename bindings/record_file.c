@@ -22,10 +22,7 @@ static void push_feature(lua_State *L, const tide_feature *feature)
     if (feature->has_numbers) {
         tide_tensor **slot = tide_lua_new_tensor(L);
         tide_shape shape = {1, {(int64_t)feature->count}};
-        bool collected = false;
-        while (tide_lua_retry(
-            L, tide_tensor_from_host(slot, feature->numbers, &shape, feature->dtype, TIDE_CPU), &collected))
-            continue;
+        TIDE_WITH_RETRY(L, tide_tensor_from_host(slot, feature->numbers, &shape, feature->dtype, TIDE_CPU));
         return;
     }
     lua_newtable(L);

@@ -47,10 +47,7 @@ static int open_reader(lua_State *L)
 
 static int await_batch(lua_State *L)
 {
-    bool collected = false;
-    while (tide_lua_retry(L, tide_lua_blame("OFRecordReader", tide_record_reader_await(check_reader(L))),
-                          &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_lua_blame("OFRecordReader", tide_record_reader_await(check_reader(L))));
     return 0;
 }
 
@@ -138,11 +135,8 @@ static int decode_bytes(lua_State *L)
     static const char self[] = "OFRecordBytesDecoder";
     const char *name = tide_lua_check_text(L, 2, "the feature's name");
     tide_results *buffer = tide_lua_new_buffer(L);
-    bool collected = false;
-    while (tide_lua_retry(
-        L, tide_lua_blame(self, tide_decode_bytes(buffer, tide_lua_check_batch(L, 1, self), name)),
-        &collected))
-        continue;
+    TIDE_WITH_RETRY(L,
+                    tide_lua_blame(self, tide_decode_bytes(buffer, tide_lua_check_batch(L, 1, self), name)));
     return 1;
 }
 
@@ -157,11 +151,8 @@ static int decode_raw(lua_State *L)
     static const char self[] = "OFRecordRawDecoder";
     tide_raw_decoder decoder = tide_lua_check_raw_decoder(L, 2);
     tide_tensor **rows = tide_lua_new_tensor(L);
-    bool collected = false;
-    while (tide_lua_retry(
-        L, tide_lua_blame(self, tide_decode_raw(rows, tide_lua_check_batch(L, 1, self), &decoder)),
-        &collected))
-        continue;
+    TIDE_WITH_RETRY(L,
+                    tide_lua_blame(self, tide_decode_raw(rows, tide_lua_check_batch(L, 1, self), &decoder)));
     return 1;
 }
 

@@ -1,14 +1,12 @@
 /* What storages in Lua are made of: see lua/tide/storage.lua. */
 #include "tide/storage.h"
 
-#include "data.h"
+#include "arguments.h"
 
 static tide_storage *storage_of(lua_State *L, const char *what)
 {
     tide_storage *storage;
-    bool collected = false;
-    while (tide_lua_retry(L, tide_tensor_storage(&storage, tide_lua_check_tensor(L, 1, what)), &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_tensor_storage(&storage, tide_lua_check_tensor(L, 1, what)));
     return storage;
 }
 

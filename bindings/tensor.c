@@ -34,11 +34,7 @@ static void expect_at_most(lua_State *L, int count, const char *method)
 
 static int push_sizes(lua_State *L, tide_shape sizes)
 {
-    lua_createtable(L, sizes.rank, 0);
-    for (int dim = 0; dim < sizes.rank; dim++) {
-        lua_pushinteger(L, sizes.dims[dim]);
-        lua_rawseti(L, -2, dim + 1);
-    }
+    tide_lua_push_integers(L, sizes.dims, sizes.rank);
     luaL_setmetatable(L, shape_class);
     return 1;
 }
@@ -63,9 +59,7 @@ static int push_sizes_or_one(lua_State *L, tide_shape sizes, const char *method)
 static tide_layout read_layout(lua_State *L, tide_status (*read)(tide_layout *out, tide_tensor *tensor))
 {
     tide_layout layout;
-    bool collected = false;
-    while (tide_lua_retry(L, read(&layout, observed(L, TIDE_FACT_STRIDES)), &collected))
-        continue;
+    TIDE_WITH_RETRY(L, read(&layout, observed(L, TIDE_FACT_STRIDES)));
     return layout;
 }
 

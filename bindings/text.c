@@ -1,8 +1,9 @@
 /* What Lua's strings lack for file names and spreadsheets. */
 #include <errno.h>
 #include <iconv.h>
+#include <string.h>
 
-#include "data.h"
+#include "arguments.h"
 
 static const char converter_class[] = "tide.Converter";
 

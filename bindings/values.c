@@ -19,9 +19,7 @@ typedef union element {
 /* Gives `*slot` a host tensor, and returns its memory. */
 static void *allocate(lua_State *L, tide_tensor **slot, const tide_shape *shape, tide_dtype dtype)
 {
-    bool collected = false;
-    while (tide_lua_retry(L, tide_tensor_empty(slot, shape, dtype, TIDE_CPU), &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_tensor_empty(slot, shape, dtype, TIDE_CPU));
     tide_layout layout;
     tide_lua_check(L, tide_tensor_layout(&layout, *slot));
     return layout.data;
@@ -140,9 +138,7 @@ static int from_bytes(lua_State *L)
                        length, tide_dtype_name(dtype), size);
     tide_tensor **slot = tide_lua_new_handle(L, tide_lua_context(L));
     tide_shape shape = {1, {(int64_t)(length / size)}};
-    bool collected = false;
-    while (tide_lua_retry(L, tide_tensor_from_host(slot, bytes, &shape, dtype, TIDE_CPU), &collected))
-        continue;
+    TIDE_WITH_RETRY(L, tide_tensor_from_host(slot, bytes, &shape, dtype, TIDE_CPU));
     tide_lua_trace_literal(L, lua_gettop(L));
     return 1;
 }
