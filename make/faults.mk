@@ -3,7 +3,7 @@
 .PHONY: test-allocations sanitize-threads test-threads soak
 
 # The linker puts spec/faults/allocations.c between tide and these, so the product needs no hook.
-WRAPPED = malloc calloc realloc strdup strndup free fsync tide_record_new tide_record_free tide_cpu_allocate
+WRAPPED = malloc calloc realloc strdup strndup free fsync tide_recycler_take tide_recycler_give tide_cpu_allocate
 
 $(BUILD)/allocations: spec/faults/allocations.c $(RUNTIME_OBJECTS) $(MESSAGE_OBJECTS) $(BINDING_OBJECTS)
 	$(CC) $(LANGUAGE) $(WARNINGS) -Iruntime $(LUA_CFLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $^ $(WRAPPED:%=-Wl,--wrap=%) \

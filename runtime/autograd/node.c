@@ -6,7 +6,7 @@
 #include "autograd/tape.h"
 #include "core/recycler.h"
 
-enum { RECORD_BYTES = 384 }; /* enough for an op with five parameters */
+enum { RECYCLED_BYTES = 384 }; /* enough for an op with five parameters */
 
 static void forget_history(tide_tensor *tensor)
 {
@@ -81,8 +81,8 @@ void tide_node_release(tide_node *node)
             tide_tensor_release(node->inputs[i].tensor);
         for (size_t i = 0; i < node->result_count; i++)
             tide_tensor_release(node->results[i].saved.tensor);
-        if (node->is_record)
-            tide_record_free(TIDE_NODE_RECORD, node);
+        if (node->is_recycled)
+            tide_recycler_give(TIDE_RECYCLED_NODE, node);
         else
             free(node);
     }
@@ -103,12 +103,13 @@ tide_status tide_node_allocate(tide_node **out, void **spare, size_t input_count
     size_t origin_bytes = origin ? strlen(origin) + 1 : 0;
     size_t bytes = sizeof(tide_node) + input_count * sizeof(tide_saved) +
                    result_count * sizeof(tide_node_result) + spare_bytes + origin_bytes;
-    bool is_record = bytes <= RECORD_BYTES;
-    tide_node *node = is_record ? tide_record_new(TIDE_NODE_RECORD, RECORD_BYTES) : tide_malloc(1, bytes);
+    bool is_recycled = bytes <= RECYCLED_BYTES;
+    tide_node *node =
+        is_recycled ? tide_recycler_take(TIDE_RECYCLED_NODE, RECYCLED_BYTES) : tide_malloc(1, bytes);
     if (!node)
         return TIDE_OUT_OF_MEMORY;
     memset(node, 0, bytes);
-    node->is_record = is_record;
+    node->is_recycled = is_recycled;
     atomic_init(&node->references, 1);
     node->sequence = nodes_made++;
     node->input_count = input_count;

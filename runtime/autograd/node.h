@@ -26,7 +26,7 @@ typedef struct tide_node {
     atomic_int references;
     tide_node_kind kind;
     bool is_spent;     /* a backward pass has freed something that it needs */
-    bool is_record;    /* it came from the recycler */
+    bool is_recycled;  /* or else from malloc */
     uint64_t sequence; /* as tide_tape_mark counts */
     const char *name, *origin;
     struct tide_node *next_to_free;

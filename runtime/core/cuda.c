@@ -21,7 +21,7 @@ TIDE_LIBRARY(library, .name = "the CUDA back end", .file = "libtide-cuda.so", .i
 
 tide_status tide_cuda_load(const tide_cuda_module **out, int index)
 {
-    if (tide_library_load(&library) != TIDE_OK)
+    if (tide_library_require(&library) != TIDE_OK)
         return TIDE_FAIL(TIDE_UNSUPPORTED,
                          "cuda:%d is not available: %s\n"
                          "  it needs an NVIDIA GPU, its driver, and a tide built with the CUDA toolkit",
@@ -37,7 +37,7 @@ tide_status tide_cuda_load(const tide_cuda_module **out, int index)
 tide_device tide_own_device(tide_device_type type)
 {
     int place = type == TIDE_DEVICE_CUDA ? tide_get_world().local_rank : 0;
-    bool has_choice = place > 0 && tide_library_load(&library) == TIDE_OK;
+    bool has_choice = place > 0 && tide_library_require(&library) == TIDE_OK;
     return (tide_device){type, has_choice ? place % module->api.device_count : 0};
 }
 

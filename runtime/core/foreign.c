@@ -9,7 +9,7 @@ static tide_status wrap(tide_storage **out, void *data, size_t bytes, tide_devic
     TIDE_TRY(tide_backend_of(&backend, device));
     TIDE_REQUIRE(data || bytes == 0, "a block of %zu bytes cannot be at NULL", bytes);
     TIDE_REQUIRE(bytes <= PTRDIFF_MAX, "a block cannot have %zu bytes", bytes);
-    tide_storage *storage = tide_record_new(TIDE_STORAGE_RECORD, sizeof *storage);
+    tide_storage *storage = tide_recycler_take(TIDE_RECYCLED_STORAGE, sizeof *storage);
     if (!storage)
         return TIDE_OUT_OF_MEMORY;
     *storage =

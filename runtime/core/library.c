@@ -59,7 +59,7 @@ static void open_wanted(void)
         tide_library_open(wanted);
 }
 
-tide_status tide_library_load(tide_library *library)
+tide_status tide_library_require(tide_library *library)
 {
     wanted = library;
     pthread_once(&library->once, open_wanted);
@@ -75,7 +75,7 @@ bool tide_load_library(tide_library_report *out, int index)
         library = library->next;
     if (!library)
         return false;
-    bool is_loaded = tide_library_load(library) == TIDE_OK;
+    bool is_loaded = tide_library_require(library) == TIDE_OK;
     *out = (tide_library_report){library->name, is_loaded, library->outcome.text};
     return true;
 }

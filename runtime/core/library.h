@@ -39,6 +39,6 @@ void tide_library_register(tide_library *library);
 bool tide_library_open(tide_library *library);
 
 /* After this succeeds every pointer is set, for good. Any thread may call it, as often as it likes. */
-tide_status tide_library_load(tide_library *library);
+tide_status tide_library_require(tide_library *library);
 
 TIDE_END_API

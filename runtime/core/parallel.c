@@ -24,7 +24,7 @@ static void note_fork(void)
     is_forked_child = true;
 }
 
-__attribute__((constructor)) static void start_threads(void)
+__attribute__((constructor)) static void choose_thread_count(void)
 {
     /* The ranks on a machine share its cores, unless the user has said otherwise. */
     int sharers = getenv("OMP_NUM_THREADS") ? 1 : tide_get_world().local_size;

@@ -16,7 +16,7 @@ tide_status tide_storage_promise(tide_storage **out, size_t bytes, tide_device d
 {
     const tide_backend *backend;
     TIDE_TRY(tide_backend_of(&backend, device));
-    tide_storage *storage = tide_record_new(TIDE_STORAGE_RECORD, sizeof *storage);
+    tide_storage *storage = tide_recycler_take(TIDE_RECYCLED_STORAGE, sizeof *storage);
     if (!storage)
         return TIDE_OUT_OF_MEMORY;
 
@@ -31,7 +31,7 @@ tide_status tide_storage_new(tide_storage **out, size_t bytes, tide_device devic
     TIDE_TRY(tide_storage_promise(&storage, bytes, device));
     tide_status status = storage->backend->allocate(&storage->data, bytes, device.index);
     if (status != TIDE_OK) {
-        tide_record_free(TIDE_STORAGE_RECORD, storage);
+        tide_recycler_give(TIDE_RECYCLED_STORAGE, storage);
         return status;
     }
     *out = storage;
@@ -76,7 +76,7 @@ void tide_storage_release(tide_storage *storage)
         tide_foreign_host_bytes -= tide_storage_foreign_host_bytes(storage);
         tide_deleter_run(storage->deleter, storage->data, storage->bytes);
     }
-    tide_record_free(TIDE_STORAGE_RECORD, storage);
+    tide_recycler_give(TIDE_RECYCLED_STORAGE, storage);
 }
 
 void *tide_storage_data(const tide_storage *storage)

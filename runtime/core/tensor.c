@@ -28,7 +28,7 @@ static void clear(tide_tensor *tensor)
 
 static tide_tensor *blank_tensor(void)
 {
-    tide_tensor *tensor = tide_record_new(TIDE_TENSOR_RECORD, sizeof *tensor);
+    tide_tensor *tensor = tide_recycler_take(TIDE_RECYCLED_TENSOR, sizeof *tensor);
     if (tensor)
         clear(tensor);
     return tensor;
@@ -132,7 +132,7 @@ void tide_tensor_release(tide_tensor *tensor)
         if (tensor->history.base)
             tide_tensor_release(tensor->history.base);
         tide_storage_release(tensor->storage);
-        tide_record_free(TIDE_TENSOR_RECORD, tensor);
+        tide_recycler_give(TIDE_RECYCLED_TENSOR, tensor);
         tensor = grad; /* a gradient may have a gradient, to any depth */
     }
 }

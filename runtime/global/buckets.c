@@ -155,7 +155,7 @@ tide_status tide_buckets_finish(tide_buckets *buckets, tide_status status)
         return status;
     status = status == TIDE_OK ? set_off(buckets) : status;
     for (size_t i = 0; i < buckets->count; i++) {
-        tide_status outcome = tide_finish_sum(buckets->entries[i].pending);
+        tide_status outcome = tide_await_sum(buckets->entries[i].pending);
         status = status == TIDE_OK ? outcome : status;
     }
     for (size_t i = 0; i < buckets->count; i++) {

@@ -56,7 +56,7 @@ tide_status tide_sum_finish(tide_sum *sum)
 {
     if (!sum)
         return TIDE_OK;
-    tide_status status = tide_finish_sum(sum->pending);
+    tide_status status = tide_await_sum(sum->pending);
     tide_tensor_release(sum->tensor);
     free(sum);
     return status;

@@ -20,7 +20,7 @@ static tide_status open_network(void)
         return TIDE_FAIL(TIDE_IO_ERROR, "the ranks cannot communicate any more, after an earlier failure");
     if (is_open)
         return TIDE_OK;
-    if (tide_library_load(&mpi) != TIDE_OK)
+    if (tide_library_require(&mpi) != TIDE_OK)
         return TIDE_FAIL(TIDE_UNSUPPORTED,
                          "%s\n  hint: install Open MPI with its headers, and build tide again",
                          tide_error_message());

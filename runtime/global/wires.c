@@ -190,7 +190,7 @@ static tide_status run(collective c, const tide_group *group, tide_tensor *tenso
     if (status == TIDE_OK)
         status = run_on_wire(&c, copy);
     if (status == TIDE_OK)
-        status = tide_finish_sum(pending);
+        status = tide_await_sum(pending);
     if (status == TIDE_OK)
         status = tide_copy_elements(tensor, copy);
     tide_tensor_release(copy);
@@ -207,7 +207,7 @@ tide_status tide_sum_over(tide_pending_sum *pending, const tide_group *group, ti
     return run((collective){.source = -1, .pending = pending}, group, tensor);
 }
 
-tide_status tide_finish_sum(tide_pending_sum pending)
+tide_status tide_await_sum(tide_pending_sum pending)
 {
     if (pending.on_gpu)
         return tide_must_succeed(gpus->finish(pending.on_gpu));

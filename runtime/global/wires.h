@@ -28,6 +28,6 @@ typedef struct tide_pending_sum {
     struct tide_gpu_work *on_gpu;
 } tide_pending_sum;
 
-/* With `pending`, the tensor must be kept and left alone until tide_finish_sum. */
+/* With `pending`, the tensor must be kept and left alone until tide_await_sum. */
 tide_status tide_sum_over(tide_pending_sum *pending, const tide_group *group, tide_tensor *tensor);
-tide_status tide_finish_sum(tide_pending_sum pending);
+tide_status tide_await_sum(tide_pending_sum pending);

@@ -13,10 +13,10 @@ tide_status tide_ir_blame(tide_status status, const tide_ir_node *node)
     return status;
 }
 
-static void free_routine(tide_routine *routine)
+static void free_routine(tide_ir_routine *routine)
 {
     for (size_t i = 0; i < routine->count; i++) {
-        tide_step *step = &routine->steps[i];
+        tide_ir_step *step = &routine->steps[i];
         free_routine(&step->blocks[0]);
         free_routine(&step->blocks[1]);
         free(step->last_uses.items);
@@ -25,7 +25,7 @@ static void free_routine(tide_routine *routine)
     free(routine->steps);
 }
 
-void tide_program_release(tide_program *program)
+void tide_ir_program_release(tide_ir_program *program)
 {
     if (!program || --program->references > 0)
         return;
@@ -39,10 +39,10 @@ void tide_program_release(tide_program *program)
 
 /* Steps ---------------------------------------------------------------------------------------- */
 
-static tide_status prepare_routine(tide_routine *routine, tide_program *program, const tide_ir_block *block,
-                                   bool *is_used_later);
+static tide_status prepare_routine(tide_ir_routine *routine, tide_ir_program *program,
+                                   const tide_ir_block *block, bool *is_used_later);
 
-static tide_status read_constant(tide_program *program, const tide_ir_node *node)
+static tide_status read_constant(tide_ir_program *program, const tide_ir_node *node)
 {
     tide_value value;
     TIDE_TRY(tide_ir_constant(&value, node));
@@ -56,7 +56,7 @@ static tide_status read_constant(tide_program *program, const tide_ir_node *node
     return TIDE_OK;
 }
 
-static tide_status prepare_arguments(tide_step *step, const tide_program *program)
+static tide_status prepare_arguments(tide_ir_step *step, const tide_ir_program *program)
 {
     const tide_schema *schema = tide_op_schema(step->op);
     const tide_ir_node *node = step->node;
@@ -83,37 +83,37 @@ static tide_status prepare_arguments(tide_step *step, const tide_program *progra
     return TIDE_OK;
 }
 
-static tide_step_kind kind_of(const tide_ir_node *node)
+static tide_ir_step_kind kind_of(const tide_ir_node *node)
 {
     static const char *const names[] = {
-        [TIDE_STEP_PACK] = "prim::ListConstruct",
-        [TIDE_STEP_UNPACK] = "prim::ListUnpack",
-        [TIDE_STEP_IF] = "prim::If",
-        [TIDE_STEP_LOOP] = "prim::Loop",
-        [TIDE_STEP_HOST_OP] = "prim::LuaOp",
-        [TIDE_STEP_SUBGRAPH] = "prim::FusionGroup",
-        [TIDE_STEP_GUARD] = "prim::Guard",
+        [TIDE_IR_STEP_PACK] = "prim::ListConstruct",
+        [TIDE_IR_STEP_UNPACK] = "prim::ListUnpack",
+        [TIDE_IR_STEP_IF] = "prim::If",
+        [TIDE_IR_STEP_LOOP] = "prim::Loop",
+        [TIDE_IR_STEP_HOST_OP] = "prim::LuaOp",
+        [TIDE_IR_STEP_SUBGRAPH] = "prim::FusionGroup",
+        [TIDE_IR_STEP_GUARD] = "prim::Guard",
     };
-    for (tide_step_kind kind = TIDE_STEP_PACK; kind < TIDE_COUNT_OF(names); kind++)
+    for (tide_ir_step_kind kind = TIDE_IR_STEP_PACK; kind < TIDE_COUNT_OF(names); kind++)
         if (tide_ir_is(node, names[kind]))
             return kind;
-    return TIDE_STEP_UNKNOWN;
+    return TIDE_IR_STEP_UNKNOWN;
 }
 
-static tide_status prepare_step(tide_step *step, const tide_program *program, const tide_ir_node *node)
+static tide_status prepare_step(tide_ir_step *step, const tide_ir_program *program, const tide_ir_node *node)
 {
     const tide_ir_attribute *mode = tide_ir_find_attribute(node, "no_grad");
     TIDE_REQUIRE(!mode || (mode->kind == TIDE_IR_ATTRIBUTE_INT && !mode->is_list), "no_grad must be an int");
-    *step = (tide_step){.node = node, .sets_mode = mode != NULL, .no_grad = mode && mode->ints[0]};
+    *step = (tide_ir_step){.node = node, .sets_mode = mode != NULL, .no_grad = mode && mode->ints[0]};
     step->op = tide_ir_op(node, &step->in_place);
-    step->kind = step->op ? TIDE_STEP_OP : kind_of(node);
+    step->kind = step->op ? TIDE_IR_STEP_OP : kind_of(node);
     return step->op ? prepare_arguments(step, program) : TIDE_OK;
 }
 
 /* Last uses ------------------------------------------------------------------------------------ */
 
 /* A value lasts until the last node of its own block that uses it, be that from within a loop. */
-static tide_status note_values(tide_step *step, tide_ir_values values, bool *is_used_later)
+static tide_status note_values(tide_ir_step *step, tide_ir_values values, bool *is_used_later)
 {
     for (size_t i = 0; i < values.count; i++) {
         const tide_ir_value *value = values.items[i];
@@ -126,7 +126,7 @@ static tide_status note_values(tide_step *step, tide_ir_values values, bool *is_
     return TIDE_OK;
 }
 
-static tide_status note_uses(tide_step *step, const tide_ir_node *user, bool *is_used_later)
+static tide_status note_uses(tide_ir_step *step, const tide_ir_node *user, bool *is_used_later)
 {
     for (size_t i = 0; i < user->blocks.count; i++) {
         TIDE_IR_EACH_NODE (node, user->blocks.items[i])
@@ -136,13 +136,13 @@ static tide_status note_uses(tide_step *step, const tide_ir_node *user, bool *is
     return note_values(step, user->inputs, is_used_later);
 }
 
-static tide_status find_last_uses(tide_routine *routine, bool *is_used_later)
+static tide_status find_last_uses(tide_ir_routine *routine, bool *is_used_later)
 {
     tide_ir_values results = routine->block->ret->inputs;
     for (size_t i = 0; i < results.count; i++)
         is_used_later[results.items[i]->unique] |= results.items[i]->node->block == routine->block;
     for (size_t i = routine->count; i-- > 0;) {
-        tide_step *step = &routine->steps[i];
+        tide_ir_step *step = &routine->steps[i];
         TIDE_TRY(note_values(step, step->node->outputs, is_used_later));
         TIDE_TRY(note_uses(step, step->node, is_used_later));
     }
@@ -151,7 +151,7 @@ static tide_status find_last_uses(tide_routine *routine, bool *is_used_later)
 
 /* Programs ------------------------------------------------------------------------------------- */
 
-static tide_status add_node(tide_routine *routine, tide_program *program, const tide_ir_node *node,
+static tide_status add_node(tide_ir_routine *routine, tide_ir_program *program, const tide_ir_node *node,
                             bool *is_used_later)
 {
     if (tide_ir_is(node, "prim::Signature") && node->outputs.count == 0) {
@@ -165,20 +165,20 @@ static tide_status add_node(tide_routine *routine, tide_program *program, const 
     }
     if (tide_ir_is(node, "prim::If") || tide_ir_is(node, "prim::Loop"))
         TIDE_TRY(tide_ir_blame(tide_ir_check_meaning(node), node));
-    tide_step *step = &routine->steps[routine->count++];
+    tide_ir_step *step = &routine->steps[routine->count++];
     TIDE_TRY(tide_ir_blame(prepare_step(step, program, node), node));
     for (size_t i = 0; i < node->blocks.count && i < TIDE_COUNT_OF(step->blocks); i++)
         TIDE_TRY(prepare_routine(&step->blocks[i], program, node->blocks.items[i], is_used_later));
     return TIDE_OK;
 }
 
-static tide_status prepare_routine(tide_routine *routine, tide_program *program, const tide_ir_block *block,
-                                   bool *is_used_later)
+static tide_status prepare_routine(tide_ir_routine *routine, tide_ir_program *program,
+                                   const tide_ir_block *block, bool *is_used_later)
 {
     size_t count = 1;
     TIDE_IR_EACH_NODE (node, block)
         count += node->inputs.count > 0 || !tide_ir_is(node, "prim::Constant");
-    *routine = (tide_routine){.block = block, .steps = tide_calloc(count, sizeof *routine->steps)};
+    *routine = (tide_ir_routine){.block = block, .steps = tide_calloc(count, sizeof *routine->steps)};
     if (!routine->steps)
         return TIDE_OUT_OF_MEMORY;
     TIDE_IR_EACH_NODE (node, block)
@@ -186,7 +186,7 @@ static tide_status prepare_routine(tide_routine *routine, tide_program *program,
     return find_last_uses(routine, is_used_later);
 }
 
-static tide_status prepare_program(tide_program *program, const tide_graph *graph)
+static tide_status prepare_program(tide_ir_program *program, const tide_graph *graph)
 {
     TIDE_TRY(tide_graph_copy(&program->graph, graph));
     TIDE_TRY(tide_graph_lint(program->graph, false));
@@ -201,20 +201,20 @@ static tide_status prepare_program(tide_program *program, const tide_graph *grap
     return status;
 }
 
-tide_status tide_program_of(tide_program **out, tide_graph *graph)
+tide_status tide_ir_program_of(tide_ir_program **out, tide_graph *graph)
 {
-    tide_program **kept = &graph->store->program;
+    tide_ir_program **kept = &graph->store->program;
     if (!*kept || (*kept)->revision != graph->revision) {
-        tide_program *program = tide_calloc(1, sizeof *program);
+        tide_ir_program *program = tide_calloc(1, sizeof *program);
         if (!program)
             return TIDE_OUT_OF_MEMORY;
-        *program = (tide_program){.references = 1, .revision = graph->revision};
+        *program = (tide_ir_program){.references = 1, .revision = graph->revision};
         tide_status status = prepare_program(program, graph);
         if (status != TIDE_OK) {
-            tide_program_release(program);
+            tide_ir_program_release(program);
             return status;
         }
-        tide_program_release(*kept);
+        tide_ir_program_release(*kept);
         *kept = program;
     }
     *out = *kept;
@@ -223,8 +223,8 @@ tide_status tide_program_of(tide_program **out, tide_graph *graph)
 
 tide_status tide_graph_signature(const tide_ir_node **out, tide_graph *graph)
 {
-    tide_program *program;
-    TIDE_TRY(tide_program_of(&program, graph));
+    tide_ir_program *program;
+    TIDE_TRY(tide_ir_program_of(&program, graph));
     *out = program->signature;
     return TIDE_OK;
 }

@@ -11,7 +11,7 @@
 enum { DEEPEST_NESTING = 2 * TIDE_IR_MAX_NESTING }; /* of blocks, subgraphs and host ops' graphs together */
 
 typedef struct frame {
-    const tide_program *program;
+    const tide_ir_program *program;
     tide_value *slots; /* by `unique` */
     tide_generator *generator;
     bool is_blamed; /* the message already names a node */
@@ -52,7 +52,7 @@ static void scatter(const frame *f, const tide_ir_node *node, tide_value *values
 
 /* Ops ------------------------------------------------------------------------------------------ */
 
-static tide_status run_op(frame *f, const tide_step *step)
+static tide_status run_op(frame *f, const tide_ir_step *step)
 {
     const tide_schema *schema = tide_op_schema(step->op);
     const tide_ir_node *node = step->node;
@@ -177,7 +177,7 @@ static tide_status run_subgraph(frame *f, const tide_ir_node *node, tide_values 
 
 /* Control flow --------------------------------------------------------------------------------- */
 
-static tide_status run_routine(tide_values *results, frame *f, const tide_routine *routine,
+static tide_status run_routine(tide_values *results, frame *f, const tide_ir_routine *routine,
                                tide_value *inputs);
 
 static tide_status read_condition(bool *out, tide_value condition)
@@ -192,7 +192,7 @@ static tide_status read_condition(bool *out, tide_value condition)
     return tide_tensor_to_host(out, condition.tensor, TIDE_BOOL);
 }
 
-static tide_status run_if(frame *f, const tide_step *step, tide_values inputs)
+static tide_status run_if(frame *f, const tide_ir_step *step, tide_values inputs)
 {
     bool is_true;
     TIDE_TRY(read_condition(&is_true, inputs.items[0]));
@@ -206,7 +206,7 @@ static tide_status run_if(frame *f, const tide_step *step, tide_values inputs)
 
 /* From its second item on, `state` is what the block gives, (condition, carried...), and once the trip has
  * replaced the condition, what it takes. */
-static tide_status run_loop(frame *f, const tide_step *step, tide_values inputs)
+static tide_status run_loop(frame *f, const tide_ir_step *step, tide_values inputs)
 {
     TIDE_REQUIRE(inputs.items[0].kind == TIDE_VALUE_INT, "the most trips must be an int");
     tide_value *state = inputs.items + 1;
@@ -232,22 +232,22 @@ static tide_status run_loop(frame *f, const tide_step *step, tide_values inputs)
 
 /* Steps ---------------------------------------------------------------------------------------- */
 
-static tide_status run_primitive(frame *f, const tide_step *step, tide_values inputs)
+static tide_status run_primitive(frame *f, const tide_ir_step *step, tide_values inputs)
 {
     switch (step->kind) {
-    case TIDE_STEP_PACK:
+    case TIDE_IR_STEP_PACK:
         return run_pack(f, step->node, inputs);
-    case TIDE_STEP_UNPACK:
+    case TIDE_IR_STEP_UNPACK:
         return run_unpack(f, step->node, inputs);
-    case TIDE_STEP_IF:
+    case TIDE_IR_STEP_IF:
         return run_if(f, step, inputs);
-    case TIDE_STEP_LOOP:
+    case TIDE_IR_STEP_LOOP:
         return run_loop(f, step, inputs);
-    case TIDE_STEP_HOST_OP:
+    case TIDE_IR_STEP_HOST_OP:
         return run_host_op(f, step->node, inputs);
-    case TIDE_STEP_SUBGRAPH:
+    case TIDE_IR_STEP_SUBGRAPH:
         return run_subgraph(f, step->node, inputs);
-    case TIDE_STEP_GUARD:
+    case TIDE_IR_STEP_GUARD:
         return run_guard(step->node, inputs);
     default:
         TIDE_REQUIRE(!tide_ir_is(step->node, "prim::IgnoredLuaOp"),
@@ -256,9 +256,9 @@ static tide_status run_primitive(frame *f, const tide_step *step, tide_values in
     }
 }
 
-static tide_status run_step(frame *f, const tide_step *step)
+static tide_status run_step(frame *f, const tide_ir_step *step)
 {
-    if (step->kind == TIDE_STEP_OP)
+    if (step->kind == TIDE_IR_STEP_OP)
         return run_op(f, step);
     tide_values inputs = {0};
     tide_status status = gather(&inputs, f, step->node);
@@ -268,7 +268,7 @@ static tide_status run_step(frame *f, const tide_step *step)
     return status;
 }
 
-static tide_status run_step_in_its_mode(frame *f, const tide_step *step)
+static tide_status run_step_in_its_mode(frame *f, const tide_ir_step *step)
 {
     tide_modes modes = tide_get_modes();
     modes.no_grad = step->no_grad;
@@ -278,9 +278,9 @@ static tide_status run_step_in_its_mode(frame *f, const tide_step *step)
     return status;
 }
 
-static tide_status run_steps(frame *f, const tide_routine *routine)
+static tide_status run_steps(frame *f, const tide_ir_routine *routine)
 {
-    for (const tide_step *step = routine->steps; step < routine->steps + routine->count; step++) {
+    for (const tide_ir_step *step = routine->steps; step < routine->steps + routine->count; step++) {
         if (tide_may_be_profiled())
             tide_profile_set_scope(step->node->scope);
         tide_status status = step->sets_mode ? run_step_in_its_mode(f, step) : run_step(f, step);
@@ -304,7 +304,7 @@ static void release_own(const frame *f, const tide_ir_block *block, tide_ir_valu
 }
 
 /* Takes over `inputs`. Release `*results` whatever the status. */
-static tide_status run_routine(tide_values *results, frame *f, const tide_routine *routine,
+static tide_status run_routine(tide_values *results, frame *f, const tide_ir_routine *routine,
                                tide_value *inputs)
 {
     static _Thread_local int depth;
@@ -325,7 +325,7 @@ static tide_status run_routine(tide_values *results, frame *f, const tide_routin
 /* Graphs --------------------------------------------------------------------------------------- */
 
 /* A shared tensor may have been given other data since the graph was made. */
-static tide_status check_constants(const tide_program *program)
+static tide_status check_constants(const tide_ir_program *program)
 {
     for (size_t i = 0; i < program->tensor_constants.count; i++) {
         const tide_ir_value *value = program->tensor_constants.items[i];
@@ -351,9 +351,9 @@ static tide_status pass_inputs(const frame *f, const tide_value *inputs, size_t 
 tide_status tide_graph_run(tide_values *out, tide_graph *graph, const tide_value *inputs, size_t count,
                            tide_generator *generator)
 {
-    tide_program *program;
+    tide_ir_program *program;
     tide_values slots, results = {0};
-    TIDE_TRY(tide_program_of(&program, graph));
+    TIDE_TRY(tide_ir_program_of(&program, graph));
     TIDE_TRY(check_constants(program));
     TIDE_TRY(tide_values_new(&slots, program->graph->value_count));
 
@@ -367,7 +367,7 @@ tide_status tide_graph_run(tide_values *out, tide_graph *graph, const tide_value
         status = run_routine(&results, &f, &program->main, NULL);
     tide_set_modes(outer);
     tide_values_release(&slots);
-    tide_program_release(program);
+    tide_ir_program_release(program);
     if (status != TIDE_OK) {
         tide_values_release(&results);
         return status;

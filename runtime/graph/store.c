@@ -156,7 +156,7 @@ static void free_graph(tide_graph *graph)
         free(store->blocks.items[i]);
     for (size_t i = 0; i < store->symbol_capacity; i++)
         free(store->symbols[i]);
-    tide_program_release(store->program);
+    tide_ir_program_release(store->program);
     free(store->values.items);
     free(store->nodes.items);
     free(store->blocks.items);

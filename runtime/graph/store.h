@@ -41,11 +41,11 @@ struct tide_graph_store {
     int64_t next_number;
     bool is_subgraph; /* or has ever been one */
     tide_graph *next_to_free;
-    struct tide_program *program; /* from its latest run: see graph/program.h */
+    struct tide_ir_program *program; /* from its latest run: see graph/program.h */
 };
 
 /* Accepts NULL. */
-void tide_program_release(struct tide_program *program);
+void tide_ir_program_release(struct tide_ir_program *program);
 
 tide_status tide_ir_intern(tide_ir_symbol **out, tide_graph *graph, const char *text);
 tide_status tide_ir_intern_text(const char **out, tide_graph *graph, const char *text);

@@ -38,9 +38,9 @@ tide_status tide_graph_family(tide_ir_index *family, const tide_graph *graph)
 /* A program from before the latest edit may hold subgraphs that its graph has let go. */
 static void drop_stale_program(const tide_graph *graph)
 {
-    tide_program **program = &graph->store->program;
+    tide_ir_program **program = &graph->store->program;
     if (*program && (*program)->revision != graph->revision) {
-        tide_program_release(*program);
+        tide_ir_program_release(*program);
         *program = NULL;
     }
 }

@@ -33,7 +33,7 @@ TIDE_LIBRARY(library, .name = "the image codecs", .file = "libtide-codecs.so", .
 
 tide_status tide_image_probe(tide_image_size *out, tide_bytes encoded, tide_image_decoding decoding)
 {
-    TIDE_TRY(tide_library_load(&library));
+    TIDE_TRY(tide_library_require(&library));
     return codecs->probe(out, encoded, decoding);
 }
 
@@ -43,7 +43,7 @@ tide_status tide_image_decode(const tide_image *out, tide_bytes encoded, tide_im
     TIDE_TRY(tide_image_check(out));
     TIDE_REQUIRE((unsigned)decoding.color_space <= TIDE_GRAY, "there is no colour space %d",
                  decoding.color_space);
-    TIDE_TRY(tide_library_load(&library));
+    TIDE_TRY(tide_library_require(&library));
     return codecs->decode(out, encoded, decoding, crop);
 }
 
@@ -53,6 +53,6 @@ tide_status tide_image_encode(tide_bytes *out, const tide_image *image, tide_ima
     TIDE_REQUIRE(image->dtype == TIDE_UINT8, "only a uint8 image can be encoded");
     TIDE_REQUIRE((unsigned)format <= TIDE_WEBP, "there is no image format %d", format);
     TIDE_REQUIRE(quality >= 1 && quality <= 100, "quality must be from 1 to 100, not %d", quality);
-    TIDE_TRY(tide_library_load(&library));
+    TIDE_TRY(tide_library_require(&library));
     return codecs->encode(out, image, format, quality);
 }

@@ -54,7 +54,7 @@ static tide_status check_sizes(const tide_archive *archive, uint64_t room)
 
 tide_status tide_archive_open(tide_archive *out, const tide_input *input)
 {
-    TIDE_TRY(tide_library_load(&libzip));
+    TIDE_TRY(tide_library_require(&libzip));
     int code,
         descriptor = fcntl(input->descriptor, F_DUPFD_CLOEXEC, 0); /* libzip closes it, if it succeeds */
     if (descriptor < 0)

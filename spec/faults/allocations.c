@@ -89,8 +89,8 @@ DECLARE(strdup);
 DECLARE(strndup);
 DECLARE(free);
 DECLARE(fsync);
-DECLARE(tide_record_new);
-DECLARE(tide_record_free);
+DECLARE(tide_recycler_take);
+DECLARE(tide_recycler_give);
 DECLARE(tide_cpu_allocate);
 
 static bool c_heap_must_fail(void)
@@ -132,13 +132,13 @@ void WRAP(free)(void *block)
 }
 
 /* Recycled records would neither fail nor count. */
-void *WRAP(tide_record_new)(tide_record_kind kind, size_t size)
+void *WRAP(tide_recycler_take)(tide_recycled_kind kind, size_t size)
 {
     (void)kind;
     return tide_malloc(1, size);
 }
 
-void WRAP(tide_record_free)(tide_record_kind kind, void *record)
+void WRAP(tide_recycler_give)(tide_recycled_kind kind, void *record)
 {
     (void)kind;
     WRAP(free)(record);

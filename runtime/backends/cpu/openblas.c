@@ -34,5 +34,5 @@ TIDE_LIBRARY(openblas, .name = "OpenBLAS", .file = TIDE_OPENBLAS, .symbols = sym
 
 tide_status tide_openblas_load(void)
 {
-    return tide_library_load(&openblas);
+    return tide_library_require(&openblas);
 }

@@ -108,7 +108,7 @@ tide_status tide_cuda_read(void *out, const void *data, size_t bytes);
 /* NVIDIA's libraries -------------------------------------------------------------------------- */
 
 /* Defines `name`, a struct with a pointer for each function that FUNCTIONS(F) lists, and name_library, which
- * tide_library_load fills it from. A function that a header renames with a macro is found
+ * tide_library_require fills it from. A function that a header renames with a macro is found
  * by its true name. */
 #define TIDE_CUDA_LIBRARY(name, title, soname, FUNCTIONS) \
     static struct name##_functions { \

@@ -54,7 +54,7 @@ tide_status tide_cudnn_open(void)
     session *s = here();
     if (!s->handle) {
         cudnnHandle_t handle;
-        TIDE_TRY(tide_library_load(&cudnn_library));
+        TIDE_TRY(tide_library_require(&cudnn_library));
         TIDE_CUDA_TRY_WITH_ROOM(check(cudnn.cudnnCreate(&handle)));
         s->handle = handle;
     }

@@ -173,7 +173,7 @@ static tide_status prefer(cublasLtMatmulPreference_t preference, const problem *
 
 static tide_status choose_kernel(plan *p, device_state *state, const void *bias)
 {
-    TIDE_TRY(tide_library_load(&lt_library));
+    TIDE_TRY(tide_library_require(&lt_library));
     if (!state->handle)
         TIDE_CUDA_TRY_WITH_ROOM(LT(cublasLtCreate, &state->handle));
     if (!state->preference)

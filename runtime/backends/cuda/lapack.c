@@ -76,7 +76,7 @@ static tide_status load(tide_library *library)
 {
     if (tide_cuda_here->capturer)
         return TIDE_FAIL(TIDE_UNSUPPORTED, "%s cannot be captured", library->name);
-    return tide_library_load(library);
+    return tide_library_require(library);
 }
 
 static tide_status use_blas(void)

@@ -128,7 +128,7 @@ static tide_status identify(tide_gpu_id *out, int index)
 
 static tide_status new_key(tide_link_key *out, int index)
 {
-    TIDE_TRY(tide_library_load(&nccl_library));
+    TIDE_TRY(tide_library_require(&nccl_library));
     TIDE_CUDA_VISIT(index);
     return NCCL(ncclGetUniqueId, (ncclUniqueId *)out);
 }
@@ -160,7 +160,7 @@ static tide_status keep(tide_link **out, ncclComm_t communicator)
 
 static tide_status connect_group(tide_link **out, const tide_link_key *key, int count, int own, int index)
 {
-    TIDE_TRY(tide_library_load(&nccl_library));
+    TIDE_TRY(tide_library_require(&nccl_library));
     TIDE_CUDA_VISIT(index);
     if (!state.device)
         TIDE_TRY(open_stream());
