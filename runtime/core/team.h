@@ -2,8 +2,8 @@
  *
  * Work is only offered to them: the caller takes back any share that has not been picked up by the time it
  * has done its own. So a helper that has lost its core to another program costs speed-up, and never a wait.
- * OpenMP's barriers wait for every thread, which made inference several times slower beside
- * one busy process. */
+ * OpenMP's barriers wait for every thread, which made inference several times slower beside one busy
+ * process. */
 #pragma once
 
 typedef void tide_share_task(void *context, int share);

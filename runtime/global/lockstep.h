@@ -15,5 +15,5 @@ tide_status tide_forbid_retry(void);
     __extension__({ \
         unsigned agreed = tide_agreements; \
         tide_status outcome = (call); \
-        outcome == TIDE_OUT_OF_MEMORY &&agreed != tide_agreements ? tide_forbid_retry() : outcome; \
+        agreed != tide_agreements &&outcome == TIDE_OUT_OF_MEMORY ? tide_forbid_retry() : outcome; \
     })

@@ -14,8 +14,8 @@ typedef struct tide_spread {
 } tide_spread;
 
 /* `to` gives the placement and the layout. If it has a `local`, which must not overlap that of `from`, the
- * piece is written there; otherwise it gets one that lasts as long as the pool,
- * and may be a view of `from`. */
+ * piece is written there; otherwise it gets one that lasts as long as the pool, and may be a view of
+ * `from`. */
 tide_status tide_redistribute(tide_spread *to, tide_pool *pool, const tide_spread *from);
 
 /* An uninitialised tensor for this rank's piece, whose dims lie in the order of `strides`, or for NULL in

@@ -226,8 +226,7 @@ tide_status tide_shard_fill(tide_tensor *tensor, tide_pool *pool, const tide_sbp
 tide_status tide_shard_new(tide_tensor **out, tide_pool *pool, const tide_spread *like,
                            const int64_t *strides, const tide_spread *value, bool may_keep)
 {
-    int64_t count, packed[TIDE_MAX_DIMS];
-    TIDE_TRY(tide_shape_count(&count, value->shape));
+    int64_t packed[TIDE_MAX_DIMS];
     tide_strides_like(packed, value->shape, strides);
     TIDE_TRY(tide_tensor_empty_strided(out, value->shape, packed, value->dtype, like->placement->device));
     TIDE_TRY(tide_pool_add(pool, *out));

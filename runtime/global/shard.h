@@ -43,7 +43,7 @@ tide_status tide_shard_write(tide_tensor *tensor, tide_pool *pool, const tide_sp
 tide_status tide_shard_fill(tide_tensor *tensor, tide_pool *pool, const tide_sbp *sbp,
                             const tide_spread *value, bool may_keep);
 
-/* The same for a new tensor, which lasts as long as the pool,
- * and whose dims lie in the order of `strides`. */
+/* The same for a new tensor, which lasts as long as the pool, and whose dims lie in the order of
+ * `strides`. */
 tide_status tide_shard_new(tide_tensor **out, tide_pool *pool, const tide_spread *like,
                            const int64_t *strides, const tide_spread *value, bool may_keep);

@@ -11,7 +11,7 @@
 #include "io/file.h"
 #include "tide/files.h"
 
-/* A copy in `pool` stands in for a tensor whose rows have gaps within them. */
+/* Accepts NULL, for a target that is yet to be made. */
 static tide_status await(const tide_tensor *tensor)
 {
     if (!tensor)
@@ -20,6 +20,7 @@ static tide_status await(const tide_tensor *tensor)
     return tide_storage_await(tensor->storage);
 }
 
+/* A copy in `pool` stands in for a tensor whose rows have gaps within them. */
 static tide_status view_image(tide_image *out, tide_tensor *tensor, tide_pool *pool)
 {
     TIDE_REQUIRE(tensor->shape.rank == 3 && tensor->device.type == TIDE_DEVICE_CPU,

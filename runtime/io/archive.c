@@ -55,10 +55,10 @@ static tide_status check_sizes(const tide_archive *archive, uint64_t room)
 tide_status tide_archive_open(tide_archive *out, const tide_input *input)
 {
     TIDE_TRY(tide_library_require(&libzip));
-    int code,
-        descriptor = fcntl(input->descriptor, F_DUPFD_CLOEXEC, 0); /* libzip closes it, if it succeeds */
+    int descriptor = fcntl(input->descriptor, F_DUPFD_CLOEXEC, 0); /* libzip closes it, if it succeeds */
     if (descriptor < 0)
         return tide_fail_on_file("read", input->path);
+    int code;
     tide_archive archive = {.zip = lib.zip_fdopen(descriptor, 0, &code)};
     if (!archive.zip) {
         close(descriptor);

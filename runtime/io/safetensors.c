@@ -92,7 +92,7 @@ static tide_status take_metadata(tide_safetensors *content, json_t *header)
     TIDE_EXPECT(!metadata || json_is_null(metadata) || json_is_object(metadata),
                 "the metadata is not an object");
     const char *key;
-    json_object_foreach(metadata, key, value)
+    json_object_foreach (metadata, key, value)
         TIDE_EXPECT(json_is_string(value), "the metadata \"%.200s\" is not a string", key);
     content->metadata = json_is_object(metadata) ? json_incref(metadata) : NULL;
     json_object_del(header, TIDE_METADATA_KEY);
@@ -261,8 +261,7 @@ static tide_status describe_content(json_t *header, const tide_safetensors *cont
         TIDE_TRY(tide_json_check(json_object_set(header, TIDE_METADATA_KEY, content->metadata) == 0));
     const char *name;
     json_t *place;
-    json_object_foreach(content->places, name, place)
-    {
+    json_object_foreach (content->places, name, place) {
         const tide_tensor *tensor = content->tensors[json_integer_value(place)];
         int64_t *offset = &next_offset[tide_dtype_size(tensor->dtype)];
         TIDE_TRY(tide_json_check(json_object_set_new(header, name, describe_tensor(tensor, *offset)) == 0));

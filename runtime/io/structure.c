@@ -354,8 +354,7 @@ static tide_status decode_flat(tide_datum *out, tide_safetensors *content)
     TIDE_TRY(tide_datum_table(out, content->count));
     const char *name;
     json_t *place;
-    json_object_foreach(content->places, name, place)
-    {
+    json_object_foreach (content->places, name, place) {
         tide_entry *entry = &out->entries[json_integer_value(place)];
         TIDE_TRY(tide_datum_string(&entry->key, name, strlen(name)));
         TIDE_TRY(take_tensor(&entry->value, content, name));
@@ -374,8 +373,9 @@ static tide_status decode_described(tide_datum *out, tide_safetensors *content, 
 
     const char *name;
     json_t *place;
-    json_object_foreach(content->places, name, place) TIDE_EXPECT(
-        !content->tensors[json_integer_value(place)], "it has no place for tensor \"%.200s\"", name);
+    json_object_foreach (content->places, name, place)
+        TIDE_EXPECT(!content->tensors[json_integer_value(place)], "it has no place for tensor \"%.200s\"",
+                    name);
     return TIDE_OK;
 }
 

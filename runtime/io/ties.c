@@ -21,8 +21,8 @@ json_t *tide_ties_find(const tide_safetensors *content)
     json_t *ties = json_object(), *firsts = json_object(), *index;
     bool is_whole = ties && firsts;
     const char *name;
-    json_object_foreach(content->places, name, index) is_whole =
-        is_whole && note_tensor(ties, firsts, name, content->tensors[json_integer_value(index)]);
+    json_object_foreach (content->places, name, index)
+        is_whole = is_whole && note_tensor(ties, firsts, name, content->tensors[json_integer_value(index)]);
     json_decref(firsts);
     if (!is_whole)
         json_decref(ties);
@@ -40,8 +40,7 @@ static tide_status restore(tide_safetensors *content, json_t *ties)
     TIDE_EXPECT(json_is_object(ties), "it is not a JSON object");
     const char *name;
     json_t *first_name;
-    json_object_foreach(ties, name, first_name)
-    {
+    json_object_foreach (ties, name, first_name) {
         tide_tensor *copy = tensor_named(content, name);
         const tide_tensor *first = tensor_named(content, json_string_value(first_name));
         TIDE_EXPECT(copy && first && copy->dtype == first->dtype &&

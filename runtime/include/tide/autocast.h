@@ -1,6 +1,6 @@
 /* Mixed precision. While tide_modes.autocast is set for a type of device, tide_apply converts the floats that
- * it is given there as each op's descriptor says. float64, in-place ops,
- * gradients and graphs are left alone. */
+ * it is given there as each op's descriptor says. float64, in-place ops, gradients and graphs are left
+ * alone. */
 #pragma once
 
 #include "tide/op.h"

@@ -19,7 +19,7 @@ typedef struct tide_profile_event {
     bool is_compiled; /* a stage of a compiler's plan, named by its ops */
     double start, seconds;
     /* These two leave out the events within this one. Bytes are those allocated less those freed, on the
-     * host. */
+     * host and on GPUs. */
     double own_seconds;
     int64_t own_bytes;
     uint64_t tape_start, tape_end;
