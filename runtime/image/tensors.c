@@ -7,6 +7,7 @@
 #include "compile/compiler.h"
 #include "data/record.h"
 #include "dispatch/sparse.h"
+#include "global/global.h"
 #include "image/image.h"
 #include "io/file.h"
 #include "tide/files.h"
@@ -20,19 +21,21 @@ static tide_status await(const tide_tensor *tensor)
     return tide_storage_await(tensor->storage);
 }
 
-/* A copy in `pool` stands in for a tensor whose rows have gaps within them. */
+/* A copy in `pool` stands in for a tensor whose rows overlap, or have gaps within them. */
 static tide_status view_image(tide_image *out, tide_tensor *tensor, tide_pool *pool)
 {
+    TIDE_TRY(tide_require_local(tensor));
     TIDE_REQUIRE(tensor->shape.rank == 3 && tensor->device.type == TIDE_DEVICE_CPU,
                  "an image must be (H, W, C) and on the CPU, not %s", TIDE_SHOW(tensor));
     const int64_t *dims = tensor->shape.dims;
     tide_image image = {NULL, dims[0], dims[1], dims[2], .dtype = tensor->dtype};
     TIDE_TRY(tide_image_check(&image));
     TIDE_TRY(await(tensor));
-    if (tensor->strides[1] != image.channels || (tensor->strides[2] != 1 && image.channels > 1))
+    const int64_t *strides = tensor->strides, row_length = image.width * image.channels;
+    if (strides[0] < row_length || strides[1] != image.channels || (strides[2] != 1 && image.channels > 1))
         TIDE_TRY(tide_cpu_require(&tensor, pool, tensor->dtype, TIDE_ROW_MAJOR));
     image.data = tide_tensor_data(tensor);
-    image.pitch = image.height > 1 ? tensor->strides[0] : image.width * image.channels;
+    image.pitch = image.height > 1 ? tensor->strides[0] : row_length;
     *out = image;
     return TIDE_OK;
 }
@@ -90,9 +93,7 @@ tide_status tide_image_save(tide_tensor *image, const char *path, tide_image_for
     tide_pool pool = {0};
     tide_image pixels;
     tide_bytes encoded = {0};
-    tide_status status = tide_cpu_require(&image, &pool, image->dtype, TIDE_ROW_MAJOR);
-    if (status == TIDE_OK)
-        status = view_image(&pixels, image, &pool);
+    tide_status status = view_image(&pixels, image, &pool);
     if (status == TIDE_OK)
         status = tide_image_encode(&encoded, &pixels, format, quality);
     if (status == TIDE_OK)
