@@ -40,6 +40,27 @@ static const char *comma(size_t index)
     return index ? ", " : "";
 }
 
+static void print_string(FILE *out, const char *bytes, size_t length)
+{
+    fputc('"', out);
+    for (size_t i = 0; i < length; i++) {
+        unsigned char c = (unsigned char)bytes[i];
+        if (c == '"' || c == '\\' || c == '\n')
+            fprintf(out, "\\%c", c == '\n' ? 'n' : c);
+        else
+            fprintf(out, c < ' ' || c == 0x7f ? "\\x%02x" : "%c", c);
+    }
+    fputc('"', out);
+}
+
+static void print_word(FILE *out, const char *word)
+{
+    if (*word && !word[tide_ir_word_length(word)])
+        fputs(word, out);
+    else
+        print_string(out, word, strlen(word));
+}
+
 /* Types ---------------------------------------------------------------------------------------- */
 
 static void print_tensor_type(FILE *out, const tide_ir_tensor_detail *detail, bool is_complete)
@@ -56,8 +77,10 @@ static void print_tensor_type(FILE *out, const tide_ir_tensor_detail *detail, bo
         else
             fprintf(out, "%s*", comma(i));
     }
-    if (detail->device.type != TIDE_DEVICE_CPU)
-        fprintf(out, "%sdevice=%s", comma(rank || !is_complete), tide_device_name(detail->device).text);
+    if (detail->device.type != TIDE_DEVICE_CPU) {
+        fprintf(out, "%sdevice=", comma(rank || !is_complete));
+        print_word(out, tide_device_name(detail->device).text);
+    }
     fputc(')', out);
     for (int i = 0; has_gaps && i < rank; i++)
         fprintf(out, "%s" TIDE_I64 "%s", i ? ", " : "<", detail->strides[i], i == rank - 1 ? ">" : "");
@@ -99,27 +122,6 @@ static tide_text format_real(double real, bool is_single)
             break;
     }
     return out;
-}
-
-static void print_string(FILE *out, const char *bytes, size_t length)
-{
-    fputc('"', out);
-    for (size_t i = 0; i < length; i++) {
-        unsigned char c = (unsigned char)bytes[i];
-        if (c == '"' || c == '\\' || c == '\n')
-            fprintf(out, "\\%c", c == '\n' ? 'n' : c);
-        else
-            fprintf(out, c < ' ' || c == 0x7f ? "\\x%02x" : "%c", c);
-    }
-    fputc('"', out);
-}
-
-static void print_word(FILE *out, const char *word)
-{
-    if (*word && !word[tide_ir_word_length(word)])
-        fputs(word, out);
-    else
-        print_string(out, word, strlen(word));
 }
 
 /* `node` is the one that has the tensor as an attribute, or NULL. */

@@ -76,6 +76,13 @@ describe("a graph's text", function()
     end
   end)
 
+  it("keeps the placement of a global tensor", function()
+    local x = tide.ones(2):to_global(tide.placement("cpu", { 0 }), tide.sbp.broadcast)
+    local back = reparsed(jit.trace(function(y) return y + x end, x))
+    assert.matches('Float(2, device="cpu[0]")', tostring(back), 1, true)
+    assert.same({ 2, 2 }, back(x):to_local():tolist())
+  end)
+
   it("leaves out many weights unless it is asked for them", function()
     node:t_("w", tide.arange(30000))
     assert.equal("graph():\n  test::a[w=<Tensor>]()\n  return ()\n", tostring(g))
