@@ -7,6 +7,7 @@
 #include "graph/program.h"
 #include "graph/values.h"
 #include "tide/compile.h"
+#include "tide/interrupt.h"
 
 enum { DEEPEST_NESTING = 2 * TIDE_IR_MAX_NESTING }; /* of blocks, subgraphs and host ops' graphs together */
 
@@ -212,6 +213,7 @@ static tide_status run_loop(frame *f, const tide_ir_step *step, tide_values inpu
     tide_value *state = inputs.items + 1;
     for (int64_t done = 0; done < inputs.items[0].integer; done++) {
         bool goes_on;
+        TIDE_TRY(tide_interrupt_check());
         TIDE_TRY(read_condition(&goes_on, state[0]));
         if (!goes_on)
             break;

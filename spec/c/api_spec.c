@@ -1,6 +1,7 @@
 /* The C API, used as a host would: through the public headers, and linked with libtide alone. */
 #include "support.h"
 #include "tide/autograd.h"
+#include "tide/graph_run.h"
 #include "tide/interrupt.h"
 
 static const float one_to_six[] = {1, 2, 3, 4, 5, 6};
@@ -105,6 +106,29 @@ static void an_interrupt_stops_one_backward_pass(void **state)
     tide_tensor_release(x);
 }
 
+static void an_interrupt_stops_a_loop_in_a_graph(void **state)
+{
+    (void)state;
+    static const char text[] = "graph(%trips : int, %goes_on : bool):\n"
+                               "  prim::Loop(%trips, %goes_on)\n"
+                               "    block0(%trip : int):\n"
+                               "      -> (%goes_on)\n"
+                               "  return ()";
+    tide_graph *graph = NULL;
+    assert_ok(tide_graph_parse(&graph, text, strlen(text)));
+    tide_interrupt interrupt = {0};
+    tide_interrupt_watch(&interrupt);
+    tide_interrupt_request(&interrupt);
+
+    tide_values results = {0};
+    const tide_value inputs[] = {of_int(1000), {TIDE_VALUE_BOOL, .integer = true}};
+    assert_int_equal(tide_graph_run(&results, graph, inputs, 2, NULL), TIDE_INTERRUPTED);
+    assert_ok(tide_graph_run(&results, graph, inputs, 2, NULL));
+    tide_interrupt_watch(NULL);
+    tide_values_release(&results);
+    tide_graph_release(graph);
+}
+
 static void a_failure_gives_a_status_and_a_message_and_no_result(void **state)
 {
     (void)state;
@@ -145,6 +169,7 @@ int main(void)
         cmocka_unit_test(backward_fills_the_gradient_once),
         cmocka_unit_test(no_grad_records_nothing),
         cmocka_unit_test(an_interrupt_stops_one_backward_pass),
+        cmocka_unit_test(an_interrupt_stops_a_loop_in_a_graph),
         cmocka_unit_test(a_failure_gives_a_status_and_a_message_and_no_result),
         cmocka_unit_test(releasing_returns_all_memory),
     };

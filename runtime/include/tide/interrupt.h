@@ -17,9 +17,10 @@ void tide_interrupt_request(tide_interrupt *interrupt);
 /* Withdraws the request, and says whether there was one. */
 bool tide_interrupt_take(tide_interrupt *interrupt);
 
-/* From now on the calling thread takes requests between the steps of a composite op or a backward pass,
- * which then fails with TIDE_INTERRUPTED. A kernel always finishes, and so does a compiled queue, whose
- * results would otherwise have no values. NULL stops watching. Returns what was watched before. */
+/* From now on the calling thread takes requests between the steps of a composite op or a backward pass, and
+ * the trips of a graph's loop, which then fail with TIDE_INTERRUPTED. A kernel always finishes, and so does a
+ * compiled queue, whose results would otherwise have no values. NULL stops watching. Returns what was watched
+ * before. */
 tide_interrupt *tide_interrupt_watch(tide_interrupt *interrupt);
 
 /* Takes a request from what the calling thread watches, as a failure. */
