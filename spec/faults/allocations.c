@@ -131,17 +131,17 @@ void WRAP(free)(void *block)
     REAL(free)(forget(block));
 }
 
-/* Recycled records would neither fail nor count. */
+/* Recycled structs would neither fail nor count. */
 void *WRAP(tide_recycler_take)(tide_recycled_kind kind, size_t size)
 {
     (void)kind;
     return tide_malloc(1, size);
 }
 
-void WRAP(tide_recycler_give)(tide_recycled_kind kind, void *record)
+void WRAP(tide_recycler_give)(tide_recycled_kind kind, void *item)
 {
     (void)kind;
-    WRAP(free)(record);
+    WRAP(free)(item);
 }
 
 /* No machine has this much, so the refusal is the allocator's own. */
