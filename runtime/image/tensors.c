@@ -21,8 +21,8 @@ static tide_status await(const tide_tensor *tensor)
     return tide_storage_await(tensor->storage);
 }
 
-/* A copy in `pool` stands in for a tensor whose rows overlap, or have gaps within them. */
-static tide_status view_image(tide_image *out, tide_tensor *tensor, tide_pool *pool)
+/* A copy in `pool` stands in for a tensor whose rows have gaps within them, or if `packs` between them. */
+static tide_status view_image(tide_image *out, tide_tensor *tensor, tide_pool *pool, bool packs)
 {
     TIDE_TRY(tide_require_local(tensor));
     TIDE_REQUIRE(tensor->shape.rank == 3 && tensor->device.type == TIDE_DEVICE_CPU,
@@ -31,11 +31,10 @@ static tide_status view_image(tide_image *out, tide_tensor *tensor, tide_pool *p
     tide_image image = {NULL, dims[0], dims[1], dims[2], .dtype = tensor->dtype};
     TIDE_TRY(tide_image_check(&image));
     TIDE_TRY(await(tensor));
-    const int64_t *strides = tensor->strides, row_length = image.width * image.channels;
-    if (strides[0] < row_length || strides[1] != image.channels || (strides[2] != 1 && image.channels > 1))
+    if (packs || tensor->strides[1] != image.channels || (tensor->strides[2] != 1 && image.channels > 1))
         TIDE_TRY(tide_cpu_require(&tensor, pool, tensor->dtype, TIDE_ROW_MAJOR));
     image.data = tide_tensor_data(tensor);
-    image.pitch = image.height > 1 ? tensor->strides[0] : row_length;
+    image.pitch = image.height > 1 ? tensor->strides[0] : image.width * image.channels;
     *out = image;
     return TIDE_OK;
 }
@@ -93,7 +92,7 @@ tide_status tide_image_save(tide_tensor *image, const char *path, tide_image_for
     tide_pool pool = {0};
     tide_image pixels;
     tide_bytes encoded = {0};
-    tide_status status = view_image(&pixels, image, &pool);
+    tide_status status = view_image(&pixels, image, &pool, true);
     if (status == TIDE_OK)
         status = tide_image_encode(&encoded, &pixels, format, quality);
     if (status == TIDE_OK)
@@ -231,8 +230,8 @@ static tide_status fill_targets(batch *job)
 static tide_status resize_task(const batch *job, size_t i, tide_pool *pool)
 {
     tide_image target, source;
-    TIDE_TRY(view_image(&source, job->sources.items[i], pool));
-    TIDE_TRY(view_image(&target, job->targets.items[i], pool));
+    TIDE_TRY(view_image(&source, job->sources.items[i], pool, false));
+    TIDE_TRY(view_image(&target, job->targets.items[i], pool, false));
     return tide_image_resize(&target, &source, *(const tide_resampling *)job->settings);
 }
 
@@ -244,7 +243,7 @@ tide_status tide_images_resize(tide_tensors targets, tide_tensors sources, tide_
 static tide_status normalize_task(const batch *job, size_t i, tide_pool *pool)
 {
     tide_image source;
-    TIDE_TRY(view_image(&source, job->sources.items[i], pool));
+    TIDE_TRY(view_image(&source, job->sources.items[i], pool, false));
     const tide_tensor *target = job->targets.items[i];
     TIDE_REQUIRE(target->dtype == TIDE_FLOAT32 && target->numel == job->sources.items[i]->numel,
                  "cannot write %s to %s", TIDE_SHOW(job->sources.items[i]), TIDE_SHOW(target));
