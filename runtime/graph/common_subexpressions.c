@@ -64,12 +64,23 @@ static candidate *slot_of(const merger *m, const tide_ir_node *node)
     return &m->seen[slot];
 }
 
+/* The nearest node around this one that decides whether its ops are recorded on the tape, or NULL. */
+static const tide_ir_node *mode_setter(const tide_ir_node *node)
+{
+    do
+        node = node->block->owner;
+    while (node && !tide_ir_find_attribute(node, "no_grad"));
+    return node;
+}
+
 static bool can_stand_in(merger *m, candidate earlier, const tide_ir_node *node)
 {
     if (!earlier.node || !tide_ir_is_visible(earlier.node->outputs.items[0], node))
         return false;
     if (tide_ir_is(node, "prim::Constant"))
         return true;
+    if (mode_setter(earlier.node) != mode_setter(node))
+        return false;
     tide_ir_aliases *aliases = &m->aliases;
     const tide_ir_values *first = &earlier.node->outputs, *second = &node->outputs;
     bool may_differ = earlier.epoch != m->epoch && tide_ir_any_written(aliases, &node->inputs);

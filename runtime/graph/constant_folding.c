@@ -117,6 +117,10 @@ static tide_ir_block *certain_branch(folder *f, const tide_ir_node *node)
 
 static tide_status inline_branch(folder *f, tide_ir_node *node, const tide_ir_block *branch)
 {
+    const tide_ir_attribute *mode = tide_ir_find_attribute(node, "no_grad");
+    TIDE_IR_EACH_NODE (inner, branch)
+        if (mode && !tide_ir_find_attribute(inner, "no_grad"))
+            TIDE_TRY(tide_ir_set_attribute(inner, mode));
     while (branch->ret->next != branch->ret)
         TIDE_TRY(tide_ir_place_before(branch->ret->next, node));
     for (size_t i = 0; i < node->outputs.count; i++)

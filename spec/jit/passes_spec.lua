@@ -179,6 +179,26 @@ describe("the passes", function()
     assert.is_true(compared > 150 and total > compared)
   end)
 
+  it("keep the mode that a node sets for its blocks", function()
+    for _, pass in pairs(passes) do
+      local graph = jit.parse([[graph(%x : Tensor):
+        %c : bool = prim::Constant[value=1]()
+        %a = tide::neg(%x)
+        %b = prim::If[no_grad=1](%c)
+          block0():
+            %again = tide::neg(%x)
+            -> (%again)
+          block1():
+            -> (%x)
+        %y = tide::add(%a, %b)
+        return (%y)]])
+      pass(graph)
+      local x = tide.tensor(2.0, { requires_grad = true })
+      graph(x):backward()
+      assert.equal(-1, x.grad:item())
+    end
+  end)
+
   it("refuse a graph that does not lint", function()
     local graph = jit.Graph()
     graph:create("test::loose")
