@@ -101,6 +101,9 @@ static tide_status check_replacement(tide_tensor *replacement, const tide_tensor
     TIDE_REQUIRE(replacement->dtype == grad->dtype && tide_shape_equal(&replacement->shape, &grad->shape),
                  "a hook replaced the gradient %s by %s\n  the shapes and dtypes must be equal",
                  TIDE_SHOW(grad), TIDE_SHOW(replacement));
+    TIDE_REQUIRE(tide_device_equal(replacement->device, grad->device),
+                 "a hook replaced a gradient on %s by one on %s", tide_device_name(grad->device).text,
+                 tide_device_name(replacement->device).text);
     return tide_tape_refresh(replacement);
 }
 

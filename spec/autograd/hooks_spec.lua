@@ -17,6 +17,12 @@ describe("a tensor's hook", function()
     assert.same({ 82, 82 }, x.grad:tolist())
   end)
 
+  it("cannot move the gradient to another device", function()
+    local x = leaf({ 1, 2 })
+    x:register_hook(function(grad) return grad:to_global(tide.placement("cpu", { 0 }), tide.sbp.broadcast) end)
+    assert.error_matches(function() x:sum():backward() end, "replaced a gradient on cpu by one on cpu[0]", 1, true)
+  end)
+
   it("is collected after its tensor, without waiting for another pass", function()
     local held = setmetatable({}, { __mode = "k" })
     do
