@@ -3,6 +3,7 @@ local core = require("tide.core")
 local env = require("tide.env")
 local errors = require("tide.errors")
 local signature = require("tide.signature")
+local terminal = require("tide.terminal")
 
 local SECONDS_BETWEEN_REDRAWS, SECONDS_BETWEEN_LINES = 0.1, 10
 local WIDEST_BAR, NARROWEST_BAR = 30, 5
@@ -36,10 +37,11 @@ end
 
 ---@param fraction number
 ---@param width integer
+---@param has_color boolean
 ---@return string
-local function bar(fraction, width)
+local function bar(fraction, width, has_color)
   local filled = math.floor(fraction * width)
-  if (os.getenv("NO_COLOR") or "") ~= "" then
+  if not has_color then
     return ("━"):rep(filled) .. ("╌"):rep(width - filled)
   end
   return "\27[36m" .. ("━"):rep(filled) .. "\27[90m" .. ("━"):rep(width - filled) .. "\27[0m"
@@ -77,7 +79,7 @@ function Progress:draw(now)
   if self.columns then
     local width = math.min(WIDEST_BAR, self.columns - #label - #status - 3)
     local fraction = math.min(self.done / math.max(self.options.total, 1), 1)
-    local line = width >= NARROWEST_BAR and label .. bar(fraction, width) .. "  " .. status
+    local line = width >= NARROWEST_BAR and label .. bar(fraction, width, terminal.has_color(stream)) .. "  " .. status
       or (label .. status):sub(1, self.columns - 1) -- a line that wrapped could not be redrawn
     stream:write("\r", line, "\27[K", self.is_closed and "\n" or "")
   else
@@ -126,11 +128,9 @@ local progress_args = signature("progress", {
 ---@return tide.Progress
 return function(...)
   local options, now = progress_args(...), core.time()
-  options.stream = options.stream or io.stderr
   errors.check(options.total >= 0, "progress: total must not be negative, but is %d", options.total)
-  errors.check(io.type(options.stream) == "file", "progress: stream must be an open file, not %s",
-    errors.describe(options.stream))
-  local columns = os.getenv("TERM") ~= "dumb" and core.terminal_columns(options.stream) or nil
+  options.stream = terminal.check_stream("progress", options.stream or io.stderr)
+  local columns = terminal.takes_escapes(options.stream) and terminal.size(options.stream) or nil
   return setmetatable(
     { options = options, columns = columns, done = 0, figures = {}, started_at = now, drawn_at = now }, Progress)
 end

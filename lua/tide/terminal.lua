@@ -48,6 +48,14 @@ function terminal.painter(stream)
   end
 end
 
+---Names from files and configs must not break a line or steer the terminal.
+---@param value any
+---@return string # UTF-8 without control codes
+function terminal.printable(value)
+  local text = tostring(value):gsub("%c", "?")
+  return utf8.len(text) and text or (text:gsub("[\128-\255]", "?"))
+end
+
 ---How many columns a line takes, at one for each character.
 ---@param line string
 ---@return integer

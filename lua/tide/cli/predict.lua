@@ -6,7 +6,7 @@ local experiments = require("tide.cli.experiments")
 local load_trained = require("tide.experiment.trained")
 local parts = require("tide.experiment.parts")
 local readers = require("tide.experiment.readers")
-local text = require("tide.experiment.text")
+local terminal = require("tide.terminal")
 local tide = require("tide")
 
 ---@param outputs tide.Tensor for one input
@@ -20,7 +20,7 @@ local function interpret(outputs, classes)
   local probability, label = outputs:softmax(1):max(1)
   local answer = { label = label:item(), probability = probability:item() }
   answer.class = classes[answer.label] or answer.label
-  return answer, ("%s\t%.4f"):format(text.printable(answer.class), answer.probability)
+  return answer, ("%s\t%.4f"):format(terminal.printable(answer.class), answer.probability)
 end
 
 ---@param args table<string, any>
@@ -43,7 +43,7 @@ local function predict(args)
         local answer, line = interpret(output, classes)
         answer.file, answer.row = file, not is_single and first + row - 1 or nil
         print(args.json and disk.encode(answer)
-          or ("%s%s\t%s"):format(text.printable(file), answer.row and ":" .. answer.row or "", line))
+          or ("%s%s\t%s"):format(terminal.printable(file), answer.row and ":" .. answer.row or "", line))
       end
     end
   end

@@ -1,4 +1,5 @@
 ---The table that `tide runs` prints.
+local columns = require("tide.columns")
 local configs = require("tide.experiment.config")
 local disk = require("tide.experiment.disk")
 local errors = require("tide.errors")
@@ -110,7 +111,7 @@ function comparison.print(root, figure)
         value
     end)
   end
-  text.print_table(rows)
+  print(table.concat(columns(rows, #rows[1]), "\n"))
 end
 
 return comparison

@@ -1,4 +1,4 @@
----Figures and tables for a terminal.
+---Figures as text.
 local disk = require("tide.experiment.disk")
 
 local text = {}
@@ -22,36 +22,6 @@ function text.figures(figures)
     words[i] = ("%s %s"):format(name, text.figure(figures[name]))
   end
   return table.concat(words, "  ")
-end
-
----Names from files and configs must not break a line or steer the terminal.
----@param value any
----@return string
-function text.printable(value)
-  return (tostring(value):gsub("%c", "?"))
-end
-
----@param cell string
----@return integer
-local function width_of(cell)
-  return utf8.len(cell) or #cell
-end
-
----@param rows string[][]
-function text.print_table(rows)
-  local widths = {}
-  for _, row in ipairs(rows) do
-    for column, cell in ipairs(row) do
-      widths[column] = math.max(widths[column] or 0, width_of(cell))
-    end
-  end
-  for _, row in ipairs(rows) do
-    local cells = {}
-    for column, cell in ipairs(row) do
-      cells[column] = text.printable(cell) .. (" "):rep(column < #row and widths[column] - width_of(cell) or 0)
-    end
-    print(table.concat(cells, "  "))
-  end
 end
 
 return text

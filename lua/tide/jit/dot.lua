@@ -1,5 +1,6 @@
 ---A graph in Graphviz's language: a box for each node, an arrow for each use, a frame around each block
 ---and subgraph.
+local terminal = require("tide.terminal")
 
 local LONGEST_LINE = 80
 
@@ -11,8 +12,8 @@ local ESCAPES = { ["\\"] = "\\\\", ['"'] = '\\"', ["&"] = "&amp;", ["\n"] = "\\n
 local function label(lines)
   local safe = {}
   for i, line in ipairs(lines) do
-    local text = (#line > LONGEST_LINE and line:sub(1, LONGEST_LINE) .. "..." or line):gsub("%c", " ")
-    safe[i] = utf8.len(text) and text or text:gsub("[\128-\255]", "?")
+    local text = #line > LONGEST_LINE and line:sub(1, LONGEST_LINE) .. "..." or line
+    safe[i] = terminal.printable((text:gsub("%c", " ")))
   end
   return '"' .. table.concat(safe, "\n"):gsub('[\\"&\n]', ESCAPES) .. '"'
 end

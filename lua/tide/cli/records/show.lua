@@ -1,4 +1,5 @@
 ---`tide records show`
+local columns = require("tide.columns")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local features = require("tide.data.features")
@@ -62,32 +63,10 @@ end
 
 -- Printing --------------------------------------------------------------------------------------------------------
 
----Names come from the files, and must not reach the terminal as control codes.
----@param value any
----@return string
-local function printable(value)
-  local text = tostring(value):gsub("%c", "?")
-  return utf8.len(text) and text or (text:gsub("[\128-\255]", "?"))
-end
-
 ---The last column is to the right.
 ---@param rows any[][]
 local function print_table(rows)
-  local widths = {}
-  for _, row in ipairs(rows) do
-    for i, value in ipairs(row) do
-      row[i] = printable(value)
-      widths[i] = math.max(widths[i] or 0, utf8.len(row[i]))
-    end
-  end
-  print()
-  for _, row in ipairs(rows) do
-    for i, text in ipairs(row) do
-      local padding = (" "):rep(widths[i] - utf8.len(text))
-      row[i] = i == #row and padding .. text or text .. padding
-    end
-    print(table.concat(row, "  "))
-  end
+  print("\n" .. table.concat(columns(rows, #rows[1] - 1), "\n"))
 end
 
 ---@param census tide.cli.Census
