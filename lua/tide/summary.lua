@@ -1,6 +1,7 @@
 ---A table of a model's layers, with the shapes that they give and the parameters that they hold.
 local columns = require("tide.columns")
 local core = require("tide.core")
+local defer = require("tide.defer")
 local errors = require("tide.errors")
 local random = require("tide.random")
 
@@ -96,7 +97,7 @@ end
 ---@param inputs table
 local function run_unnoticed(copy, inputs)
   local state = random.get_rng_state()
-  local _ <close> = setmetatable({}, { __close = function() random.set_rng_state(state) end })
+  local _ <close> = defer(function() random.set_rng_state(state) end)
   local _ <close> = core.open_mode("no_grad", true)
   for i = 1, inputs.n do
     inputs[i] = core.is_tensor(inputs[i]) and inputs[i]:clone() or inputs[i]

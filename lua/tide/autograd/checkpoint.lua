@@ -2,6 +2,7 @@
 local autocast = require("tide.amp.autocast")
 local callback = require("tide.autograd.callback")
 local core = require("tide.core")
+local defer = require("tide.defer")
 local errors = require("tide.errors")
 local is_plain = require("tide.is_plain")
 local nested = require("tide.nested")
@@ -29,7 +30,7 @@ end
 ---@return tide.Tensor[]
 local function run_again(f, args, rng_state, casting)
   local later_state = tide.get_rng_state()
-  local _ <close> = setmetatable({}, { __close = function() tide.set_rng_state(later_state) end })
+  local _ <close> = defer(function() tide.set_rng_state(later_state) end)
   local _ <close> = core.open_mode("no_grad", false)
   local _ <close> = replay.open()
   tide.set_rng_state(rng_state)

@@ -1,5 +1,6 @@
 ---Checking gradients against finite differences.
 local core = require("tide.core")
+local defer = require("tide.defer")
 local errors = require("tide.errors")
 local signature = require("tide.signature")
 
@@ -56,7 +57,7 @@ end
 ---@return tide.Tensor jacobian with a row for each element of the results
 local function by_differences(evaluate, x, eps)
   local data, original, columns = x:detach(), x:detach():clone(), {}
-  local _ <close> = setmetatable({}, { __close = function() data:copy_(original) end })
+  local _ <close> = defer(function() data:copy_(original) end)
   local function shifted(element, step)
     local values = original:reshape(-1):clone()
     values[element]:add_(step)

@@ -1,5 +1,6 @@
 ---Gradients, and the modes that decide whether they are recorded.
 local core = require("tide.core")
+local defer = require("tide.defer")
 local errors = require("tide.errors")
 local signature = require("tide.signature")
 
@@ -116,7 +117,7 @@ function autograd.set_grad_enabled(enabled, ...)
   end
   local earlier = core.set_own_no_grad(not enabled)
   if earlier ~= nil then
-    return setmetatable({}, { __close = function() core.set_own_no_grad(earlier) end })
+    return defer(function() core.set_own_no_grad(earlier) end)
   end
   local scope = core.open_mode("no_grad", not enabled)
   standing[coroutine.running()] = scope
@@ -131,7 +132,7 @@ function autograd.set_detect_anomaly(is_on)
   errors.check(type(is_on) == "boolean", "set_detect_anomaly: expected true or false, but got %s",
     errors.describe(is_on))
   local earlier = core.detect_anomalies(is_on)
-  return setmetatable({}, { __close = function() core.detect_anomalies(earlier) end })
+  return defer(function() core.detect_anomalies(earlier) end)
 end
 
 ---Calls `f(...)` with anomaly detection; with no argument, returns a scope for a `<close>` variable.
@@ -150,12 +151,10 @@ end
 ---@type table<thread, integer>
 local depths = setmetatable({}, { __mode = "k" })
 
-local leave = setmetatable({}, {
-  __close = function()
-    local thread = coroutine.running()
-    depths[thread] = (depths[thread] or 1) - 1
-  end,
-})
+local leave = defer(function()
+  local thread = coroutine.running()
+  depths[thread] = (depths[thread] or 1) - 1
+end)
 
 ---Turns a function whose result has one element into one that gives its gradient with respect to its
 ---first argument. The result can be differentiated again.

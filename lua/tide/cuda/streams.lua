@@ -1,5 +1,6 @@
 ---Streams, whose work may overlap, and events, which mark a point in one.
 local core = require("tide.core")
+local defer = require("tide.defer")
 local device = require("tide.cuda.device")
 local errors = require("tide.errors")
 local signature = require("tide.signature")
@@ -59,15 +60,14 @@ function streams.set(stream)
   core.cuda_set_stream(checked("set_stream", stream, Stream).index, stream.number)
 end
 
-local Scope = { __close = function(scope) streams.set(scope.outer) end }
-
 ---Does so until the result, for a `<close>` variable, is closed; or else while it calls `f`.
 ---@param stream tide.cuda.Stream
 ---@param f? function
 ---@param ... any arguments for `f`
 ---@return any ...
 function streams.scope(stream, f, ...)
-  local scope = setmetatable({ outer = streams.current(checked("stream", stream, Stream).index) }, Scope)
+  local outer = streams.current(checked("stream", stream, Stream).index)
+  local scope = defer(function() streams.set(outer) end)
   streams.set(stream)
   if f == nil then
     return scope

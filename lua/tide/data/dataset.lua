@@ -1,5 +1,6 @@
 ---What tide's data sets share, and how a loader reads from any data set.
 local core = require("tide.core")
+local defer = require("tide.defer")
 local errors = require("tide.errors")
 
 local dataset = {}
@@ -115,7 +116,7 @@ end
 ---@return any
 function dataset.fetch(source, index)
   local feed = dataset.open_feed(source, 0, false)
-  local _ <close> = setmetatable({}, { __close = feed.close })
+  local _ <close> = defer(feed.close)
   feed.request({ index }, dataset.draw_seed(), 0)
   return dataset.samples_of(feed.take())[1]
 end

@@ -1,5 +1,6 @@
 ---A config's `data`: from a source, such as a path, to a data set.
 local dataset = require("tide.data.dataset")
+local defer = require("tide.defer")
 local errors = require("tide.errors")
 local open_idx = require("tide.data.idx")
 local recipe = require("tide.image.recipe")
@@ -133,7 +134,7 @@ local function read_image(data, path)
     return path, 0, dataset.WHOLE_FILE
   end
   local feed = threaded_feed({ name = "image", fields = { field }, locate = locate }, 0, false)
-  local _ <close> = setmetatable({}, { __close = feed.close })
+  local _ <close> = defer(feed.close)
   feed.request({ 1 }, 0, 0)
   return dataset.samples_of(feed.take())[1][1]
 end

@@ -1,5 +1,6 @@
 ---Going between local and global tensors. docs/global.md is the manual.
 local core = require("tide.core")
+local defer = require("tide.defer")
 local errors = require("tide.errors")
 local placement = require("tide.global.placement")
 local sbp = require("tide.global.sbp")
@@ -48,8 +49,6 @@ function global.to_local(x, ...)
   return to_local_args(...).copy and core.to_local(x):clone() or core.to_local(x)
 end
 
-local Splitting = { __close = function() core.set_blank_sbp({}) end }
-
 ---Has factories make only this rank's piece, until the result is closed.
 ---@param layout tide.Sbp[]
 ---@return table
@@ -59,7 +58,7 @@ local function split_blanks(layout)
     dims[axis] = kind.dim or 0
   end
   core.set_blank_sbp(dims)
-  return setmetatable({}, Splitting)
+  return defer(function() core.set_blank_sbp({}) end)
 end
 
 ---Replaces the options, which are the last of `args`, by a copy that has the placement as its device.

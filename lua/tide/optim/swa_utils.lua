@@ -2,6 +2,7 @@
 local LRScheduler = require("tide.optim.scheduler")
 local Module = require("tide.nn.module")
 local core = require("tide.core")
+local defer = require("tide.defer")
 local errors = require("tide.errors")
 local settings = require("tide.settings")
 local signature = require("tide.signature")
@@ -219,7 +220,7 @@ function swa_utils.update_bn(...)
       norm.momentum = saved[1]
     end
   end
-  local _ <close> = setmetatable({}, { __close = restore })
+  local _ <close> = defer(restore)
   local _ <close> = core.open_mode("no_grad", true)
   local batches = table.pack(inputs_of(args.loader))
   for norm in pairs(norms) do

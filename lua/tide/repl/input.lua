@@ -1,5 +1,6 @@
 ---Where entries come from. Each source is an iterator that gives an entry and the number of its first line.
 local command = require("tide.command")
+local defer = require("tide.defer")
 local entry = require("tide.repl.entry")
 local lexer = require("tide.repl.lexer")
 local terminal = require("tide.terminal")
@@ -67,7 +68,7 @@ end
 local function bracketed_paste()
   if terminal.takes_escapes(io.stdout) then
     io.stdout:write("\27[?2004h")
-    return setmetatable({}, { __close = function() io.stdout:write("\27[?2004l"):flush() end })
+    return defer(function() io.stdout:write("\27[?2004l"):flush() end)
   end
 end
 

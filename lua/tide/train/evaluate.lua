@@ -1,5 +1,6 @@
 ---Measuring a model on a data set.
 local batch = require("tide.train.batch")
+local defer = require("tide.defer")
 local errors = require("tide.errors")
 local ranks = require("tide.train.ranks")
 local signature = require("tide.signature")
@@ -114,13 +115,11 @@ local function in_eval_mode(model)
     modes[module] = module.training
   end
   model:eval()
-  return setmetatable({}, {
-    __close = function()
-      for module, mode in pairs(modes) do
-        module.training = mode
-      end
-    end,
-  })
+  return defer(function()
+    for module, mode in pairs(modes) do
+      module.training = mode
+    end
+  end)
 end
 
 ---Averages the loss and the metrics over all samples, on all ranks. A classifier also gets `accuracy`.

@@ -1,6 +1,7 @@
 ---What the commands of `tide records` share.
 local core = require("tide.core")
 local dataset = require("tide.data.dataset")
+local defer = require("tide.defer")
 local record_index = require("tide.data.record_index")
 local threaded_feed = require("tide.data.threads")
 
@@ -29,7 +30,7 @@ end
 function shared.each_sample(fields, count, locate, visit)
   local threads = core.get_num_threads()
   local feed = threaded_feed({ name = "Sample", fields = fields, locate = locate }, threads, false)
-  local _ <close> = setmetatable({}, { __close = feed.close })
+  local _ <close> = defer(feed.close)
   local ahead = 4 * threads
   for index = 1 - ahead, count do
     if index + ahead <= count then
