@@ -10,7 +10,10 @@ static const char converter_class[] = "tide.Converter";
 /* bytes_precede(a, b) orders names, where `<` would depend on the host's locale. */
 static int bytes_precede(lua_State *L)
 {
-    lua_pushboolean(L, strcmp(luaL_checkstring(L, 1), luaL_checkstring(L, 2)) < 0);
+    size_t a_size, b_size;
+    const char *a = luaL_checklstring(L, 1, &a_size), *b = luaL_checklstring(L, 2, &b_size);
+    int order = memcmp(a, b, a_size < b_size ? a_size : b_size);
+    lua_pushboolean(L, order < 0 || (order == 0 && a_size < b_size));
     return 1;
 }
 

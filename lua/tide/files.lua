@@ -1,7 +1,8 @@
 ---Saving and loading tensors and nested plain data. docs/formats.md describes the files.
 local core = require("tide.core")
 local errors = require("tide.errors")
-local ordered = require("tide.nn.module.ordered")
+local nested = require("tide.nested")
+local ordered = require("tide.ordered")
 local signature = require("tide.signature")
 
 local files = {}
@@ -10,28 +11,11 @@ local files = {}
 local MOST_VALUES = core.max_values
 local PLAIN = { boolean = true, number = true, string = true }
 
----Integers, then strings by their bytes: `<` on strings would depend on the locale.
----@param a integer|string
----@param b integer|string
----@return boolean
-local function precedes(a, b)
-  if type(a) ~= "string" then
-    return type(b) == "string" or a < b
-  elseif type(b) ~= "string" then
-    return false
-  end
-  local at = 1
-  while at <= #a and a:byte(at) == b:byte(at) do
-    at = at + 1
-  end
-  return (a:byte(at) or -1) < (b:byte(at) or -1)
-end
-
 ---@param keys (integer|string)[]
 ---@return boolean
 local function is_sorted(keys)
   for i = 2, #keys do
-    if precedes(keys[i], keys[i - 1]) then
+    if nested.precedes(keys[i], keys[i - 1]) then
       return false
     end
   end
@@ -65,7 +49,7 @@ local function entries_of(value, trail)
   end
   local metatable = debug.getmetatable(value)
   if not (metatable and rawget(metatable, "__pairs") or is_sorted(keys)) then
-    table.sort(keys, precedes)
+    table.sort(keys, nested.precedes)
   end
   return keys, values
 end

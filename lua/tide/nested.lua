@@ -1,4 +1,4 @@
----Plain tables and the tensors inside them. Tables that have a metatable are not entered.
+---Plain tables and the tensors inside them. Objects are not entered: see tide/is_plain.lua.
 local core = require("tide.core")
 local is_plain = require("tide.is_plain")
 
@@ -7,17 +7,20 @@ local nested = {
   DEEPEST = 6,
 }
 
+---Numbers, then strings by their bytes: `<` on strings would depend on the locale.
 ---@param a any
 ---@param b any
 ---@return boolean
-local function precedes(a, b)
+function nested.precedes(a, b)
   if type(a) ~= type(b) then
     return type(a) < type(b)
+  elseif type(a) == "number" then
+    return a < b
   end
-  return type(a) == "number" and a < b or type(a) ~= "number" and tostring(a) < tostring(b)
+  return core.bytes_precede(tostring(a), tostring(b))
 end
 
----In a fixed order, with numbers before strings.
+---In that order, which is the same in every process, as that of `pairs` is not.
 ---@param value table
 ---@return any[]
 function nested.keys(value)
@@ -25,7 +28,7 @@ function nested.keys(value)
   for key in next, value do
     keys[#keys + 1] = key
   end
-  table.sort(keys, precedes)
+  table.sort(keys, nested.precedes)
   return keys
 end
 

@@ -89,6 +89,11 @@ describe("save", function()
         .. [==["{\"table\":[[9,6],[10,5],[\"B\",3],[\"a\",2],[\"ab\",4],[\"b\",1]]}"}}]==], header())
     end)
 
+    it("sorts keys by the bytes after a zero too", function()
+      tide.save({ ["\0c"] = 3, ["\0a"] = 1, ["\0"] = 0, ["\0d"] = 4, ["\0b"] = 2 }, path)
+      assert.equal("00 0061 0062 0063 0064 ", (header():gsub('.-bytes\\":\\"(%x+)', "%1 "):match("^[%x ]+")))
+    end)
+
     it("writes a model alike in every process, though each has its own order of pairs", function()
       local code = [[
         local tide = require("tide")

@@ -3,6 +3,7 @@ local collate = require("tide.data.collate")
 local core = require("tide.core")
 local dataset = require("tide.data.dataset")
 local errors = require("tide.errors")
+local nested = require("tide.nested")
 local samplers = require("tide.data.samplers")
 
 ---@class tide.data.Pass
@@ -163,17 +164,12 @@ end
 ---@param own tide.data.RankShare
 ---@param is_empty boolean
 local function join(results, own, is_empty)
-  local keys = {}
-  for key, value in pairs(results) do
-    keys[#keys + 1] = (core.is_tensor(value) or type(value) == "table") and key or nil
-    errors.check(type(value) ~= "string", "DataLoader: with a placement, a batch can hold only tensors, not strings")
-  end
-  table.sort(keys, function(a, b) return tostring(a) < tostring(b) end)
-  for _, key in ipairs(keys) do
+  for _, key in ipairs(nested.keys(results)) do
     local value = results[key]
+    errors.check(type(value) ~= "string", "DataLoader: with a placement, a batch can hold only tensors, not strings")
     if core.is_tensor(value) then
       results[key] = own:join(is_empty and value:narrow(1, 1, 0) or value)
-    else
+    elseif type(value) == "table" then
       join(value, own, is_empty)
     end
   end

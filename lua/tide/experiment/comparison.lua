@@ -4,6 +4,7 @@ local configs = require("tide.experiment.config")
 local disk = require("tide.experiment.disk")
 local errors = require("tide.errors")
 local folder = require("tide.experiment.folder")
+local nested = require("tide.nested")
 local options = require("tide.train.options")
 local text = require("tide.experiment.text")
 
@@ -101,10 +102,10 @@ function comparison.print(root, figure)
       table.insert(rows[i + 1], cell_of(entry))
     end
   end
-  for _, name in ipairs(disk.sorted_keys(figures)) do
+  for _, name in ipairs(nested.keys(figures)) do
     add_column(name, function(entry) return text.figure(entry.figures[name]) end)
   end
-  for _, key in ipairs(disk.sorted_keys(settings)) do
+  for _, key in ipairs(nested.keys(settings)) do
     add_column(key, function(entry)
       local value = entry.settings[key] or "-"
       return (utf8.len(value) or 0) > WIDEST_SETTING and "…" .. value:sub(utf8.offset(value, 1 - WIDEST_SETTING)) or

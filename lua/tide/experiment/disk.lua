@@ -3,6 +3,7 @@ local core = require("tide.core")
 local errors = require("tide.errors")
 local json = require("dkjson")
 local lfs = require("lfs")
+local nested = require("tide.nested")
 
 local disk = {}
 
@@ -58,18 +59,6 @@ function disk.read(path)
   return bytes
 end
 
----@generic K
----@param map table<K, any>
----@return K[]
-function disk.sorted_keys(map)
-  local keys = {}
-  for key in pairs(map) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys, function(a, b) return core.bytes_precede(tostring(a), tostring(b)) end)
-  return keys
-end
-
 ---@param value any
 ---@param keys table<any, true>
 ---@return table<any, true> keys with those of every table in `value`
@@ -85,7 +74,7 @@ end
 ---@param indent? boolean
 ---@return string json with its keys in order
 function disk.encode(value, indent)
-  return json.encode(value, { indent = indent, keyorder = disk.sorted_keys(gather_keys(value, {})) }) --[[@as string]]
+  return json.encode(value, { indent = indent, keyorder = nested.keys(gather_keys(value, {})) }) --[[@as string]]
 end
 
 ---@param text string

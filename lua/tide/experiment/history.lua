@@ -2,6 +2,7 @@
 local core = require("tide.core")
 local disk = require("tide.experiment.disk")
 local errors = require("tide.errors")
+local nested = require("tide.nested")
 
 local EVENTS = "events.out.tfevents."
 
@@ -19,7 +20,7 @@ History.PLACES = { step = true, epoch = true, time = true }
 ---@return string
 local function as_events(row)
   local records = {}
-  for _, name in ipairs(disk.sorted_keys(row)) do
+  for _, name in ipairs(nested.keys(row)) do
     records[#records + 1] = not History.PLACES[name] and core.pack_event(row.time, row.step, name, row[name]) or nil
   end
   return table.concat(records)

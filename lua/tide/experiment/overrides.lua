@@ -1,6 +1,7 @@
 ---`key.path=value`. The text is read as the type of the value that it replaces, and is never run.
 local disk = require("tide.experiment.disk")
 local errors = require("tide.errors")
+local nested = require("tide.nested")
 
 local overrides = {}
 
@@ -74,7 +75,7 @@ local function refuse_unknown(holder, prefix, name, declared)
     end
   end
   local hint = errors.suggest(name, known):gsub('"', function() return '"' .. prefix end, 1)
-  for _, key in ipairs(hint == "" and disk.sorted_keys(holder) or {}) do
+  for _, key in ipairs(hint == "" and nested.keys(holder) or {}) do
     if type(holder[key]) == "table" and holder[key][name] ~= nil then
       hint = ('\n  hint: did you mean "%s%s.%s"?'):format(prefix, key, name)
     end

@@ -2,7 +2,7 @@
 local History = require("tide.experiment.history")
 local chart = require("tide.experiment.chart")
 local configs = require("tide.experiment.config")
-local disk = require("tide.experiment.disk")
+local nested = require("tide.nested")
 local text = require("tide.experiment.text")
 
 local HEAD = [[
@@ -52,7 +52,7 @@ end
 ---@return string
 local function pairs_table(title, values)
   local rows = {}
-  for i, key in ipairs(disk.sorted_keys(values)) do
+  for i, key in ipairs(nested.keys(values)) do
     rows[i] = html("<tr><th>%s<td>%s", key, values[key])
   end
   return html('<h2>%s</h2><table class="pairs">', title) .. table.concat(rows, "\n") .. "</table>"
@@ -63,7 +63,7 @@ end
 local function results(summary)
   local best = summary.best or { figures = {} }
   local rows = { html("<tr><th><th>latest<th>best, at step %s", text.figure(best.step)) }
-  for _, name in ipairs(disk.sorted_keys(summary.figures)) do
+  for _, name in ipairs(nested.keys(summary.figures)) do
     rows[#rows + 1] = html("<tr><th>%s<td>%s<td>%s", name, text.figure(summary.figures[name]),
       text.figure(best.figures[name]))
   end
@@ -86,9 +86,9 @@ local function charts(rows)
     end
   end
   local figures = {}
-  for place, subject in ipairs(disk.sorted_keys(groups)) do
+  for place, subject in ipairs(nested.keys(groups)) do
     local curves, legend = {}, {}
-    for i, name in ipairs(disk.sorted_keys(groups[subject])) do
+    for i, name in ipairs(nested.keys(groups[subject])) do
       curves[i], legend[i] = { name = name, points = groups[subject][name] },
         html('<span class="c%d">%s</span>', i, name)
     end

@@ -6,6 +6,7 @@ local disk = require("tide.experiment.disk")
 local errors = require("tide.errors")
 local folder = require("tide.experiment.folder")
 local lfs = require("lfs")
+local nested = require("tide.nested")
 local new_recorder = require("tide.experiment.recorder")
 local parts = require("tide.experiment.parts")
 local ranks = require("tide.train.ranks")
@@ -23,7 +24,7 @@ local MAY_CHANGE = {
 local function check_same_config(path, old, new)
   old, new = configs.flatten(old), configs.flatten(new)
   for _, side in ipairs({ old, new }) do
-    for _, key in ipairs(disk.sorted_keys(side)) do
+    for _, key in ipairs(nested.keys(side)) do
       errors.check(old[key] == new[key] or MAY_CHANGE[key], "cannot resume %s: %s was %s, but is %s now", path, key,
         old[key] or "not set", new[key] or "not set")
     end

@@ -1,5 +1,5 @@
 ---Figures as text.
-local disk = require("tide.experiment.disk")
+local nested = require("tide.nested")
 
 local text = {}
 
@@ -18,7 +18,7 @@ end
 ---@return string
 function text.figures(figures)
   local words = {}
-  for i, name in ipairs(disk.sorted_keys(figures)) do
+  for i, name in ipairs(nested.keys(figures)) do
     words[i] = ("%s %s"):format(name, text.figure(figures[name]))
   end
   return table.concat(words, "  ")

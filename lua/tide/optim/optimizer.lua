@@ -209,12 +209,8 @@ local function state_for(self, saved, param)
     return blank:copy_(beside)
   end
 
-  local state, keys = {}, {}
-  for key in pairs(saved) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys, function(a, b) return tostring(a) < tostring(b) end) -- ranks must go in one order
-  for _, key in ipairs(keys) do
+  local state = {}
+  for _, key in ipairs(nested.keys(saved)) do -- ranks must go in one order
     state[key] = nested.copy(saved[key], placed_copy)
   end
   return state

@@ -279,12 +279,8 @@ function Trainer:measure(max_batches)
       figures["val_" .. name] = value
     end
     if not figures[args.monitor] then
-      local names = {}
-      for name in pairs(figures) do
-        names[#names + 1] = ('"%s"'):format(name)
-      end
-      table.sort(names)
-      errors.raise('monitor is "%s", but the figures are %s', args.monitor, table.concat(names, ", "))
+      errors.raise('monitor is "%s", but the figures are "%s"', args.monitor,
+        table.concat(nested.keys(figures), '", "'))
     end
     return figures, confusion
   end

@@ -3,6 +3,7 @@ local TensorDataset = require("tide.data.tensors")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local find_layout = require("tide.data.csv.layout")
+local nested = require("tide.nested")
 local numbers = require("tide.data.csv.numbers")
 local open_sheet = require("tide.data.csv.sheet")
 local signature = require("tide.signature")
@@ -88,26 +89,12 @@ end
 
 -- Classes ---------------------------------------------------------------------------------------------------------
 
----@param a string|number
----@param b string|number
----@return boolean
-local function precedes(a, b)
-  if type(a) ~= type(b) then
-    return type(a) == "number"
-  end
-  return type(a) == "number" and a < b or type(a) == "string" and core.bytes_precede(a, b --[[@as string]])
-end
-
 ---@param reading tide.csv.Reading
 ---@param first_at table<string|number, integer> where each class first comes
 ---@return (string|number)[] classes
 ---@return table<string|number, integer> class_to_idx
 local function number_classes(reading, first_at)
-  local found, by_letters, class_to_idx = {}, {}, {}
-  for class in pairs(first_at) do
-    found[#found + 1] = class
-  end
-  table.sort(found, precedes)
+  local found, by_letters, class_to_idx = nested.keys(first_at), {}, {}
   local classes = reading.args.classes or found
   for label, class in ipairs(classes) do
     class_to_idx[class] = label

@@ -4,7 +4,7 @@ local class = require("tide.nn.module.class")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local is_plain = require("tide.is_plain")
-local ordered = require("tide.nn.module.ordered")
+local ordered = require("tide.ordered")
 local params_group = require("tide.nn.module.params_group")
 local signature = require("tide.signature")
 

@@ -3,7 +3,7 @@ local autograd = require("tide.autograd")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local hooks = require("tide.nn.module.hooks")
-local ordered = require("tide.nn.module.ordered")
+local ordered = require("tide.ordered")
 local signature = require("tide.signature")
 
 local native = core.module
