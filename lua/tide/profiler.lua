@@ -121,14 +121,7 @@ function Profile:export_chrome_trace(...)
       args = { module = event.module, bytes = event.bytes },
     }
   end
-  local file <close>, problem = io.open(path, "w")
-  errors.check(file, "export_chrome_trace: %s", problem)
-  ---@cast file file*
-  local is_written, why = file:write(json.encode({ traceEvents = events }) --[[@as string]])
-  if is_written then
-    is_written, why = file:flush()
-  end
-  errors.check(is_written, "export_chrome_trace: %s: %s", path, why)
+  core.save_bytes(json.encode({ traceEvents = events }) --[[@as string]], path)
 end
 
 ---Calls `f(...)`, and returns its profile followed by its results.

@@ -248,6 +248,19 @@ function core.save(flat, path) end
 ---@return any flat
 function core.load(path, device) end
 
+---Replaces the file only once the new one is whole.
+---@param bytes string
+---@param path string
+function core.save_bytes(bytes, path) end
+
+---One record of TensorBoard's event files.
+---@param wall_time number
+---@param step integer
+---@param tag? string
+---@param value? number
+---@return string record
+function core.pack_event(wall_time, step, tag, value) end
+
 ---A batch of tensors whose shapes may differ.
 ---@param tensors tide.Tensor[]
 ---@return userdata buffer
@@ -276,6 +289,14 @@ function core.write_generator(generator, seed, stream) end
 
 ---@return integer seed from the operating system
 function core.entropy() end
+
+---@return tide.Scope session
+function core.start_profile() end
+
+---@param session tide.Scope
+---@return tide.ProfileEvent[]
+---@return number seconds
+function core.stop_profile(session) end
 
 ---Wall-clock seconds.
 ---@return number

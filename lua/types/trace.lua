@@ -1,4 +1,5 @@
----@meta
+---@meta _
+-- What the bindings that trace and run graphs add to tide.core.
 
 ---@class tide.core
 ---@field trace tide.core.Trace
@@ -16,14 +17,6 @@ function core.graph_signature(graph) end
 ---The graph that a trace is recording.
 ---@return tide.jit.Graph?
 function core.traced_graph() end
-
----@return tide.Scope session
-function core.start_profile() end
-
----@param session tide.Scope
----@return tide.ProfileEvent[]
----@return number seconds
-function core.stop_profile(session) end
 
 ---bindings/trace_scopes.c and trace_values.c describe these.
 ---@class tide.core.Trace

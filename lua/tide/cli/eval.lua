@@ -1,9 +1,10 @@
 ---`tide eval`
-local disk = require("tide.experiment.disk")
+local disk = require("tide.disk")
 local env = require("tide.env")
 local errors = require("tide.errors")
 local evaluate = require("tide.train.evaluate")
 local experiments = require("tide.cli.experiments")
+local json = require("tide.experiment.json")
 local load_trained = require("tide.experiment.trained")
 local parts = require("tide.experiment.parts")
 local readers = require("tide.experiment.readers")
@@ -21,6 +22,6 @@ end, function(args)
   local figures = evaluate(model, parts.loader(config, dataset, false), parts.measures(config))
   if figures and env.get_rank() == 0 then
     figures.samples = #dataset
-    print(args.json and disk.encode(figures) or text.figures(figures))
+    print(args.json and json.encode(figures) or text.figures(figures))
   end
 end)

@@ -1,8 +1,9 @@
 ---`tide predict`
 local batch = require("tide.train.batch")
-local disk = require("tide.experiment.disk")
+local disk = require("tide.disk")
 local errors = require("tide.errors")
 local experiments = require("tide.cli.experiments")
+local json = require("tide.experiment.json")
 local load_trained = require("tide.experiment.trained")
 local parts = require("tide.experiment.parts")
 local readers = require("tide.experiment.readers")
@@ -42,7 +43,7 @@ local function predict(args)
       for row, output in ipairs(outputs:cpu():unbind(1)) do
         local answer, line = interpret(output, classes)
         answer.file, answer.row = file, not is_single and first + row - 1 or nil
-        print(args.json and disk.encode(answer)
+        print(args.json and json.encode(answer)
           or ("%s%s\t%s"):format(terminal.printable(file), answer.row and ":" .. answer.row or "", line))
       end
     end

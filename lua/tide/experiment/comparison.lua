@@ -1,7 +1,7 @@
 ---The table that `tide runs` prints.
 local columns = require("tide.columns")
 local configs = require("tide.experiment.config")
-local disk = require("tide.experiment.disk")
+local disk = require("tide.disk")
 local errors = require("tide.errors")
 local folder = require("tide.experiment.folder")
 local nested = require("tide.nested")

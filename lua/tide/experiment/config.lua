@@ -1,6 +1,7 @@
 ---Reading configs: Lua files that return a table, and may extend one another.
-local disk = require("tide.experiment.disk")
+local disk = require("tide.disk")
 local errors = require("tide.errors")
+local json = require("tide.experiment.json")
 local options = require("tide.train.options")
 local overrides = require("tide.experiment.overrides")
 local settings = require("tide.settings")
@@ -167,7 +168,7 @@ function configs.flatten(plain, prefix, flat)
       configs.flatten(value, path .. ".", flat)
     else
       value = math.type(value) == "float" and math.tointeger(value) or value
-      flat[path] = type(value) == "string" and value or disk.encode(value)
+      flat[path] = type(value) == "string" and value or json.encode(value)
     end
   end
   return flat

@@ -1,7 +1,8 @@
 ---Run folders, which docs/formats.md describes.
 local core = require("tide.core")
-local disk = require("tide.experiment.disk")
+local disk = require("tide.disk")
 local errors = require("tide.errors")
+local json = require("tide.experiment.json")
 local lfs = require("lfs")
 
 local folder = { VERSION = 1, ROOT = "runs" }
@@ -85,7 +86,7 @@ end
 ---@return tide.experiment.Summary
 function folder.read(path)
   errors.check(folder.is_run(path), "%s is not a run's folder: it has no run.json", path)
-  local summary = disk.read_json(path .. "/run.json")
+  local summary = json.read(path .. "/run.json")
   errors.check(summary.version == folder.VERSION, "%s has version %s, but this tide reads version %d",
     path .. "/run.json", summary.version, folder.VERSION)
   for _, key in ipairs({ "config", "sources", "overrides", "data" }) do

@@ -1,7 +1,8 @@
 ---A run's figures over time, in metrics.jsonl and in an event file for TensorBoard.
 local core = require("tide.core")
-local disk = require("tide.experiment.disk")
+local disk = require("tide.disk")
 local errors = require("tide.errors")
+local json = require("tide.experiment.json")
 local nested = require("tide.nested")
 
 local EVENTS = "events.out.tfevents."
@@ -45,7 +46,7 @@ end
 function History.open(folder, count)
   local path, rows, lines, records = folder .. "/metrics.jsonl", {}, {}, { core.pack_event(os.time(), 0) }
   for line in (disk.exists(path) and disk.read(path) or ""):gmatch("[^\n]*\n") do
-    local row = #rows < count and disk.decode(line)
+    local row = #rows < count and json.decode(line)
     if type(row) ~= "table" then
       break
     end
@@ -72,7 +73,7 @@ function History:add(step, epoch, figures)
     row[tostring(name)] = type(value) == "number" and math.abs(value) < math.huge and value or nil
   end
   row.step, row.epoch, row.time = step, epoch, os.time()
-  append(self.metrics_path, disk.encode(row) .. "\n")
+  append(self.metrics_path, json.encode(row) .. "\n")
   append(self.events_path, as_events(row))
   table.insert(self.rows, row)
 end

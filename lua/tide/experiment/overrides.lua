@@ -1,6 +1,6 @@
 ---`key.path=value`. The text is read as the type of the value that it replaces, and is never run.
-local disk = require("tide.experiment.disk")
 local errors = require("tide.errors")
+local json = require("tide.experiment.json")
 local nested = require("tide.nested")
 
 local overrides = {}
@@ -20,7 +20,7 @@ local TYPES = {
   string = { text = "text", read = function(text) return text end },
   table = {
     text = 'a list such as [1,2] or ["a","b"]',
-    read = function(text) return text:find("^%b[]$") and disk.decode(text) or nil end,
+    read = function(text) return text:find("^%b[]$") and json.decode(text) or nil end,
   },
 }
 

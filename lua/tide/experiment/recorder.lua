@@ -1,8 +1,8 @@
 ---The hooks that show a run's progress and fill its folder.
 local History = require("tide.experiment.history")
 local core = require("tide.core")
-local disk = require("tide.experiment.disk")
 local errors = require("tide.errors")
+local json = require("tide.experiment.json")
 local report = require("tide.experiment.report")
 local text = require("tide.experiment.text")
 local tide = require("tide")
@@ -41,7 +41,7 @@ function Recorder:write_summary(status, problem)
   local summary, state = self.summary, self.trainer.state
   summary.status, summary.problem, summary.seconds = status, problem, tide.time() - self.started_at
   summary.step, summary.figures, summary.best = state.step, state.figures, state.best
-  disk.write_json(summary, self.path .. "/run.json")
+  json.write(summary, self.path .. "/run.json")
 end
 
 function Recorder:write_report()

@@ -1,6 +1,6 @@
 ---A run's model, made again from its folder.
 local configs = require("tide.experiment.config")
-local disk = require("tide.experiment.disk")
+local disk = require("tide.disk")
 local errors = require("tide.errors")
 local folder = require("tide.experiment.folder")
 local lfs = require("lfs")

@@ -1,4 +1,5 @@
 ---Finds the files of a pretrained model: on disk, or on huggingface.co by way of a cache.
+local disk = require("tide.disk")
 local json = require("dkjson")
 local lfs = require("lfs")
 local core = require("tide.core")
@@ -41,15 +42,6 @@ end
 ---@return boolean
 local function is_model_name(source)
   return is_plain(source) and not source:find("/.*/") and not source:find("--", 1, true)
-end
-
----@param path string of a file
-local function make_folders_above(path)
-  for slash in path:gmatch(".()/") do
-    local folder = path:sub(1, slash - 1)
-    local _, why = lfs.mkdir(folder)
-    errors.check(lfs.attributes(folder, "mode") == "directory", "hub: cannot make the folder %s: %s", folder, why)
-  end
 end
 
 ---@param path string
@@ -99,7 +91,7 @@ end
 ---@param label string
 ---@return string? failure why curl gave up
 local function download(url, path, label)
-  make_folders_above(path)
+  disk.make_folder(path:match("^(.*)/"))
   local partial <close> = scratch(path, "partial")
   local headers <close> = scratch(path, "headers")
   local complaints <close> = scratch(path, "errors")

@@ -1,6 +1,7 @@
 ---Where entries come from. Each source is an iterator that gives an entry and the number of its first line.
 local command = require("tide.command")
 local defer = require("tide.defer")
+local disk = require("tide.disk")
 local entry = require("tide.repl.entry")
 local lexer = require("tide.repl.lexer")
 local terminal = require("tide.terminal")
@@ -57,9 +58,7 @@ local function history_path()
     return chosen or ""
   end
   local folder = (state ~= "" and state or home .. "/.local/state") .. "/tide"
-  for stop in (folder .. "/"):gmatch(".()/") do
-    require("lfs").mkdir(folder:sub(1, stop - 1))
-  end
+  pcall(disk.make_folder, folder) -- the REPL works without a history
   return folder .. "/history"
 end
 

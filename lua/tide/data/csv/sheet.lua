@@ -1,5 +1,6 @@
 ---A CSV file as rows of cells.
 local core = require("tide.core")
+local disk = require("tide.disk")
 local errors = require("tide.errors")
 local lpeg = require("lpeg")
 
@@ -102,23 +103,13 @@ local function likeliest_delimiter(sheet)
 end
 
 ---@param path string
----@return string
-local function read_file(path)
-  local file <close>, problem = io.open(path, "rb")
-  errors.check(file, "CSVDataset: cannot read %s", problem)
-  local bytes, reason = assert(file):read("a")
-  errors.check(bytes, "CSVDataset: cannot read %s: %s", path, reason)
-  return bytes
-end
-
----@param path string
 ---@param encoding string
 ---@param delimiter? string
 ---@return tide.csv.Sheet
 return function(path, encoding, delimiter)
   errors.check(delimiter == nil or delimiter:find('^[^"\r\n]$'),
     'CSVDataset: delimiter must be one character, such as ";" or "\\t", not "%s"', delimiter)
-  local text, is_whole = core.to_utf8(read_file(path), encoding)
+  local text, is_whole = core.to_utf8(disk.read(path), encoding)
   errors.check(text, 'CSVDataset: there is no encoding "%s"\n  hint: `iconv --list` names them', encoding)
   local sheet = setmetatable({ path = path, text = text }, Sheet)
   local zero = sheet.text:find("\0", 1, true)

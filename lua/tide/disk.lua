@@ -1,9 +1,7 @@
----Paths, text files and JSON.
+---Paths, folders and whole files.
 local core = require("tide.core")
 local errors = require("tide.errors")
-local json = require("dkjson")
 local lfs = require("lfs")
-local nested = require("tide.nested")
 
 local disk = {}
 
@@ -57,47 +55,6 @@ function disk.read(path)
   local bytes, reason = file:read("a")
   errors.check(bytes, "cannot read %s: %s", path, reason)
   return bytes
-end
-
----@param value any
----@param keys table<any, true>
----@return table<any, true> keys with those of every table in `value`
-local function gather_keys(value, keys)
-  for key, item in pairs(type(value) == "table" and value or {}) do
-    keys[key] = true
-    gather_keys(item, keys)
-  end
-  return keys
-end
-
----@param value any
----@param indent? boolean
----@return string json with its keys in order
-function disk.encode(value, indent)
-  return json.encode(value, { indent = indent, keyorder = nested.keys(gather_keys(value, {})) }) --[[@as string]]
-end
-
----@param text string
----@return any value nil unless all of the text is JSON
-function disk.decode(text)
-  local is_sound, value, stop = pcall(json.decode, text, 1, nil, nil, nil)
-  if is_sound and not text:find("%S", stop) then
-    return value
-  end
-end
-
----@param value table
----@param path string
-function disk.write_json(value, path)
-  core.save_bytes(disk.encode(value, true) .. "\n", path)
-end
-
----@param path string
----@return table
-function disk.read_json(path)
-  local value = disk.decode(disk.read(path))
-  errors.check(type(value) == "table", "%s is damaged: it is not a JSON object", path)
-  return value
 end
 
 return disk
