@@ -6,8 +6,8 @@ local rank, world_size, local_rank = core.world()
 
 local env = {}
 
----This process's number among those that were launched together, from 0.
----@return integer rank from 0, as MPI's
+---This process's number among those that were launched together, from 0 as MPI's is.
+---@return integer
 function env.get_rank()
   return rank
 end
@@ -19,7 +19,7 @@ function env.get_world_size()
 end
 
 ---This process's number on its own machine, from 0.
----@return integer rank among those on this machine, from 0
+---@return integer
 function env.get_local_rank()
   return local_rank
 end

@@ -98,13 +98,13 @@ function random.seed()
 end
 
 ---The seed of the default generator.
----@return integer seed of the default generator
+---@return integer
 function random.initial_seed()
   return core.default_generator:initial_seed()
 end
 
 ---The state of the default generator.
----@return tide.Tensor state of the default generator
+---@return tide.Tensor
 function random.get_rng_state()
   return core.default_generator:get_state()
 end

@@ -1,10 +1,11 @@
 ---Checking gradients against finite differences.
+local callback = require("tide.autograd.callback")
 local core = require("tide.core")
 local defer = require("tide.defer")
 local errors = require("tide.errors")
 local signature = require("tide.signature")
 
-local ops = core.functions
+local ops, requires_grad = core.functions, callback.requires_grad
 local gradcheck = {}
 
 local PARAMS = {
@@ -25,12 +26,6 @@ local function select_tensors(values, keep)
     end
   end
   return tensors, places
-end
-
----@param x tide.Tensor
----@return boolean
-local function requires_grad(x)
-  return x.requires_grad
 end
 
 ---@param func function

@@ -14,8 +14,8 @@ device.PARAM = { "device", "string|integer", default = "cuda" }
 function device.check(owner, given)
   local name = type(given) == "string" and given or "cuda:" .. given
   errors.check(name:find("^cuda"), '%s: "%s" is not a CUDA device', owner, name)
-  core.memory_stats(name)
-  local own = name == "cuda" and select(3, core.world()) % core.cuda_device_count()
+  core.memory_stats(name) -- refuses a device that does not exist
+  local own = name == "cuda" and select(3, core.world()) % core.cuda_device_count() -- by the local rank
   return own or math.tointeger(tonumber(name:match("%d+$"))) or 0, name
 end
 

@@ -60,7 +60,7 @@ function streams.set(stream)
   core.cuda_set_stream(checked("set_stream", stream, Stream).index, stream.number)
 end
 
----Does so until the result, for a `<close>` variable, is closed; or else while it calls `f`.
+---Makes the stream current while it calls `f`, or without `f` until the result, for a `<close>` variable, is closed.
 ---@param stream tide.cuda.Stream
 ---@param f? function
 ---@param ... any arguments for `f`
@@ -88,7 +88,7 @@ function streams.Event(...)
 end
 
 ---Marks the work that the stream has been given so far.
----@param stream? tide.cuda.Stream the current one of cuda:0 by default
+---@param stream? tide.cuda.Stream the current one of "cuda" by default
 ---@return tide.cuda.Event self
 function Event:record(stream)
   stream = checked("record", stream or streams.current(), Stream)
@@ -96,21 +96,21 @@ function Event:record(stream)
   return self
 end
 
----Whether that work is done.
+---Whether the marked work is done.
 ---@return boolean
 function Event:query()
   return not checked("query", self, Event).mark or core.cuda_has_passed(self.mark)
 end
 
----Waits for that work.
+---Waits for the marked work.
 function Event:synchronize()
   if checked("synchronize", self, Event).mark then
     core.cuda_wait(self.mark)
   end
 end
 
----Holds up the stream's later work until that is done, and returns at once.
----@param stream? tide.cuda.Stream the current one of cuda:0 by default
+---Holds up the stream's later work until the marked work is done, and returns at once.
+---@param stream? tide.cuda.Stream the current one of "cuda" by default
 function Event:wait(stream)
   stream = checked("wait", stream or streams.current(), Stream)
   if checked("wait", self, Event).mark then

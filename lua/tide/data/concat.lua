@@ -40,18 +40,18 @@ end
 ---@param source tide.data.ConcatDataset
 ---@param indices integer[]
 ---@return tide.data.Portion[]
-local function shares_of(source, indices)
-  local shares, by_part = {}, {}
+local function portions_of(source, indices)
+  local portions, by_part = {}, {}
   for place, index in ipairs(indices) do
     local part, inner = locate(source.cumulative_sizes, index)
     if not by_part[part] then
       by_part[part] = { part = part, indices = {}, places = {} }
-      table.insert(shares, by_part[part])
+      table.insert(portions, by_part[part])
     end
     table.insert(by_part[part].indices, inner)
     table.insert(by_part[part].places, place)
   end
-  return shares
+  return portions
 end
 
 ---Each data set is read by its own feed, so those with threads keep them.
@@ -63,20 +63,20 @@ local function open_feed(source, threads, may_skip)
   local feed, feeds, requests = {}, {}, {}
 
   function feed.request(indices, seed, stream)
-    local shares = shares_of(source, indices)
-    for _, share in ipairs(shares) do
-      feeds[share.part] = feeds[share.part] or dataset.open_feed(source.datasets[share.part], threads, may_skip)
-      feeds[share.part].request(share.indices, seed, stream)
-      stream = stream + #share.indices
+    local portions = portions_of(source, indices)
+    for _, portion in ipairs(portions) do
+      feeds[portion.part] = feeds[portion.part] or dataset.open_feed(source.datasets[portion.part], threads, may_skip)
+      feeds[portion.part].request(portion.indices, seed, stream)
+      stream = stream + #portion.indices
     end
-    table.insert(requests, { shares = shares, count = #indices })
+    table.insert(requests, { portions = portions, count = #indices })
   end
 
   function feed.take()
     local request, placed, samples = table.remove(requests, 1), {}, {}
-    for _, share in ipairs(request.shares) do
-      for i, sample in ipairs(dataset.samples_of(feeds[share.part].take())) do
-        placed[share.places[i]] = sample
+    for _, portion in ipairs(request.portions) do
+      for i, sample in ipairs(dataset.samples_of(feeds[portion.part].take())) do
+        placed[portion.places[i]] = sample
       end
     end
     for place = 1, request.count do

@@ -16,7 +16,7 @@ local MOST_BATCH, MOST_WORKERS, MOST_PREFETCH = 1 << 24, 256, 1024
 ---@field batch_size integer
 ---@field epoch integer the one that is under way or comes next, from 1
 ---@field skipped integer the damaged samples that have been left out so far
----@field options table<string, any> from here on, for tide.data.Pass alone
+---@field options table<string, any> this and the fields below are for tide.data.Pass alone
 ---@field share tide.data.RankShare? with a placement
 ---@field seed integer? drawn when it is first needed
 ---@field taken integer batches of this epoch

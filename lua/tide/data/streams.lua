@@ -111,7 +111,7 @@ function Streams:restored(saved)
       if length < 0 or length >= #position then
         return nil, "the saved position is damaged"
       end
-      position = position:narrow(1, 1, 1 + length):split({ 1, length })[2]
+      position = position[{ { 2, 1 + length } }]
     end
     local problem = core.restore_reader(stream.handle, position)
     if problem then

@@ -30,8 +30,8 @@ end
 local function has_channels_first(owner, x)
   local first, last = x:size(-3), x:size(-1)
   local may_be_first, may_be_last = first == 1 or first == 3, last == 1 or last == 3
-  errors.check(may_be_first or may_be_last, "%s: the images in %s are neither (H, W, C) nor (C, H, W) with 1 or 3 %s",
-    owner, errors.describe(x), "channels")
+  errors.check(may_be_first or may_be_last,
+    "%s: the images in %s are neither (H, W, C) nor (C, H, W) with 1 or 3 channels", owner, errors.describe(x))
   return may_be_first and not (may_be_last and x.dtype == "uint8")
 end
 
@@ -110,7 +110,7 @@ local grid_args = layer.parser("make_grid", {
   { "nrow", "integer", default = 8, rule = layer.at_least(1) },
   { "padding", "integer", default = 2, rule = layer.at_least(0) },
   { "normalize", "boolean", default = false },
-  { "value_range", "list", optional = true, rule = options.RANDOM_AREA.rule },
+  { "value_range", "list", optional = true, rule = options.RANGE },
   { "scale_each", "boolean", default = false },
   { "pad_value", "number", default = 0 },
 })

@@ -14,7 +14,7 @@ local function is_numbers(value)
   return true
 end
 
-local RANGE = { text = "{least, greatest}", test = function(value) return #value == 2 and is_numbers(value) end }
+options.RANGE = { text = "{least, greatest}", test = function(value) return #value == 2 and is_numbers(value) end }
 
 options.CHANNELS = { RGB = 3, BGR = 3, GRAY = 1 }
 
@@ -30,8 +30,8 @@ options.PIXEL_DTYPE = layer.one_of("uint8", "float32")
 options.LAYOUT = { "output_layout", "string", default = "NCHW", rule = layer.one_of("NCHW", "NHWC") }
 options.EXIF_ORIENTATION = { "exif_orientation", "boolean", default = true, show = "changed" }
 options.NUM_ATTEMPTS = { "num_attempts", "integer", default = 10, show = "changed" }
-options.RANDOM_AREA = { "random_area", "list", default = { 0.08, 1 }, rule = RANGE }
-options.RANDOM_ASPECT_RATIO = { "random_aspect_ratio", "list", default = { 0.75, 1.333333 }, rule = RANGE }
+options.RANDOM_AREA = { "random_area", "list", default = { 0.08, 1 }, rule = options.RANGE }
+options.RANDOM_ASPECT_RATIO = { "random_aspect_ratio", "list", default = { 0.75, 1.333333 }, rule = options.RANGE }
 options.RANDOM_SEED = { "random_seed", "integer", optional = true, show = "changed" }
 
 ---@param default string

@@ -64,7 +64,7 @@ end
 
 ---@param owner string what messages call the user of the recipe
 ---@param given? table<string, any>
----@return userdata recipe for tide_lua_check_recipe
+---@return userdata recipe
 return function(owner, given)
   local args = layer.parser(owner, PARAMS)(given)
   for _, need in ipairs(NEEDS) do

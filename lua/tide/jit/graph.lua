@@ -14,7 +14,7 @@ local Graph = core.graph_classes.Graph
 ---@class tide.jit.Block
 local Block = core.graph_classes.Block
 
----Blocks ----------------------------------------------------------------------------------------
+-- Blocks ----------------------------------------------------------------------------------------------------------
 
 ---@return tide.jit.Graph
 function Block:owning_graph()
@@ -120,7 +120,7 @@ for _, name in ipairs({
   Graph[name] = function(self, ...) return Block[name](Graph.block(self), ...) end
 end
 
----Creating detached nodes -----------------------------------------------------------------------
+-- Creating detached nodes -----------------------------------------------------------------------------------------
 
 ---Calls `fill(node)`, and destroys the node if that fails.
 ---@param node tide.jit.Node
@@ -227,7 +227,7 @@ function Graph:create_clone(source, value_map)
   return filled(self:create(Node.kind(source), 0), function(node) copy_contents(node, source) end)
 end
 
----Inserting -------------------------------------------------------------------------------------
+-- Inserting -------------------------------------------------------------------------------------------------------
 
 ---@param place tide.jit.Node|tide.jit.Block new nodes go before the node, or at the end of the block
 function Graph:set_insert_point(place)
@@ -349,7 +349,7 @@ function Graph:insert(kind, args)
   errors.raise(usage == "" and "insert: there is no op %s" or "insert: the arguments do not fit %s%s", kind, usage)
 end
 
----Scopes ----------------------------------------------------------------------------------------
+-- Scopes ----------------------------------------------------------------------------------------------------------
 
 ---New nodes are in this scope until `pop_scope`.
 ---@param name string
@@ -364,7 +364,7 @@ function Graph:pop_scope()
   self:set_current_scope(self:current_scope():match("^(.*)/") or "")
 end
 
----Checking and printing -------------------------------------------------------------------------
+-- Checking and printing -------------------------------------------------------------------------------------------
 
 local lint_args = signature("lint", { "*", { "strict", "boolean", default = false } })
 

@@ -10,7 +10,7 @@ local Node = core.graph_classes.Node
 ---@class tide.jit.Value
 local Value = core.graph_classes.Value
 
----Order -----------------------------------------------------------------------------------------
+-- Order -----------------------------------------------------------------------------------------------------------
 
 Node.next_in_graph = Node.next
 
@@ -44,7 +44,7 @@ function Node:reverse_iterator()
   return walk(self, Node.prev)
 end
 
----Inputs and outputs ----------------------------------------------------------------------------
+-- Inputs and outputs ----------------------------------------------------------------------------------------------
 
 function Node:remove_all_inputs()
   for i = #self:inputs(), 1, -1 do
@@ -86,7 +86,7 @@ function Node:replace_all_uses_with(other)
   end
 end
 
----Kinds -----------------------------------------------------------------------------------------
+-- Kinds -----------------------------------------------------------------------------------------------------------
 
 ---The node if it is of that kind, or else nil.
 ---@param kind string
@@ -112,7 +112,7 @@ end
 
 Node.scope = Node.scope_name
 
----Attributes ------------------------------------------------------------------------------------
+-- Attributes ------------------------------------------------------------------------------------------------------
 
 ---@param name string
 ---@return boolean
@@ -158,7 +158,7 @@ for _, method in ipairs({ "has_attribute", "kind_of", "remove_attribute", "attri
   Node[method .. "_s"] = Node[method]
 end
 
----Values ----------------------------------------------------------------------------------------
+-- Values ----------------------------------------------------------------------------------------------------------
 
 ---@return tide.jit.Graph
 function Value:owning_graph()
@@ -222,7 +222,7 @@ function Value:constant()
   return nil
 end
 
----Printing --------------------------------------------------------------------------------------
+-- Printing --------------------------------------------------------------------------------------------------------
 
 function core.graph_metatables.Node.__tostring(node)
   return node:is_destroyed() and "a destroyed node" or ir.node_text(node):sub(1, -2)

@@ -107,7 +107,7 @@ function types.Tuple(...)
   return ir.container_type("Tuple", args.elements, args.names)
 end
 
----Printing --------------------------------------------------------------------------------------
+-- Printing --------------------------------------------------------------------------------------------------------
 
 ---@param self tide.jit.Type
 ---@param form integer a column of FORMS
@@ -130,7 +130,7 @@ function Type:python_str()
   return spell(self, 2)
 end
 
----Kinds -----------------------------------------------------------------------------------------
+-- Kinds -----------------------------------------------------------------------------------------------------------
 
 ---Whether its kind is `kind` or inherits from it.
 ---@param kind string
@@ -177,7 +177,7 @@ function Type:names()
   return self:kind() == "Tuple" and ir.type_names(self) or nil
 end
 
----Contents --------------------------------------------------------------------------------------
+-- Contents --------------------------------------------------------------------------------------------------------
 
 ---@param self tide.jit.Type
 ---@param test fun(contained: tide.jit.Type): boolean
