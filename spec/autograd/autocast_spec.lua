@@ -1,3 +1,4 @@
+local checks = require("spec.support.checks")
 local tide = require("tide")
 local nn, F = tide.nn, tide.nn.functional
 
@@ -41,6 +42,23 @@ describe("autocast", function()
     end
     assert.equal("float64", x:double():mm(x:double()).dtype)
     assert.equal("int64", labels:matmul(labels).dtype)
+  end)
+
+  it("lets recurrent layers take 16-bit inputs, and the states that they gave", function()
+    for _, layer in ipairs({ nn.LSTM(4, 2), nn.GRU(4, 2), nn.RNN(4, 2) }) do
+      local first, state = mixed(layer, half)
+      assert.is_true(tide.equal(mixed(layer, half:float()), first))
+      assert.equal("bfloat16", mixed(layer, x, state).dtype)
+      checks.fails(function() mixed(layer, x:double()) end, "the input is float64")
+    end
+    local cell = nn.LSTMCell(4, 2)
+    mixed(cell, x, { mixed(cell, half) }):sum():backward()
+    assert.equal("float32", cell.weight_hh.grad.dtype)
+  end)
+
+  it("takes the device of a global tensor", function()
+    local whole = x:to_global(tide.placement.all(), tide.sbp.broadcast)
+    assert.equal("bfloat16", tide.autocast(whole.device, tide.mm, whole, whole).dtype)
   end)
 
   it("gives PyTorch's loss and gradients", function()

@@ -14,7 +14,7 @@ local autocast = { OFF = {} }
 ---@param device any
 ---@return string
 local function type_of(owner, device)
-  local name = type(device) == "string" and device:gsub(":%d+$", "")
+  local name = type(device) == "string" and device:gsub(":%d+$", ""):gsub("%b[]$", "") -- "cuda:1", or a placement
   errors.check(DEFAULT_DTYPES[name], '%s: device_type must be "cpu" or "cuda", not %s', owner, errors.describe(device))
   return name --[[@as string]]
 end
@@ -65,6 +65,13 @@ end
 function autocast.get_dtype(device_type)
   device_type = type_of("get_autocast_dtype", device_type)
   return core.autocast_dtype(device_type) or DEFAULT_DTYPES[device_type]
+end
+
+---Whether autocast is on for the tensor's device, and would convert its dtype.
+---@param x tide.Tensor
+---@return boolean
+function autocast.converts(x)
+  return x:is_floating_point() and x.dtype ~= "float64" and autocast.is_enabled(x.device)
 end
 
 ---@return tide.amp.State

@@ -26,10 +26,7 @@ function amp.custom_fwd(...)
   return function(ctx, ...)
     local state, inputs = autocast.state(), table.pack(...)
     if args.cast_inputs then
-      inputs = nested.map(inputs, function(x)
-        local is_cast = state[x.is_cuda and "cuda" or "cpu"] and x:is_floating_point() and x.dtype ~= "float64"
-        return is_cast and x:to(args.cast_inputs) or x
-      end)
+      inputs = nested.map(inputs, function(x) return autocast.converts(x) and x:to(args.cast_inputs) or x end)
       state = autocast.OFF
     end
     states[ctx] = state

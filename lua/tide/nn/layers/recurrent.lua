@@ -1,5 +1,6 @@
 ---RNN, GRU and LSTM, and their cells. Their arithmetic is in runtime/ops/recurrence.c.
 local Parameter = require("tide.nn.parameter")
+local autocast = require("tide.amp.autocast")
 local core = require("tide.core")
 local errors = require("tide.errors")
 local init = require("tide.nn.initializers")
@@ -63,6 +64,14 @@ local function reset_parameters(self)
   end
 end
 
+---Autocast gives the op its own dtype, whichever the input, the states and the weights have.
+---@param x tide.Tensor
+---@param dtype string
+---@return boolean
+local function goes_with(x, dtype)
+  return x.dtype == dtype or autocast.converts(x) and dtype ~= "float64"
+end
+
 ---@param self tide.nn.Module
 ---@param x any
 ---@param least integer the fewest dims; with a batch there is one more
@@ -73,7 +82,7 @@ local function check_input(self, x, least, most)
       errors.describe(x), least == most and least or least .. " or " .. most, self.input_size)
   end
   local dtype = (self.weight_ih or self.weight_ih_l0).dtype
-  errors.check(x.dtype == dtype, "%s: the input is %s, but the weights are %s", self.__name, x.dtype, dtype)
+  errors.check(goes_with(x, dtype), "%s: the input is %s, but the weights are %s", self.__name, x.dtype, dtype)
 end
 
 ---The first states as a list, checked against the sizes before their width, or zeros.
@@ -92,7 +101,7 @@ local function first_states(self, hx, x, sizes)
     shape[#shape + 1] = width
     local state = hx == nil and x:new_zeros(shape) or given[i]
     local shown = table.concat(shape, ", ")
-    if not (core.is_tensor(state) and state.dtype == x.dtype and table.concat(state.shape, ", ") == shown) then
+    if not (core.is_tensor(state) and goes_with(state, x.dtype) and table.concat(state.shape, ", ") == shown) then
       errors.raise("%s: the %s state is %s\n  for this input it must be %s of shape [%s]", self.__name,
         i == 1 and "hidden" or "cell", errors.describe(state), x.dtype, shown)
     end
