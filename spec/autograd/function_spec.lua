@@ -151,6 +151,12 @@ describe("checkpoint", function()
     assert.same(expected, train(function(model, x) return tide.utils.checkpoint.checkpoint_sequential(model, 2, x) end))
   end)
 
+  it("moves an InstanceNorm's running statistics once", function()
+    local norm = nn.InstanceNorm1d(1, { track_running_stats = true })
+    checkpoint(norm, tide.tensor({ { { 1.0, 3 } } }, { requires_grad = true })):sum():backward()
+    assert.near(0.2, norm.running_mean:item(), 1e-6)
+  end)
+
   it("reaches what the function closes over, and tensors in tables, to the second derivative", function()
     local function f(x, w)
       local outer = x * w

@@ -82,8 +82,9 @@ end
 local function normalise_instances(self, x)
   self:_check_input_dim(x)
   local is_batched = dim_of(x) == self._input.rank + 2
+  local momentum = replay.depth == 0 and self.momentum or 0
   local y = F.instance_norm(is_batched and x or x:unsqueeze(1), self.running_mean, self.running_var, self.weight,
-    self.bias, self.training or not self.track_running_stats, self.momentum or 0, self.eps)
+    self.bias, self.training or not self.track_running_stats, momentum, self.eps)
   return is_batched and y or y:squeeze(1)
 end
 
