@@ -37,7 +37,8 @@ end
 
 local function transform(images, _, is_training)
   if is_training then
-    images = tide.where(tide.rand(#images, 1, 1, 1):lt(0.5), images:flip({ 4 }), images)
+    local is_mirrored = tide.rand(#images, 1, 1, 1, { device = images.device }):lt(0.5)
+    images = tide.where(is_mirrored, images:flip({ 4 }), images)
   end
   return (images:float() - PIXEL_MEAN) / PIXEL_STD
 end

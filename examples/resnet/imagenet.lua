@@ -1,6 +1,5 @@
 -- What the scripts in this folder share: how a network that was trained on ImageNet wants its pictures, and what
 -- its classes are called.
-local json = require("dkjson")
 local tide = require("tide")
 
 local imagenet = {
@@ -28,10 +27,9 @@ end
 
 -- An array of names, from the "id2label" of a config.json, which counts from 0.
 function imagenet.class_names(source)
-  local path = tide.models.hub.resolve(source, "config.json")
-  local file <close> = assert(io.open(path))
-  local config, names = json.decode(file:read("a")), {}
-  for id, name in pairs(assert(config and config.id2label, path .. ' is not JSON with an "id2label"')) do
+  local config, path = tide.models.hub.read_json(source, "config.json")
+  local names = {}
+  for id, name in pairs(assert(config.id2label, path .. ' has no "id2label"')) do
     names[tonumber(id) + 1] = name
   end
   return names

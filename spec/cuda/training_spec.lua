@@ -53,14 +53,29 @@ gpu.need(describe, pending)("on a GPU,", function()
       assert.equal(0, counts.waits)
     end)
 
-    it("logs the CPU's figures, gives hooks each loss, and resumes", function()
+    it("follows its model's device, with inputs in tables and under autocast, as evaluate does", function()
+      local model, seen = tide.nn.Linear(2, 3):cuda(), {}
+      function model:forward(inputs)
+        local y = tide.nn.Linear.forward(self, inputs.x)
+        seen[#seen + 1] = y.dtype
+        return y
+      end
+      local loader = tide.data.DataLoader({ { { x = tide.ones(2) }, 1 } })
+      local optimizer = tide.optim.SGD(model:parameters())
+      tide.train.Trainer({ model = model, optimizer = optimizer, loader = loader, autocast = "bfloat16" }):fit()
+      tide.train.evaluate(model, loader, { autocast = "bfloat16" })
+      assert.same({ "bfloat16", "bfloat16" }, seen)
+    end)
+
+    it("logs the CPU's figures, gives hooks each loss, and resumes on either device", function()
       local lab <close> = new_lab([[log_every = 4, checkpoint_every = 7, optimizer = { type = "SGD", lr = 0.1 },
         hooks = { on_step = function(trainer, figures)
           trainer.state.extra.total = (trainer.state.extra.total or 0) + figures.loss
           figures.total = trainer.state.extra.total
         end }]])
       lab:succeeds("train c.lua --out cpu")
-      lab:succeeds("train c.lua device=cuda max_steps=13 --out cuda")
+      lab:succeeds("train c.lua max_steps=10 --out cuda")
+      lab:succeeds("train c.lua device=cuda max_steps=13 --out cuda --resume")
       lab:succeeds("train c.lua max_steps=20 --out cuda --resume")
       local expected, actual = lab:rows("cpu"), lab:rows("cuda")
       table.remove(actual, 6) -- the validation at step 13

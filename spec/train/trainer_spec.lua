@@ -66,6 +66,13 @@ describe("a Trainer", function()
 end)
 
 describe("evaluate", function()
+  it("converts the tensors inside a table of inputs", function()
+    local model = nn.Linear(1, 1, { dtype = "float64" })
+    function model:forward(inputs) return nn.Linear.forward(self, inputs.x) * 0 end
+    local data = tide.data.DataLoader({ { { x = tide.ones(1) }, tide.full({ 1 }, 3.0) } })
+    assert.equal(9, tide.train.evaluate(model, data, { loss = F.mse_loss, dtype = "float64" }).loss)
+  end)
+
   it("weighs a short batch by its samples, counts confusions, and leaves each module's mode", function()
     local model = nn.Sequential({ nn.Dropout(1), nn.Identity():eval() })
     local data = loader({ { 1.0, 0 }, { 1, 0 }, { 0, 1 } }, { 1, 2, 2 }, 2)

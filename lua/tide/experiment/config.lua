@@ -15,7 +15,8 @@ local PARTS = { "model", "data", "loss", "optimizer", "schedule" }
 
 local KEYS = options.with({
   { "model", "table" }, { "data", "table" }, { "loss", "table" }, { "optimizer", "table" },
-  { "schedule", "table", optional = true }, { "precision", "string", default = "float32" },
+  { "schedule", "table", optional = true },
+  { "device", "string", default = "cpu" }, { "precision", "string", default = "float32" },
   { "batch_size", "integer", default = 32, range = settings.POSITIVE }, { "drop_last", "boolean", default = false },
   { "checkpoint_every", "integer", default = 500, range = settings.POSITIVE },
 })

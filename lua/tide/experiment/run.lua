@@ -16,6 +16,7 @@ local tide = require("tide")
 ---These say when to stop and how to run, and not what is learnt.
 local MAY_CHANGE = {
   epochs = true, max_steps = true, patience = true, log_every = true, checkpoint_every = true, compile = true,
+  device = true,
 }
 
 ---@param path string

@@ -1,21 +1,30 @@
 ---From a loader's values to the arguments of a model and its loss.
 local errors = require("tide.errors")
+local nested = require("tide.nested")
 local tide = require("tide")
 
 local batch = {}
 
----@param value any
----@param options table<string, any>
+---@param value any a tensor, or tables of them
+---@param dtype string?
 ---@return any
-local function in_precision(value, options)
-  return options.dtype and tide.is_tensor(value) and value:is_floating_point() and value:to(options.dtype) or value
+local function in_precision(value, dtype)
+  return dtype and nested.map(value, function(x) return x:is_floating_point() and x:to(dtype) or x end) or value
 end
 
----@param value any
----@param options table<string, any>
+---@param value any a tensor, or tables of them
+---@param device string?
 ---@return any
-local function on_device(value, options)
-  return options.device and tide.is_tensor(value) and value:to(options.device) or value
+local function on_device(value, device)
+  return device and nested.map(value, function(x) return x:to(device) end) or value
+end
+
+---Where a model wants its batches, unless it is told otherwise.
+---@param model tide.nn.Module
+---@return string? device that of its first parameter, if that is local
+function batch.device_for(model)
+  local first = model:parameters()[1]
+  return first and first.is_local and first.device or nil
 end
 
 ---@param options table<string, any> with any of device, dtype and transform
@@ -25,13 +34,13 @@ end
 ---@return any inputs
 ---@return any targets
 function batch.prepare(options, inputs, targets, is_training)
-  inputs, targets = on_device(inputs, options), on_device(targets, options)
+  inputs, targets = on_device(inputs, options.device), on_device(targets, options.device)
   if options.transform then
     local new_inputs, new_targets = options.transform(inputs, targets, is_training)
     errors.check(new_inputs ~= nil, "transform returned nothing, but must return the inputs")
     inputs, targets = new_inputs, new_targets or targets
   end
-  return in_precision(inputs, options), in_precision(targets, options)
+  return in_precision(inputs, options.dtype), in_precision(targets, options.dtype)
 end
 
 ---@param options table<string, any> with any of device and autocast

@@ -135,6 +135,7 @@ return function(...)
     names[#names + 1], tally.sums[name] = name, 0
   end
   table.sort(names)
+  args.device = args.device or batch.device_for(args.model)
 
   local _ <close> = in_eval_mode(args.model)
   local _ <close> = tide.no_grad()

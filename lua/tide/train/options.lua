@@ -17,7 +17,6 @@ local SHARED = {
   { "mode", "string", optional = true, range = settings.either("min", "max") },
   { "patience", "integer", optional = true, range = POSITIVE },
   { "compile", "boolean", default = false },
-  { "device", "string", default = "cpu" },
   { "log_every", "integer", default = 10, range = POSITIVE },
   { "seed", "integer", default = 1 },
   { "hooks", "table", default = {} },

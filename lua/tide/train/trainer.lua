@@ -48,7 +48,8 @@ local trainer_args = settings.signature("Trainer", options.with({
   { "loss", "function|module", default = tide.nn.functional.cross_entropy }, { "scheduler", "table", optional = true },
   { "schedule_every", "string", default = "step", range = settings.either("step", "epoch") },
   { "autocast", "string", optional = true, range = settings.either("bfloat16", "float16") },
-  { "dtype", "string", optional = true }, { "is_interrupted", "function", default = function() return false end },
+  { "device", "string", optional = true }, { "dtype", "string", optional = true },
+  { "is_interrupted", "function", default = function() return false end },
 }))
 
 ---@param value number
@@ -73,6 +74,7 @@ function Trainer:init(...)
     errors.check(ranks.count == 1 or parameter.is_local,
       'Trainer: "%s" is global, but each rank needs a local model\n  the Trainer shares out the work itself', name)
   end
+  args.device = args.device or batch.device_for(args.model)
   args.monitor = args.monitor or args.validation and "val_loss" or "train_loss"
   args.mode = args.mode or options.mode_of(args.monitor)
   self.options, self.model, self.optimizer, self.scheduler = args, args.model, args.optimizer, args.scheduler
