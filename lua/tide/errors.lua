@@ -1,5 +1,6 @@
 ---Errors for tide's Lua half. They point at the nearest line that is not tide's own.
 local core = require("tide.core")
+local is_callable = require("tide.is_callable")
 
 local errors = {}
 
@@ -20,13 +21,22 @@ function errors.check(condition, format, ...)
   end
 end
 
----Raises unless `value` is a function, or an object that may be a module or the like.
+---Raises unless `value` is a function, a module or the like.
 ---@param value any
 ---@param owner string starts the message
 function errors.check_callable(value, owner)
-  if type(value) ~= "function" and (not getmetatable(value) or type(value) == "string" or core.is_tensor(value)) then
+  if not is_callable(value) then
     errors.raise("%s: expected a function or a module, but got %s", owner, core.describe(value))
   end
+end
+
+---Raises unless `value` is an object with that method, where any such object will do.
+---@param value any
+---@param method string
+---@param claim string such as "fit: loader must be a DataLoader"
+function errors.check_method(value, method, claim)
+  local is_indexed, found = pcall(function() return value[method] end)
+  errors.check(is_indexed and is_callable(found), "%s, not %s", claim, core.describe(value))
 end
 
 ---Any value as a message should show it: `f32[2, 3]`, `the string "x"`, `2.5`, `a table`.

@@ -65,3 +65,17 @@ describe("no_grad", function()
     assert.is_true(records())
   end)
 end)
+
+describe("what takes a function", function()
+  it("refuses anything that cannot be called", function()
+    local autograd, checkpoint = tide.autograd, tide.utils.checkpoint
+    for _, wrong in ipairs({ 3, tide.ones(1), setmetatable({}, {}) }) do
+      checks.fails(function() tide.no_grad(wrong) end, "no_grad: expected something to call")
+      for _, take in ipairs({ tide.grad, tide.compile, autograd.detect_anomaly, checkpoint.checkpoint }) do
+        checks.fails(function() take(wrong) end, "expected a function or a module")
+      end
+      checks.fails(function() autograd.gradcheck(wrong, tide.ones(1)) end, "gradcheck: expected a function")
+    end
+    checks.fails(function() checkpoint.checkpoint_sequential(3, 1, tide.ones(1)) end, "layers must be a Sequential")
+  end)
+end)

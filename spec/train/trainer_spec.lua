@@ -59,6 +59,20 @@ describe("a Trainer", function()
     checks.near({ { 0 } }, weight)
   end)
 
+  it("names a part of the wrong kind", function()
+    local trainer = line_trainer({})
+    local model, optimizer, data = trainer.model, trainer.optimizer, trainer.options.loader
+    local Trainer, schedulers = tide.train.Trainer, tide.optim.lr_scheduler
+    checks.fails(function() Trainer({ model = model, optimizer = {}, loader = data }) end, "optimizer must be")
+    checks.fails(function() Trainer({ model = model, optimizer = optimizer, loader = data.dataset }) end, "DataLoader")
+    checks.fails(function() line_trainer({ validation = data.dataset }) end, "validation must be a DataLoader")
+    checks.fails(function() line_trainer({ scheduler = schedulers.ReduceLROnPlateau(optimizer) }) end, '"epoch"')
+    local scheduled = line_trainer({ scheduler = schedulers.StepLR(optimizer, 1) })
+    checks.fails(function() scheduled:load_state_dict(trainer:state_dict()) end, "without a scheduler")
+    checks.fails(function() tide.train.evaluate(print, data) end, "model must be a module")
+    checks.fails(function() tide.train.evaluate(model, data.dataset) end, "loader must be a DataLoader")
+  end)
+
   it("refuses unknown hooks and figures", function()
     checks.fails(function() line_trainer({ hooks = { on_stp = print } }) end, '"on_step"')
     checks.fails(function() line_trainer({ monitor = "trainloss" }):fit() end, 'the figures are "train_loss"')

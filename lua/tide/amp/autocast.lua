@@ -1,6 +1,7 @@
 ---`tide.autocast`. The ops' descriptors say what it converts.
 local core = require("tide.core")
 local errors = require("tide.errors")
+local is_callable = require("tide.is_callable")
 local signature = require("tide.signature")
 
 local DEFAULT_DTYPES = { cpu = "bfloat16", cuda = "float16" }
@@ -44,7 +45,7 @@ function autocast.autocast(...)
   local given = table.pack(...)
   for i = 1, given.n do
     local f = given[i]
-    if type(f) == "function" or (debug.getmetatable(f) or {}).__call then
+    if is_callable(f) then
       local _ <close> = open(table.unpack(given, 1, i - 1))
       return f(table.unpack(given, i + 1, given.n))
     end

@@ -61,7 +61,7 @@ end
 ---@param ... any
 ---@return any ...
 function checkpoint.checkpoint(f, ...)
-  errors.check(f, "checkpoint: expected something to call, but got %s", errors.describe(f))
+  errors.check_callable(f, "checkpoint")
   local args = without_options(...)
   if not core.is_grad_enabled() or core.traced_graph() then
     return f(table.unpack(args, 1, args.n))
@@ -105,6 +105,8 @@ end
 ---@param x any
 ---@return any
 function checkpoint.checkpoint_sequential(layers, segments, x)
+  errors.check(type(layers) == "table" or core.module.is_module(layers) and layers.__len,
+    "checkpoint_sequential: layers must be a Sequential or an array, not %s", errors.describe(layers))
   errors.check(math.type(segments) == "integer" and segments >= 1 and segments <= #layers,
     "checkpoint_sequential: segments must be an integer in 1..%d, not %s", #layers, errors.describe(segments))
   local length = #layers // segments

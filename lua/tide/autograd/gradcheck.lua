@@ -123,6 +123,7 @@ local first_args, second_args = signature("gradcheck", PARAMS), signature("gradg
 ---@return boolean
 function gradcheck.gradcheck(...)
   local args = first_args(...)
+  errors.check_callable(args.func, "gradcheck")
   return compare("gradcheck", args.func, as_list(args.inputs), args)
 end
 
@@ -131,6 +132,7 @@ end
 ---@return boolean
 function gradcheck.gradgradcheck(...)
   local args = second_args(...)
+  errors.check_callable(args.func, "gradgradcheck")
   local _ <close> = core.open_mode("no_grad", false)
   local inputs = as_list(args.inputs)
   local function result()

@@ -2,6 +2,7 @@
 local core = require("tide.core")
 local defer = require("tide.defer")
 local errors = require("tide.errors")
+local is_callable = require("tide.is_callable")
 local signature = require("tide.signature")
 
 ---@class tide.autograd
@@ -88,8 +89,9 @@ local function mode(name, no_grad)
       return core.open_mode("no_grad", no_grad, true)
     end
     local f = ...
-    errors.check(type(f) == "function" or type(f) == "table" or type(f) == "userdata",
-      "%s: expected something to call, or no argument, but got %s", name, errors.describe(f))
+    if not is_callable(f) then
+      errors.raise("%s: expected something to call, or no argument, but got %s", name, errors.describe(f))
+    end
     local _ <close> = core.open_mode("no_grad", no_grad)
     return f(select(2, ...))
   end
@@ -143,6 +145,7 @@ function autograd.detect_anomaly(f, ...)
   if f == nil then
     return autograd.set_detect_anomaly(true)
   end
+  errors.check_callable(f, "detect_anomaly")
   local _ <close> = autograd.set_detect_anomaly(true)
   return f(...)
 end
@@ -161,7 +164,7 @@ end)
 ---@param f fun(x: tide.Tensor, ...: any): tide.Tensor
 ---@return fun(x: tide.Tensor, ...: any): tide.Tensor
 function autograd.differentiate(f)
-  errors.check(f, "grad: expected a function, but got %s", errors.describe(f))
+  errors.check_callable(f, "grad")
   return function(x, ...)
     errors.check(core.is_tensor(x), "grad: the first argument must be a tensor, not %s", errors.describe(x))
     local thread = coroutine.running()

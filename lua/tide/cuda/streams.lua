@@ -73,6 +73,7 @@ function streams.scope(stream, f, ...)
     return scope
   end
   local _ <close> = scope
+  errors.check_callable(f, "stream")
   return f(...)
 end
 

@@ -2,6 +2,7 @@
 local core = require("tide.core")
 local dataset = require("tide.data.dataset")
 local errors = require("tide.errors")
+local is_callable = require("tide.is_callable")
 local lfs = require("lfs")
 local options = require("tide.data.options")
 local recipe = require("tide.image.recipe")
@@ -176,7 +177,7 @@ return function(...)
   local args = folder_args(...)
   for _, name in ipairs({ "transform", "target_transform" }) do
     local value = args[name]
-    errors.check(value == nil or type(value) == "function" or (debug.getmetatable(value) or {}).__call,
+    errors.check(value == nil or is_callable(value),
       "ImageFolder: %s must be a function or a module, not %s\n  hint: the options for decoding go in `image`", name,
       errors.describe(value))
   end

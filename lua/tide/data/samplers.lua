@@ -1,6 +1,7 @@
 ---Samplers, which choose the samples of each epoch.
 local dataset = require("tide.data.dataset")
 local errors = require("tide.errors")
+local is_callable = require("tide.is_callable")
 local signature = require("tide.signature")
 local tensor = require("tide.tensor")
 
@@ -11,7 +12,7 @@ local samplers = {}
 ---@param length integer of the data set
 ---@return tide.Tensor
 function samplers.draw(sampler, length)
-  local given = (debug.getmetatable(sampler) or {}).__call and sampler() or sampler
+  local given = is_callable(sampler) and sampler() or sampler
   local positions = dataset.positions("DataLoader: sampler", given, length)
   errors.check(#positions == #sampler, "DataLoader: the sampler gave %d positions, but its length is %d", #positions,
     #sampler)

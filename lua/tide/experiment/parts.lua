@@ -2,6 +2,7 @@
 local Trainer = require("tide.train.trainer")
 local core = require("tide.core")
 local errors = require("tide.errors")
+local is_callable = require("tide.is_callable")
 local options = require("tide.train.options")
 local ranks = require("tide.train.ranks")
 local readers = require("tide.experiment.readers")
@@ -29,7 +30,7 @@ end
 ---@return table<string, any> options
 local function find(config, key, library, library_name)
   local given = config[key].type
-  errors.check(type(given) == "string" or type(given) == "function" or (debug.getmetatable(given) or {}).__call,
+  errors.check(type(given) == "string" or is_callable(given),
     "%s.type must be a function or a name in %s, not %s", key, library_name, errors.describe(given))
   if type(given) == "string" then
     errors.check(library[given], 'unknown %s "%s": it is not in %s%s', key, given, library_name,

@@ -3,6 +3,7 @@ local autocast = require("tide.amp.autocast")
 local callback = require("tide.autograd.callback")
 local core = require("tide.core")
 local errors = require("tide.errors")
+local is_callable = require("tide.is_callable")
 local nested = require("tide.nested")
 local structure = require("tide.jit.structure")
 
@@ -68,8 +69,7 @@ end
 ---@param name? string by default that of an `autograd.Function`
 ---@return tide.jit.Node self
 function Node:init(fn, cconv, scalar_args, name)
-  errors.check(type(fn) == "function" or type(fn) == "table" or type(fn) == "userdata",
-    "a %s calls a function, not %s", KIND, errors.describe(fn))
+  errors.check(is_callable(fn), "a %s calls a function, not %s", KIND, errors.describe(fn))
   scalar_args = scalar_args or {}
   local scalars, texts = table.pack(table.unpack(scalar_args, 1, scalar_args.n or #scalar_args)), {}
   for i = 1, scalars.n do

@@ -274,6 +274,7 @@ schedulers.ReduceLROnPlateau = scheduler("ReduceLROnPlateau", {
   { "min_lr", "number|list", default = 0, range = NOT_NEGATIVE },
   { "eps", "number", default = 1e-8, range = NOT_NEGATIVE },
 })
+schedulers.ReduceLROnPlateau.needs_metric = true
 
 function schedulers.ReduceLROnPlateau:prepare()
   self.best = self.mode == "min" and math.huge or -math.huge
@@ -321,7 +322,7 @@ function schedulers.SequentialLR:prepare()
   for i, part in ipairs(self.schedulers) do
     errors.check(type(part) == "table" and part.optimizer == self.optimizer,
       "SequentialLR: item %d of schedulers is not a scheduler of this optimiser", i)
-    errors.check(part.step ~= schedulers.ReduceLROnPlateau.step,
+    errors.check(not part.needs_metric,
       "SequentialLR: item %d of schedulers is a ReduceLROnPlateau, whose step needs a metric", i)
   end
   for i, milestone in ipairs(self.milestones) do

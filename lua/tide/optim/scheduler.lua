@@ -11,6 +11,7 @@ local signature = require("tide.signature")
 ---@field base_lrs number[] each group's first rate
 ---@field last_lrs number[]
 ---@field last_epoch integer how many times `step` has been called
+---@field needs_metric? boolean whether `step` takes one
 ---@field [string] any
 local LRScheduler = Class:extend("LRScheduler")
 

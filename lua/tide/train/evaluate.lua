@@ -128,6 +128,9 @@ end
 ---@return integer[][]? confusion a row for each right class, and a column for each chosen one
 return function(...)
   local args = evaluate_args(...)
+  errors.check_method(args.model, "modules", "evaluate: model must be a module")
+  errors.check_method(args.loader, "batches", "evaluate: loader must be a DataLoader")
+  errors.check_callable(args.loss, "evaluate: loss")
   local tally, names = { samples = 0, labels = 0, hits = 0, sums = { loss = 0 } }, { "loss" }
   for name in pairs(args.metrics) do
     errors.check(type(name) == "string" and name ~= "loss",

@@ -67,13 +67,28 @@ function Trainer.count_steps(loader, accumulate)
   return math.ceil(batches / accumulate)
 end
 
----@param ... any the options in docs/experiments.md
-function Trainer:init(...)
-  local args = trainer_args(...)
+---@param args table<string, any>
+local function check_parts(args)
+  errors.check_method(args.optimizer, "zero_grad", "Trainer: optimizer must be an optimiser")
+  errors.check_method(args.loader, "batches", "Trainer: loader must be a DataLoader")
+  if args.validation then
+    errors.check_method(args.validation, "batches", "Trainer: validation must be a DataLoader")
+  end
+  if args.scheduler then
+    errors.check_method(args.scheduler, "step", "Trainer: scheduler must be a scheduler")
+    errors.check(not args.scheduler.needs_metric or args.schedule_every == "epoch",
+      'Trainer: %s follows a figure of each epoch, so schedule_every must be "epoch"', args.scheduler.__name)
+  end
   for name, parameter in args.model:named_parameters() do
     errors.check(ranks.count == 1 or parameter.is_local,
       'Trainer: "%s" is global, but each rank needs a local model\n  the Trainer shares out the work itself', name)
   end
+end
+
+---@param ... any the options in docs/experiments.md
+function Trainer:init(...)
+  local args = trainer_args(...)
+  check_parts(args)
   args.device = args.device or batch.device_for(args.model)
   args.monitor = args.monitor or args.validation and "val_loss" or "train_loss"
   args.mode = args.mode or options.mode_of(args.monitor)
@@ -303,7 +318,7 @@ function Trainer:start_next_epoch(value)
   local state = self.state
   state.stale_epochs = state.best and state.best.step == state.step and 0 or state.stale_epochs + 1
   if self.scheduler and self.options.schedule_every == "epoch" then
-    self.scheduler:step(self.scheduler.__name == "ReduceLROnPlateau" and value or nil)
+    self.scheduler:step(self.scheduler.needs_metric and value or nil)
   end
   state.epoch, state.epoch_steps, state.epoch_samples, state.epoch_loss = state.epoch + 1, 0, 0, 0
   self.options.loader:set_epoch(state.epoch)
@@ -385,6 +400,7 @@ end
 function Trainer:load_state_dict(saved)
   errors.check(type(saved) == "table" and saved.version == STATE_VERSION,
     "load_state_dict: this is not version %d of a Trainer's state", STATE_VERSION)
+  errors.check(saved.scheduler or not self.scheduler, "load_state_dict: the state was saved without a scheduler")
   self.options.loader:load_state_dict(saved.loader)
   self.model:load_state_dict(saved.model)
   self.optimizer:load_state_dict(saved.optimizer)
@@ -394,7 +410,7 @@ function Trainer:load_state_dict(saved)
   self.state, self.unread = nested.copy(saved.state), { losses = {}, samples = {} }
   local scheduler = self.scheduler
   local has_new_length = saved.epochs ~= self.options.epochs and self.state.epoch <= self.options.epochs
-  if scheduler and (not has_new_length or scheduler.__name == "ReduceLROnPlateau") then
+  if scheduler and (not has_new_length or scheduler.needs_metric) then
     scheduler:load_state_dict(saved.scheduler)
   elseif scheduler then
     scheduler:restart()
