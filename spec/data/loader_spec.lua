@@ -192,6 +192,12 @@ describe("DataLoader", function()
     assert.same({ 4, 4 }, { data.DataLoader(rows, { batch_size = 2, collate_fn = lengths }):batches()() })
   end)
 
+  it("refuses a sample with a field that the loop would not get", function()
+    checks.fails(function() epoch(data.DataLoader({ { 1, mask = 2 } })) end, "its field mask")
+    checks.fails(function() epoch(data.DataLoader({ { [1] = 1, [3] = 2 } })) end, "its field 3")
+    assert.equal(2, select("#", data.DataLoader({ table.pack(1, 2) }):batches()()))
+  end)
+
   it("explains bad options and wrong uses", function()
     checks.fails(function() data.DataLoader(ids(2), 0) end, "batch_size", "not 0")
     checks.fails(function() data.DataLoader(ids(2), { rank = 2, world_size = 2 }) end, "from 0 to 1, not 2")

@@ -128,6 +128,21 @@ function Pass:close_feed()
   end
 end
 
+---@param fields table collated from samples that are arrays
+---@return table values of the loop, as `table.pack` gives them
+local function as_values(fields)
+  local values = { n = 0 }
+  for i, field in ipairs(fields) do
+    values[i], values.n = field, i
+  end
+  for key in pairs(fields) do
+    -- It may also have `n`, as `values` has.
+    errors.check(values[key], "DataLoader: a sample is an array, so the loop would never get its field %s\n"
+      .. "  hint: give all the fields names, or none, and leave no holes", key)
+  end
+  return values
+end
+
 ---@param batch tide.data.Batch
 ---@param collate_fn function?
 ---@return table results as `table.pack` gives them
@@ -138,7 +153,7 @@ local function collated(batch, collate_fn)
     return results
   elseif batch.samples then
     local whole, first = collate(batch.samples), batch.samples[1]
-    return type(first) == "table" and first[1] ~= nil and table.pack(table.unpack(whole)) or { whole, n = 1 }
+    return type(first) == "table" and first[1] ~= nil and as_values(whole) or { whole, n = 1 }
   end
   local results = { n = #batch.columns }
   for i, column in ipairs(batch.columns) do
