@@ -57,6 +57,8 @@ describe("CSVDataset", function()
   it("numbers the classes as it is told, so that two files agree", function()
     assert.same({ 1, 3 }, read(PLAIN, { label = 3, classes = { "rosé", "oak", "fir" } }).tensors[2]:tolist())
     refuses(PLAIN, { label = 3, classes = { "rosé" } }, "line 3", '"fir" is not among')
+    assert.same({ 2, 1 }, read("x,y\n5,0\n6,1\n", { label = "y", classes = { "1", "0" } }).tensors[2]:tolist())
+    checks.fails(function() read(PLAIN, { label = 3, classes = { "fir", "rosé", "fir" } }) end, '"fir" twice')
   end)
 
   it("asks rather than guess", function()

@@ -97,7 +97,9 @@ local function number_classes(reading, first_at)
   local found, by_letters, class_to_idx = nested.keys(first_at), {}, {}
   local classes = reading.args.classes or found
   for label, class in ipairs(classes) do
-    class_to_idx[class] = label
+    local number = type(class) == "string" and numbers.is_number(class) and number_in(reading, class)
+    errors.check(not class_to_idx[number or class], 'CSVDataset: classes lists "%s" twice', class)
+    class_to_idx[number or class], class_to_idx[class] = label, label
   end
   for _, class in ipairs(found) do
     local letters = tostring(class):lower():gsub("%.$", ""):gsub("%s+", " ")
