@@ -2,6 +2,7 @@
 ---node can hold: `x, { mask = m }, 2` is `Tensor`, `{`, `"mask"`, `Tensor`, `}`, `2`.
 local core = require("tide.core")
 local errors = require("tide.errors")
+local is_plain = require("tide.is_plain")
 local nested = require("tide.nested")
 
 local structure = {}
@@ -26,7 +27,7 @@ end
 ---@param depth integer
 ---@param what string
 local function append(words, value, depth, what)
-  local is_table = type(value) == "table" and (getmetatable(value) or core.Shape) == core.Shape
+  local is_table = is_plain(value) or getmetatable(value) == core.Shape
   local word = core.is_tensor(value) and TENSOR or is_table and OPEN or word_for(value)
   errors.check(word, "%s hold %s%s\n  a graph passes tensors, numbers, strings, booleans and plain tables of them",
     what, errors.describe(value), type(value) == "table" and " with a metatable" or "")
