@@ -114,12 +114,16 @@ describe("reading batches:", function()
         local writer <close> = tide.data.RecordWriter(dir)
         writer:write({ text = ("x"):rep(1 << 20) })
       end
-      local reader, before = nn.OFRecordReader(dir, 4), tide.memory_stats().allocated
-      tide.reset_peak_memory_stats()
-      for _ = 1, 150 do
-        reader()
-      end
-      assert.is_true(tide.memory_stats().peak - before < 300 << 20)
+      -- In a new process, because the room for garbage depends on what earlier specs have used.
+      local peak = checks.run(([[
+        local tide = require("tide")
+        local reader = tide.nn.OFRecordReader(%q, 4)
+        for _ = 1, 150 do
+          reader()
+        end
+        print(tide.memory_stats().peak)
+      ]]):format(dir))
+      assert.is_true(assert(tonumber(peak), peak) < 300 << 20)
     end)
 
     it("refuses a data set with no records, no parts or a missing one", function()
