@@ -295,12 +295,11 @@ TIDE_INLINE int64_t tide_same_int(int64_t x)
 #define s_round(x) TIDE_BY_TYPE(x, rintf, rint, tide_same_int)(x)
 #define s_sigmoid(x) (1 / (1 + s_exp(-(x))))
 
-/* The normal distribution function, and GELU's approximation of it: (1 + tanh u) / 2, which is
- * sigmoid(2u), with 2u = x (LINEAR + CUBIC x^2). They need the loop's T. */
+/* GELU's approximation of the normal distribution function: (1 + tanh u) / 2, which is sigmoid(2u),
+ * with 2u = x (LINEAR + CUBIC x^2). It needs the loop's T. */
 #define S_NORMAL_PEAK (M_2_SQRTPI * M_SQRT1_2 / 2)
 #define S_CDF_LINEAR (4 * S_NORMAL_PEAK)
 #define S_CDF_CUBIC (0.044715 * S_CDF_LINEAR)
-#define s_normal_cdf(x) ((1 + s_erf((x) * (T)M_SQRT1_2)) / 2)
 #define s_normal_cdf_tanh(x) s_sigmoid((x) * ((T)S_CDF_LINEAR + (T)S_CDF_CUBIC * (x) * (x)))
 
 /* These call libm for each element. */

@@ -173,8 +173,8 @@ static inline double tide_erfinv(double x)
 }
 
 /* The normal distribution's tail is 2^p(|x|) to within 1e-7, which is half the work of erf. Its exponent is
- * never below -30, so it needs none of tide_exp2f's care. */
-TIDE_INLINE float tide_geluf(float x)
+ * never below -30, so it needs none of tide_exp2f's care. NaN gives 1. */
+TIDE_INLINE float tide_normal_cdff(float x)
 {
     static const float log_tail[] = {-1.0f,
                                      -1.151109932e+00f,
@@ -196,15 +196,15 @@ TIDE_INLINE float tide_geluf(float x)
     float fraction = tide_polynomial(exponent - (shifted - TIDE_ROUNDER), power, 7);
     float tail = tide_bits_float(tide_float_bits(fraction) + (tide_float_bits(shifted) << 23));
     tail = fabsf(x) < 5.75f ? tail : 0.0f;
-    return x * (x < 0.0f ? tail : 1.0f - tail);
+    return x < 0.0f ? tail : 1.0f - tail;
 }
 
-static inline double tide_gelu(double x)
+static inline double tide_normal_cdf(double x)
 {
-    return x * ((1 + erf(x * M_SQRT1_2)) / 2);
+    return (1 + erf(x * M_SQRT1_2)) / 2;
 }
 
-#define s_gelu(x) TIDE_BY_REAL(x, tide_geluf, tide_gelu)(x)
+#define s_normal_cdf(x) TIDE_BY_REAL(x, tide_normal_cdff, tide_normal_cdf)(x)
 #define s_erfc(x) TIDE_BY_REAL(x, tide_erfcf, erfc)(x)
 #define s_erfinv(x) TIDE_BY_REAL(x, tide_erfinvf, tide_erfinv)(x)
 

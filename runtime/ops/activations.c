@@ -155,7 +155,7 @@ TIDE_POINTWISE(gelu_erf_backward, FLOATS, (grad, x),
     .doc = "The gradient of exact GELU.", .compose = gelu_erf_backward);
 
 TIDE_GRADIENT(gelu_erf, TIDE_CALL(b, gelu_erf_backward, grad, x))
-TIDE_POINTWISE(gelu_erf, FLOATS, (x), s_gelu(x), "_gelu_erf(Tensor input) -> Tensor",
+TIDE_POINTWISE(gelu_erf, FLOATS, (x), x * s_normal_cdf(x), "_gelu_erf(Tensor input) -> Tensor",
     .doc = "Exact GELU.", .vjp = gelu_erf_vjp, .reads = {TIDE_ARG(0)});
 
 static tide_status gelu_tanh_backward(tide_builder *b, tide_call *call)
