@@ -8,12 +8,17 @@
 /* fold: *totals takes in every element. accumulate: totals[i] takes in element i. */
 typedef void tide_reduction_loop(int64_t count, void *totals, const void *in);
 
+/* As accumulate on TIDE_BAND_ROWS rows in turn, with one load and store of each total. `step` is in bytes. */
+typedef void tide_band_loop(int64_t count, void *totals, const char *first_row, int64_t step);
+enum { TIDE_BAND_ROWS = 4 };
+
 typedef struct tide_reduction {
     const char *term, *expression;
     double real_identity;
     int64_t integer_identity;
     struct tide_reduction_loops {
         tide_reduction_loop *fold, *accumulate;
+        tide_band_loop *accumulate_band;
     } loops[TIDE_ISA_COUNT][TIDE_LOOP_TYPES];
     tide_reduction_loop *join_reals, *join_integers; /* accumulate, for totals rather than elements */
 } tide_reduction;
@@ -105,6 +110,20 @@ enum { TIDE_FOLD_LOOKAHEAD = 2048 };
 
 #define TIDE_DEFINE_REDUCTION_LOOPS(isa, target, type, name, term, expression) \
     target TIDE_DEFINE_ACCUMULATE(name##_accumulate_##isa##_##type, type, term, expression) \
+    target static void name##_band_##isa##_##type(int64_t count, void *totals, const char *first_row, \
+                                                  int64_t step) \
+    { \
+        typedef TIDE_TOTAL_##type T; \
+        _Pragma("omp simd") \
+        for (int64_t i = 0; i < count; i++) { \
+            T result = ((T *)totals)[i]; \
+            _Pragma("GCC unroll 4") \
+            for (int row = 0; row < TIDE_BAND_ROWS; row++) \
+                TIDE_JOIN_INTO(result, TIDE_TERM_OF(((const type *)(first_row + row * step))[i], term), \
+                               expression) \
+            ((T *)totals)[i] = result; \
+        } \
+    } \
     target static void name##_fold_##isa##_##type(int64_t count, void *totals, const void *in) \
     { \
         typedef TIDE_TOTAL_##type T; \
@@ -144,4 +163,5 @@ enum { TIDE_FOLD_LOOKAHEAD = 2048 };
     }
 
 #define TIDE_LIST_REDUCTION(isa, target, type, name) \
-    [isa][TIDE_LOOP_##type] = {name##_fold_##isa##_##type, name##_accumulate_##isa##_##type},
+    [isa][TIDE_LOOP_##type] = {name##_fold_##isa##_##type, name##_accumulate_##isa##_##type, \
+                               name##_band_##isa##_##type},

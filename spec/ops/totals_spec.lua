@@ -8,6 +8,17 @@ local function gradient(f, values)
   return tide.grad(function(x) return f(x):sum() end)(T(values))
 end
 
+describe("a reduction down columns", function()
+  it("takes in every row, however many there are", function()
+    local columns = tide.arange(1, 601):float()
+    for rows = 1, 9 do
+      local x = tide.arange(1, rows + 1):float():outer(columns)
+      assert.same((columns * (rows * (rows + 1) // 2)):tolist(), x:sum(1):tolist())
+      assert.same((columns * rows):tolist(), x:amax(1):tolist())
+    end
+  end)
+end)
+
 describe("running totals", function()
   it("go on growing where float32 would stall", function()
     local x = tide.ones(1001)

@@ -79,7 +79,11 @@ static void accumulate_rows(void *context, char *const *data, const int64_t *ste
     group *g = context;
     const plan *p = g->plan;
     const char *source = data[0] + g->shift;
-    for (int64_t row = accumulate_narrow_rows(g, source, steps[0], count); row < count; row++)
+    int64_t row = accumulate_narrow_rows(g, source, steps[0], count);
+    if (!p->chain && p->dtype == p->input_dtype && p->kept.steps[0][0] == (int64_t)tide_dtype_size(p->dtype))
+        for (; row + TIDE_BAND_ROWS <= count; row += TIDE_BAND_ROWS)
+            p->loops->accumulate_band(g->width, &g->totals, source + row * steps[0], steps[0]);
+    for (; row < count; row++)
         p->loops->accumulate(g->width, &g->totals,
                              load(g, source + row * steps[0], p->kept.steps[0][0], g->width));
 }
