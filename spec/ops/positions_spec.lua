@@ -166,6 +166,23 @@ describe("writing in place", function()
     assert.is_true(tide.zeros(2, 301):index_add_(1, index, tide.ones(400, 301)):eq(200):all():item())
     assert.is_true(tide.zeros(301, 2):index_add_(2, index, tide.ones(301, 400)):eq(200):all():item())
   end)
+
+  it("adds every slice and writes the last, whether or not the positions are spread evenly", function()
+    local threads = tide.get_num_threads()
+    finally(function() tide.set_num_threads(threads) end)
+    tide.set_num_threads(3)
+    local slices = tide.arange(1, 7001):float():unsqueeze(2):expand(7000, 20):contiguous()
+    for _, used in ipairs({ 7, 2 }) do
+      local positions, sums, lasts = {}, { 0, 0, 0, 0, 0, 0, 0 }, { 0, 0, 0, 0, 0, 0, 0 }
+      for i = 1, 7000 do
+        local at = i * 3 % used + 1
+        positions[i], sums[at], lasts[at] = at, sums[at] + i, i
+      end
+      local index, target = tensor(positions), tide.zeros(7, 20)
+      assert.is_true(target:index_add(1, index, slices):t():eq(tensor(sums)):all():item())
+      assert.is_true(target:index_copy(1, index, slices):t():eq(tensor(lasts)):all():item())
+    end
+  end)
 end)
 
 describe("scatter_reduce", function()

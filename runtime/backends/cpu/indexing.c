@@ -1,10 +1,9 @@
 /* Reading and writing elements at computed places. */
 #include <math.h>
 
+#include "backends/cpu/addresses.h"
 #include "backends/cpu/convert.h"
-#include "backends/cpu/cpu.h"
 #include "core/half.h"
-#include "core/isa.h"
 #include "core/walk.h"
 #include "ops/indexing.h"
 
@@ -12,153 +11,6 @@ enum {
     SLICE = 8,     /* the shortest that is worth a call */
     LONG_ROW = 64, /* the shortest share of a row that is worth a thread */
 };
-
-/* From positions to byte offsets ------------------------------------------------------------- */
-
-static tide_status check_positions(const tide_tensor *index, int64_t size, bool from_end)
-{
-    const int64_t *positions = tide_tensor_data(index);
-    for (int64_t i = 0; i < index->numel; i++) {
-        int64_t position = positions[i];
-        bool fits = position < 0 ? from_end && position >= -size
-                                 : position >= TIDE_INDEX_BASE && position - TIDE_INDEX_BASE < size;
-        TIDE_REQUIRE(fits, TIDE_BAD_POSITION, position, i + 1, size);
-    }
-    return TIDE_OK;
-}
-
-typedef struct axis {
-    int64_t size, step;
-} axis;
-
-static void add_offsets(void *context, char *const *data, const int64_t *steps, int64_t count)
-{
-    const axis along = *(const axis *)context;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t position = *(const int64_t *)(data[1] + i * steps[1]);
-        *(int64_t *)(data[0] + i * steps[0]) +=
-            (position < 0 ? position + along.size : position - TIDE_INDEX_BASE) * along.step;
-    }
-}
-
-typedef struct range_check {
-    const uint64_t *positions;
-    uint64_t last;
-    atomic_bool has_failed;
-} range_check;
-
-/* An offset is in range if neither it nor the room after it is negative, which can be vectorised. */
-#define DEFINE_RANGE_CHECK(isa, target, ...) \
-    target static void check_range_##isa(void *context, int64_t begin, int64_t end, int worker) \
-    { \
-        (void)worker; \
-        range_check *check = context; \
-        uint64_t signs = 0; \
-        for (int64_t i = begin; i < end; i++) { \
-            uint64_t offset = check->positions[i] - TIDE_INDEX_BASE; \
-            signs |= offset | (check->last - offset); \
-        } \
-        if (signs >> 63) \
-            check->has_failed = true; \
-    }
-#define LIST_RANGE_CHECK(isa, ...) [isa] = check_range_##isa,
-
-TIDE_EACH_ISA(DEFINE_RANGE_CHECK, )
-
-static tide_task *const range_checks[TIDE_ISA_COUNT] = {TIDE_EACH_ISA(LIST_RANGE_CHECK, )};
-
-/* Whether all are in range without counting from the end. */
-static bool are_plain(const tide_tensor *index, int64_t size)
-{
-    range_check check = {.positions = tide_tensor_data(index), .last = (uint64_t)size - 1};
-    tide_parallel_for(index->numel, TIDE_GRAIN, range_checks[tide_get_isa()], &check);
-    return !check.has_failed;
-}
-
-/* An element's place along the addressed dims is its byte offset plus its position times `step`.
- * The largest index serves as those positions if it can, so that gather and scatter need no offsets
- * as large as their data. */
-typedef struct addresses {
-    tide_tensor *offsets, *positions;
-    int64_t step, size;     /* along the dim that the positions address */
-    tide_dtype dtype;       /* of the elements */
-    atomic_bool has_strays; /* reading met a position that is not plainly in range */
-    /* The indices' dims, as bits counted from the last, along which no two addresses are the same. */
-    unsigned distinct;
-} addresses;
-
-/* The bit of the only dim along which `index` varies, if it rises all the way; otherwise 0. */
-static unsigned rising_dim(const tide_tensor *index)
-{
-    const int64_t *positions = tide_tensor_data(index);
-    int dim = 0;
-    while (dim < index->shape.rank && index->shape.dims[dim] != index->numel)
-        dim++;
-    bool rises = dim < index->shape.rank && index->numel > 1 && positions[0] >= 0;
-    for (int64_t i = 1; rises && i < index->numel; i++)
-        rises = positions[i] > positions[i - 1];
-    return rises ? 1u << (index->shape.rank - 1 - dim) : 0;
-}
-
-static tide_status add_to_offsets(addresses *to, tide_tensor *index, axis along, tide_pool *pool)
-{
-    const tide_tensor *so_far = to->offsets;
-    tide_shape shape = so_far->shape;
-    tide_shape_broadcast(&shape, &index->shape);
-    if (!tide_shape_equal(&shape, &so_far->shape)) {
-        TIDE_TRY(tide_tensor_empty(&to->offsets, &shape, TIDE_INT64, TIDE_CPU));
-        TIDE_TRY(tide_pool_add(pool, to->offsets));
-        tide_cpu_copy(to->offsets, so_far);
-    }
-    tide_walk walk;
-    tide_walk_begin(&walk, &shape);
-    tide_walk_add_tensor(&walk, to->offsets);
-    tide_walk_add_tensor(&walk, index);
-    tide_walk_merge(&walk);
-    tide_walk_parallel(&walk, add_offsets, &along);
-    return TIDE_OK;
-}
-
-static tide_status make_integer(tide_tensor **out, int64_t value, tide_pool *pool)
-{
-    TIDE_TRY(tide_tensor_empty(out, TIDE_SCALAR_SHAPE, TIDE_INT64, TIDE_CPU));
-    *(int64_t *)tide_tensor_data(*out) = value;
-    return tide_pool_add(pool, *out);
-}
-
-/* Writing checks every position first, so that nothing is changed before a bad one is found. Reading tries
- * without that pass over the largest index, and checks as it goes. */
-typedef enum purpose { TO_WRITE, TO_READ, TO_TRY_READING } purpose;
-
-static tide_status find_addresses(addresses *out, const tide_tensor *x, tide_tensors indices, bool from_end,
-                                  purpose aim, tide_pool *pool)
-{
-    bool is_put = aim == TO_WRITE;
-    *out = (addresses){.size = 1, .dtype = x->dtype};
-    TIDE_TRY(make_integer(&out->offsets, 0, pool));
-    TIDE_TRY(make_integer(&out->positions, TIDE_INDEX_BASE, pool));
-
-    size_t largest = 0;
-    for (size_t k = 0; k < indices.count; k++)
-        largest = indices.items[k]->numel > indices.items[largest]->numel ? k : largest;
-    for (size_t k = 0; k < indices.count; k++) {
-        tide_tensor *index = indices.items[k];
-        axis along = {x->shape.dims[k], x->strides[k] * (int64_t)tide_dtype_size(x->dtype)};
-        if (!is_put || index->dtype != TIDE_INT64 || !tide_tensor_is_gapless(index))
-            TIDE_TRY(tide_cpu_require(&index, pool, TIDE_INT64, TIDE_ROW_MAJOR));
-        out->distinct |= is_put ? rising_dim(index) : 0;
-        if (k == largest && (aim == TO_TRY_READING || are_plain(index, along.size))) {
-            out->positions = index;
-            out->step = along.step;
-            out->size = along.size;
-        } else {
-            TIDE_TRY(tide_cpu_require(&index, pool, TIDE_INT64, TIDE_ROW_MAJOR));
-            TIDE_TRY(check_positions(index, along.size, from_end));
-            TIDE_TRY(add_to_offsets(out, index, along, pool));
-        }
-    }
-    return TIDE_OK;
-}
 
 /* Moving elements ---------------------------------------------------------------------------- */
 
@@ -176,8 +28,8 @@ static void add_addresses(tide_walk *walk, const tide_tensor *array, int index_r
 
 /* Reading goes in the order of the result. Writing goes in that of `x`'s memory, as far as the indices allow:
  * where addresses may repeat, the last in row-major order must come last. */
-static void walk_addressed(tide_walk *walk, const tide_tensor *x, size_t index_count, const addresses *at,
-                           const tide_tensor *other, bool is_put)
+static void walk_addressed(tide_walk *walk, const tide_tensor *x, size_t index_count,
+                           const tide_addresses *at, const tide_tensor *other, bool is_put)
 {
     tide_shape shape = at->offsets->shape;
     tide_shape_broadcast(&shape, &at->positions->shape);
@@ -207,15 +59,21 @@ static void walk_addressed(tide_walk *walk, const tide_tensor *x, size_t index_c
     tide_walk_optimise(walk);
 }
 
+/* Whether each of that walk's rows lies at one address. */
+static bool has_slices(const tide_walk *walk)
+{
+    return walk->steps[0][OFFSETS] == 0 && walk->steps[0][POSITIONS] == 0 && walk->sizes[0] >= SLICE;
+}
+
 #define INTEGER_AT(address) (*(const int64_t *)(address))
 
-/* A row task for that walk, whose context is the `addresses`. `statement` combines `*addressed` and
+/* A row task for that walk, whose context is the `tide_addresses`. `statement` combines `*addressed` and
  * `*other`. The first loop moves a contiguous slice, and the second follows one index along a row. */
 #define MOVER(name, T, statement) \
     static void name(void *context, char *const *data, const int64_t *steps, int64_t count) \
     { \
         typedef T item; \
-        const int64_t scale = ((const addresses *)context)->step, side_step = steps[OTHER]; \
+        const int64_t scale = ((const tide_addresses *)context)->step, side_step = steps[OTHER]; \
         const int64_t step = steps[WHOLE], offset_step = steps[OFFSETS], position_step = steps[POSITIONS]; \
         char *first = data[WHOLE], *offset = data[OFFSETS], *position = data[POSITIONS], \
              *side = data[OTHER]; \
@@ -291,7 +149,7 @@ MERGERS(int64, int64_t, uint64_t, false);
 #define READER(name, T) \
     static void name(void *context, char *const *data, const int64_t *steps, int64_t count) \
     { \
-        addresses *at = context; \
+        tide_addresses *at = context; \
         const uint64_t size = (uint64_t)at->size; \
         const int64_t scale = at->step, step = steps[WHOLE], side_step = steps[OTHER]; \
         const int64_t offset_step = steps[OFFSETS], position_step = steps[POSITIONS]; \
@@ -327,7 +185,7 @@ READER(read_64, uint64_t)
 /* A row that lies within one addressed slice is a plain copy. */
 static void read_slice(void *context, char *const *data, const int64_t *steps, int64_t count)
 {
-    addresses *at = context;
+    tide_addresses *at = context;
     uint64_t place = (uint64_t)INTEGER_AT(data[POSITIONS]) - TIDE_INDEX_BASE;
     if (place >= (uint64_t)at->size)
         at->has_strays = true;
@@ -337,23 +195,22 @@ static void read_slice(void *context, char *const *data, const int64_t *steps, i
                      steps[WHOLE], count);
 }
 
-static void read_all(tide_tensor *result, const tide_tensor *x, size_t index_count, addresses *at)
+static void read_all(tide_tensor *result, const tide_tensor *x, size_t index_count, tide_addresses *at)
 {
     static tide_row_task *const readers[] = {[1] = read_8, [2] = read_16, [4] = read_32, [8] = read_64};
     tide_walk walk;
     walk_addressed(&walk, x, index_count, at, result, false);
-    bool has_slices = walk.steps[0][OFFSETS] == 0 && walk.steps[0][POSITIONS] == 0 && walk.sizes[0] >= SLICE;
-    tide_walk_parallel(&walk, has_slices ? read_slice : readers[tide_dtype_size(x->dtype)], at);
+    tide_walk_parallel(&walk, has_slices(&walk) ? read_slice : readers[tide_dtype_size(x->dtype)], at);
 }
 
 static tide_status take_addressed(tide_call *call, tide_pool *pool, tide_tensors indices, bool from_end)
 {
     const tide_tensor *x = call->args[0].tensor;
-    addresses at;
-    TIDE_TRY(find_addresses(&at, x, indices, from_end, TO_TRY_READING, pool));
+    tide_addresses at;
+    TIDE_TRY(tide_find_addresses(&at, x, indices, from_end, TIDE_TO_TRY_READING, pool));
     read_all(call->results.tensors[0], x, indices.count, &at);
     if (at.has_strays) {
-        TIDE_TRY(find_addresses(&at, x, indices, from_end, TO_READ, pool));
+        TIDE_TRY(tide_find_addresses(&at, x, indices, from_end, TIDE_TO_READ, pool));
         read_all(call->results.tensors[0], x, indices.count, &at);
     }
     return TIDE_OK;
@@ -371,7 +228,7 @@ static tide_status look_up(tide_call *call, tide_pool *pool)
 
 typedef struct shared_put {
     tide_walk walk;
-    addresses at;
+    tide_addresses at;
     tide_row_task *mover;
     int dim; /* of the walk, which the threads share out */
 } shared_put;
@@ -387,7 +244,39 @@ static void put_share(void *context, int64_t begin, int64_t end, int worker)
     tide_walk_range(&share, 0, share.numel / p->walk.sizes[p->dim] * (end - begin), p->mover, &p->at);
 }
 
-/* Threads can share out only a dim along which addresses do not repeat. */
+typedef struct owner {
+    shared_put *put;
+    int64_t begin, end; /* of its positions, counted from 0 */
+} owner;
+
+static void put_if_owned(void *context, char *const *data, const int64_t *steps, int64_t count)
+{
+    const owner *o = context;
+    int64_t place = INTEGER_AT(data[POSITIONS]) - TIDE_INDEX_BASE;
+    if (place >= o->begin && place < o->end)
+        o->put->mover(&o->put->at, data, steps, count);
+}
+
+static void put_owned(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
+    shared_put *p = context;
+    tide_walk_range(&p->walk, 0, p->walk.numel, put_if_owned, &(owner){p, begin, end});
+}
+
+/* Whether no owner of an even range of positions would get over one and a half shares of the work. */
+static bool is_spread_evenly(const tide_addresses *at, int workers)
+{
+    const int64_t *positions = tide_tensor_data(at->positions), count = at->positions->numel;
+    const int64_t range = tide_ceil_div(at->size, workers);
+    int64_t owned[TIDE_MAX_THREADS] = {0}, most = 0;
+    for (int64_t i = 0; i < count; i++)
+        most = tide_max(most, ++owned[(positions[i] - TIDE_INDEX_BASE) / range]);
+    return 2 * most * workers <= 3 * count;
+}
+
+/* Threads can share out a dim along which addresses do not repeat, or else the positions. Those are better
+ * than a row, whose parts would be prefetched by the wrong threads. */
 static void put_all(shared_put *p)
 {
     const tide_walk *walk = &p->walk;
@@ -398,7 +287,11 @@ static void put_all(shared_put *p)
     int64_t size = walk->sizes[p->dim], grain = tide_ceil_div(TIDE_GRAIN, walk->numel / size);
     if (p->dim == 0)
         grain = walk->steps[0][APART] != 0 ? tide_max(grain, LONG_ROW) : size;
-    tide_parallel_for(size, grain, put_share, p);
+    int owners = (int)tide_min(tide_workers_for(walk->numel, TIDE_GRAIN), p->at.size);
+    if (p->dim == 0 && owners > 1 && has_slices(walk) && is_spread_evenly(&p->at, owners))
+        tide_run_workers(owners, p->at.size, put_owned, p);
+    else
+        tide_parallel_for(size, grain, put_share, p);
 }
 
 static tide_status put_with(tide_call *call, tide_pool *pool, tide_row_task *mover, bool from_end)
@@ -406,7 +299,7 @@ static tide_status put_with(tide_call *call, tide_pool *pool, tide_row_task *mov
     tide_tensor *result = call->results.tensors[0];
     tide_tensors indices = call->args[1].tensors;
     shared_put p = {.mover = mover};
-    TIDE_TRY(find_addresses(&p.at, result, indices, from_end, TO_WRITE, pool));
+    TIDE_TRY(tide_find_addresses(&p.at, result, indices, from_end, TIDE_TO_WRITE, pool));
     tide_cpu_copy(result, call->args[0].tensor);
     walk_addressed(&p.walk, result, indices.count, &p.at, call->args[2].tensor, true);
     put_all(&p);
