@@ -216,7 +216,7 @@ TIDE_BINARY(minimum, ANY_DTYPE, s_min(x, y),
     .doc = "The smaller of each pair of elements; NaN wins.",
     .vjp = minimum_vjp, TIDE_ON_BOTH);
 
-/* A tensor that bounds shares a tie, as in maximum and minimum. A number takes all of it. */
+/* At a tie, x shares the gradient with a bound that is a tensor, and gets none beside a number. */
 static void pass_on_bound(tide_builder *b, tide_vjp *v, const tide_op *within, const tide_op *beyond)
 {
     if (v->args[1].kind == TIDE_VALUE_TENSOR)

@@ -1,8 +1,35 @@
-/* Dropout of whole channels, and for self-normalising networks. */
+/* Dropout: of elements, of whole channels, and for self-normalising networks. */
 #include <math.h>
 
-#include "ops/copies.h"
+#include "ops/pointwise.h"
+#include "ops/random.h"
 #include "ops/selu.h"
+
+TIDE_POINTWISE(dropout_scale, FLOATS, (draw, p, scale), draw < p ? 0 : scale,
+    "_dropout_scale(Tensor draws, float p, float scale) -> Tensor",
+    .doc = "0 where a draw is below p, and scale elsewhere.",
+    .traits = TIDE_IN_PLACE | TIDE_CONSTANT, .samples = "f[N], 0.5, 2");
+
+static tide_status dropout(tide_builder *b, tide_call *call)
+{
+    tide_tensor *x = call->args[0].tensor;
+    double p = call->args[1].real;
+    TIDE_REQUIRE(p >= 0 && p <= 1, "p must be in [0, 1], but is %g", p);
+    if (!call->args[2].integer || p == 0)
+        return tide_return(call, x);
+    TIDE_TRY(tide_dtype_require(x->dtype, TIDE_FLOATS));
+    tide_tensor *scales = TIDE_CALL(b, rand_like, x, call->args[4], tide_dtype_for_math(x->dtype));
+    TIDE_UPDATE(b, dropout_scale, scales, p, p < 1 ? 1 / (1 - p) : 0);
+    return tide_return_narrowed(b, call, TIDE_CALL(b, mul, x, scales));
+}
+
+TIDE_OP(dropout,
+    "dropout(Tensor input, float p=0.5, bool training=true, bool inplace=false, " TIDE_GENERATOR_PARAM
+    ") -> Tensor",
+    .doc = "In training, zeroes each element with probability p and scales the rest by 1 / (1 - p).",
+    .scope = TIDE_SCOPE_FUNCTIONAL, .compose = dropout, .samples = "f[N,k], 0.3; f[n], 0.5, false");
+
+/* Variants ---------------------------------------------------------------------------------- */
 
 /* Ones with the sizes of `x` in its first `kept` dims and 1 in the others, after dropout. */
 static tide_tensor *dropout_scales(tide_builder *b, const tide_call *call, int kept)

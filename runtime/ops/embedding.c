@@ -1,6 +1,4 @@
 /* Looking rows up in a table of embeddings. */
-#include <math.h>
-
 #include "global/global.h"
 #include "ops/copies.h"
 
@@ -70,21 +68,12 @@ TIDE_OP(look_up,
     .sharding = {.splits = "_d,*->*d"},
     .samples = "f[n,K], i(n)[m,j], nil, false, false");
 
-static tide_tensor *row_norms(tide_builder *b, tide_tensor *rows, double order)
-{
-    tide_tensor *sizes = TIDE_CALL(b, abs, rows);
-    if (isinf(order))
-        return TIDE_CALL(b, amax, sizes, TIDE_INTS(-1), true);
-    tide_tensor *total = TIDE_CALL(b, sum, TIDE_CALL(b, pow, sizes, order), TIDE_INTS(-1), true);
-    return TIDE_CALL(b, pow, total, 1 / order);
-}
-
 /* Unrecorded, as in PyTorch. An id that repeats writes the same row each time. */
 static void shorten_rows(tide_builder *b, tide_tensor *table, tide_tensor *ids, double limit, double order)
 {
     tide_tensor *values = TIDE_CALL(b, detach, table);
     tide_tensor *rows = tide_widened(b, TIDE_CALL(b, take_at, values, TIDE_TENSORS(ids), false));
-    tide_tensor *norms = row_norms(b, rows, order);
+    tide_tensor *norms = TIDE_CALL(b, linalg_vector_norm, rows, order, TIDE_INTS(-1), true);
     tide_tensor *factors = TIDE_CALL(b, div, limit, TIDE_CALL(b, add, norms, 1e-7));
     factors = TIDE_CALL(b, where, TIDE_CALL(b, gt, norms, limit), factors, 1);
     rows = TIDE_CALL(b, to_dtype, TIDE_CALL(b, mul, rows, factors), table->dtype);

@@ -1,7 +1,7 @@
 /* Random tensors. Each kernel takes one stream of its generator: see tide/random.h. */
 #include "ops/random.h"
 
-#include "ops/pointwise.h"
+#include <math.h>
 
 #define SAMPLER .traits = TIDE_OVERWRITES | TIDE_CONSTANT
 
@@ -193,29 +193,3 @@ static tide_status infer_randperm(tide_call *call)
 
 TIDE_OP(randperm, "randperm(int n, " TIDE_RANDOM_FACTORY_PARAMS,
     .doc = "The positions 1..n in a random order.", .infer = infer_randperm, .samples = "N");
-
-/* Dropout ----------------------------------------------------------------------------------- */
-
-TIDE_POINTWISE(dropout_scale, FLOATS, (draw, p, scale), draw < p ? 0 : scale,
-    "_dropout_scale(Tensor draws, float p, float scale) -> Tensor",
-    .doc = "0 where a draw is below p, and scale elsewhere.",
-    .traits = TIDE_IN_PLACE | TIDE_CONSTANT, .samples = "f[N], 0.5, 2");
-
-static tide_status dropout(tide_builder *b, tide_call *call)
-{
-    tide_tensor *x = call->args[0].tensor;
-    double p = call->args[1].real;
-    TIDE_REQUIRE(p >= 0 && p <= 1, "p must be in [0, 1], but is %g", p);
-    if (!call->args[2].integer || p == 0)
-        return tide_return(call, x);
-    TIDE_TRY(tide_dtype_require(x->dtype, TIDE_FLOATS));
-    tide_tensor *scales = TIDE_CALL(b, rand_like, x, call->args[4], tide_dtype_for_math(x->dtype));
-    TIDE_UPDATE(b, dropout_scale, scales, p, p < 1 ? 1 / (1 - p) : 0);
-    return tide_return(call, TIDE_CALL(b, to_dtype, TIDE_CALL(b, mul, x, scales), x->dtype));
-}
-
-TIDE_OP(dropout,
-    "dropout(Tensor input, float p=0.5, bool training=true, bool inplace=false, " TIDE_GENERATOR_PARAM
-    ") -> Tensor",
-    .doc = "In training, zeroes each element with probability p and scales the rest by 1 / (1 - p).",
-    .scope = TIDE_SCOPE_FUNCTIONAL, .compose = dropout, .samples = "f[N,k], 0.3; f[n], 0.5, false");

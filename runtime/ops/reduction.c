@@ -1,6 +1,8 @@
 /* Sums, extremes and the statistics made from them. */
 #include "ops/reduction.h"
 
+#include "ops/copies.h"
+
 unsigned tide_reduced_dims(tide_value dims, int rank)
 {
     unsigned all = (1u << rank) - 1, named = 0;
@@ -104,7 +106,7 @@ static tide_tensor *wide_variance(tide_builder *b, const tide_value *args)
     double lost = tide_is_none(correction) ? (double)unbiased.integer : correction.real;
     double degrees = fmax(0, (double)tide_reduced_count(args[0].tensor, dims) - lost);
 
-    tide_tensor *x = TIDE_CALL(b, to_dtype, args[0], tide_dtype_for_math(args[0].tensor->dtype));
+    tide_tensor *x = tide_widened(b, args[0].tensor);
     tide_tensor *centred = TIDE_CALL(b, sub, x, TIDE_CALL(b, mean, x, dims, true));
     tide_tensor *squares = TIDE_CALL(b, sum_square, centred, dims, keepdim);
     return TIDE_CALL(b, div, squares, degrees);
@@ -112,8 +114,7 @@ static tide_tensor *wide_variance(tide_builder *b, const tide_value *args)
 
 static tide_status var(tide_builder *b, tide_call *call)
 {
-    tide_tensor *variance = wide_variance(b, call->args);
-    return tide_return(call, TIDE_CALL(b, to_dtype, variance, call->args[0].tensor->dtype));
+    return tide_return_narrowed(b, call, wide_variance(b, call->args));
 }
 
 /* Equal elements get a gradient of 0, not the 0 / 0 of the square root's. */
@@ -122,7 +123,7 @@ static tide_status std(tide_builder *b, tide_call *call)
     tide_tensor *variance = wide_variance(b, call->args), *is_flat = TIDE_CALL(b, eq, variance, 0);
     tide_tensor *root = TIDE_CALL(b, sqrt, TIDE_CALL(b, where, is_flat, 1, variance));
     root = TIDE_CALL(b, where, is_flat, 0, root);
-    return tide_return(call, TIDE_CALL(b, to_dtype, root, call->args[0].tensor->dtype));
+    return tide_return_narrowed(b, call, root);
 }
 
 #define SPREAD .dtypes = TIDE_FLOATS, .samples = "f[n+3,k]; f[n,k+3], 2, correction=0, keepdim=true"

@@ -21,11 +21,6 @@ static tide_tensor *open_uniform(tide_builder *b, tide_tensor *like, tide_dtype 
     return TIDE_UPDATE(b, clamp_min, draws, dtype == TIDE_FLOAT64 ? 0x1p-54 : 0x1p-25);
 }
 
-static tide_status return_like_input(tide_builder *b, tide_call *call, tide_tensor *draws)
-{
-    return tide_return(call, TIDE_CALL(b, to_dtype, draws, call->args[0].tensor->dtype));
-}
-
 /* Filling a tensor -------------------------------------------------------------------------- */
 
 #define FILLER .traits = TIDE_CONSTANT, .dtypes = TIDE_FLOATS
@@ -36,7 +31,7 @@ static tide_status exponential(tide_builder *b, tide_call *call)
     double rate = call->args[1].real;
     TIDE_REQUIRE(rate > 0, "lambd must be positive, but is %g", rate);
     tide_tensor *logs = TIDE_UPDATE(b, log, open_uniform(b, x, draw_dtype(x), call->args[2]));
-    return return_like_input(b, call, TIDE_UPDATE(b, div, logs, -rate));
+    return tide_return_narrowed(b, call, TIDE_UPDATE(b, div, logs, -rate));
 }
 
 TIDE_OP(exponential, "exponential_(Tensor input, float lambd=1, " TIDE_GENERATOR_PARAM ") -> Tensor",
@@ -49,7 +44,7 @@ static tide_status geometric(tide_builder *b, tide_call *call)
     double p = call->args[1].real;
     TIDE_REQUIRE(p > 0 && p < 1, "p must be in (0, 1), but is %g", p);
     tide_tensor *logs = TIDE_UPDATE(b, log, open_uniform(b, x, TIDE_FLOAT64, call->args[2]));
-    return return_like_input(b, call, TIDE_UPDATE(b, ceil, TIDE_UPDATE(b, div, logs, log1p(-p))));
+    return tide_return_narrowed(b, call, TIDE_UPDATE(b, ceil, TIDE_UPDATE(b, div, logs, log1p(-p))));
 }
 
 TIDE_OP(geometric, "geometric_(Tensor input, float p, " TIDE_GENERATOR_PARAM ") -> Tensor",
@@ -62,7 +57,7 @@ static tide_status cauchy(tide_builder *b, tide_call *call)
     TIDE_REQUIRE(args[2].real > 0, "sigma must be positive, but is %g", args[2].real);
     tide_tensor *draws = open_uniform(b, args[0].tensor, draw_dtype(args[0].tensor), args[3]);
     tide_tensor *slopes = TIDE_UPDATE(b, tan, TIDE_UPDATE(b, mul, draws, M_PI));
-    return return_like_input(b, call, TIDE_CALL(b, add, args[1], slopes, args[2]));
+    return tide_return_narrowed(b, call, TIDE_CALL(b, add, args[1], slopes, args[2]));
 }
 
 TIDE_OP(cauchy, "cauchy_(Tensor input, float median=0, float sigma=1, " TIDE_GENERATOR_PARAM ") -> Tensor",
@@ -75,7 +70,7 @@ static tide_status log_normal(tide_builder *b, tide_call *call)
     TIDE_REQUIRE(args[2].real > 0, "std must be positive, but is %g", args[2].real);
     tide_tensor *draws = TIDE_CALL(b, empty_like, args[0], draw_dtype(args[0].tensor));
     TIDE_UPDATE(b, normal, draws, args[1], args[2], args[3]);
-    return return_like_input(b, call, TIDE_UPDATE(b, exp, draws));
+    return tide_return_narrowed(b, call, TIDE_UPDATE(b, exp, draws));
 }
 
 TIDE_OP(log_normal, "log_normal_(Tensor input, float mean=1, float std=2, " TIDE_GENERATOR_PARAM ") -> Tensor",
@@ -101,7 +96,7 @@ static tide_status bernoulli_with(tide_builder *b, tide_call *call)
         TIDE_REQUIRE(chance >= 0 && chance <= 1, "p must be in [0, 1], but is %g", chance);
     }
     tide_tensor *draws = TIDE_CALL(b, rand, &x->shape, call->args[2], dtype, x->device);
-    return return_like_input(b, call, TIDE_UPDATE(b, lt, draws, p));
+    return tide_return_narrowed(b, call, TIDE_UPDATE(b, lt, draws, p));
 }
 
 static tide_status bernoulli(tide_builder *b, tide_call *call)

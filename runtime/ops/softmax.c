@@ -26,7 +26,7 @@ static tide_status softmax_along(tide_builder *b, tide_call *call)
     tide_tensor *powers = TIDE_CALL(b, exp, shifted), *total = TIDE_CALL(b, sum, powers, dim, true);
     tide_tensor *y = call->args[2].integer ? TIDE_CALL(b, sub, shifted, TIDE_CALL(b, log, total))
                                            : TIDE_CALL(b, div, powers, total);
-    return tide_return(call, TIDE_CALL(b, to_dtype, y, call->args[0].tensor->dtype));
+    return tide_return_narrowed(b, call, y);
 }
 
 TIDE_GRADIENT(softmax_along, TIDE_CALL(b, softmax_backward, grad, y, args[1], args[2]))
@@ -54,7 +54,7 @@ static tide_status softmax_backward(tide_builder *b, tide_call *call)
     tide_tensor *log_grad = is_log ? grad : TIDE_CALL(b, mul, grad, y);
     tide_tensor *shared = TIDE_CALL(b, mul, probabilities, TIDE_CALL(b, sum, log_grad, dim, true));
     tide_tensor *result = TIDE_CALL(b, sub, log_grad, shared);
-    return tide_return(call, TIDE_CALL(b, to_dtype, result, call->args[0].tensor->dtype));
+    return tide_return_narrowed(b, call, result);
 }
 
 TIDE_OP(softmax_backward, "_softmax_backward(Tensor grad, Tensor result, Dim dim, bool log) -> Tensor",

@@ -115,7 +115,7 @@ TIDE_UNARY(lgamma, FLOATS, s_lgamma(x),
 enum { HIGHEST_ORDER = 170 };
 
 TIDE_GRADIENT(psi, TIDE_CALL(b, mul, grad, TIDE_CALL(b, psi, x, args[1].real + 1)))
-/* The time grows with the order, and all orders past the highest overflow alike. */
+/* The time grows with the order, so it is capped where the result has overflowed anyway. */
 TIDE_POINTWISE(psi, FLOATS, (x, n), s_polygamma(s_min(n, 172), x),
     "_psi(Tensor input, float n) -> Tensor",
     .doc = "polygamma, with the tensor first.",
