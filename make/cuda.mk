@@ -1,8 +1,11 @@
 # libtide-cuda.so, which libtide loads from its own folder when a GPU is first named. It is built only where the CUDA
-# toolkit is installed, and needs its headers but not its compiler: the kernels go in as text.
+# toolkit is installed, in version 13 or later, and needs its headers but not its compiler: the kernels go in as text.
 
 CUDA_HOME ?= /usr/local/cuda
-HAS_CUDA := $(wildcard $(CUDA_HOME)/include/nvrtc.h)
+CUDA_HEADERS := $(addprefix $(CUDA_HOME)/include/,cuda.h nvrtc.h cublasLt.h cusolverDn.h)
+ifeq ($(wildcard $(CUDA_HEADERS)),$(CUDA_HEADERS))
+HAS_CUDA := $(shell awk '$$2 == "CUDA_VERSION" && $$3 >= 13000 { print "yes"; exit }' $(CUDA_HOME)/include/cuda.h)
+endif
 
 CUDA_SOURCES := $(sort $(wildcard runtime/backends/cuda/*.c))
 CUDA_OBJECTS := $(CUDA_SOURCES:%.c=$(BUILD)/%.o)

@@ -202,7 +202,7 @@ static void return_segments_in(block_list *list, int index)
 static tide_status return_unused_segments(int index)
 {
     TIDE_CUDA_VISIT(index);
-    TIDE_TRY(tide_cuda_status(cuCtxSynchronize(), "cuCtxSynchronize"));
+    TIDE_TRY(tide_cuda_drain());
     heap *h = &heaps[index];
     for (int stream = 0; stream < TIDE_CUDA_STREAMS; stream++)
         for (int kind = 0; kind < 2; kind++)
@@ -301,7 +301,7 @@ static tide_status call_home(block *b, int index)
     TIDE_CUDA_VISIT(index);
     if (tide_cuda_note_use(&b->uses, b->pool->stream, true) == TIDE_OK)
         return TIDE_OK;
-    return tide_cuda_status(cuCtxSynchronize(), "cuCtxSynchronize");
+    return tide_cuda_drain();
 }
 
 static void take_back(heap *h, block *b, int index)

@@ -20,8 +20,7 @@ void tide_cuda_set_limit(size_t bytes, int index);
         TIDE_TRY(first_try == TIDE_OUT_OF_MEMORY ? (call) : first_try); \
     } while (0)
 
-/* The sum of all blocks that the visit's device has ever given,
- * so that a difference is what some work took. */
+/* The bytes ever handed out on the visit's device, so that a difference is what some work took. */
 size_t tide_cuda_bytes_handed_out(void);
 /* Makes the visit's device cut new blocks from `storage`, starting at its beginning; with NULL, as usual. */
 void tide_cuda_allocate_from(const tide_storage *storage);

@@ -66,7 +66,7 @@ static tide_status launch(tide_cuda_attention *a, const tiling *t, int rows, con
                           const char *kernel)
 {
     a->blocks_per_head = blocks_for(t, rows);
-    tide_cuda_grid grid = {a->input_heads.numel * a->blocks_per_head, a->parts, .threads = WARPS * 32,
+    tide_cuda_grid grid = {a->input_heads.numel * a->blocks_per_head, a->parts, .threads = WARPS * WARP,
                            .shared_bytes = t->shared_bytes};
     return TIDE_CUDA_LAUNCH(grid, a, file, "%s<%t, %s, %d, %d, %d>", kernel, t->dtype, t->mask_type, t->width,
                             t->warp_rows, t->step);
@@ -104,13 +104,13 @@ static tide_status align_rows(tide_tensor *x, tide_pool *pool)
 }
 
 /* Adds the matrices of `x`, which may be NULL, to a walk over the heads. Returns their column stride. */
-static int64_t add_stack(tide_cuda_stack *out, tide_walk *heads, const tide_tensor *x)
+static int64_t add_stack(tide_cuda_heads *out, tide_walk *heads, const tide_tensor *x)
 {
     int64_t strides[TIDE_MAX_DIMS] = {0};
     if (x)
         tide_tensor_broadcast_strides(strides, x, heads->rank + 2);
     tide_walk_add(heads, NULL, strides, 1);
-    *out = (tide_cuda_stack){tide_cuda_data(x), strides[heads->rank]};
+    *out = (tide_cuda_heads){tide_cuda_data(x), strides[heads->rank]};
     return strides[heads->rank + 1];
 }
 

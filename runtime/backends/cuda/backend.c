@@ -1,4 +1,6 @@
 /* libtide-cuda.so: choosing a kernel for a call, and what libtide sees of all this. */
+#include <dlfcn.h>
+
 #include "backends/cuda/allocator.h"
 #include "backends/cuda/fused.h"
 #include "backends/cuda/graphs.h"
@@ -103,6 +105,13 @@ static tide_status run_fused(const tide_fusion *fusion)
     TIDE_CUDA_VISIT(fusion->chain[0]->device.index);
     TIDE_TRY(tide_cuda_use_group(fusion));
     return finish(tide_cuda_run_group(fusion));
+}
+
+/* dlopen searches its caller's run path, which only this library has. libtide then finds the file loaded. */
+void tide_cuda_open_library(tide_library *library)
+{
+    dlopen(library->file, RTLD_LAZY | RTLD_LOCAL);
+    tide_library_open(library);
 }
 
 static void empty_caches(int index)

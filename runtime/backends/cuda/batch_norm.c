@@ -6,7 +6,6 @@
 #include "backends/cuda/packs.h"
 
 enum {
-    WARP = 32,
     LEAST_ITEMS_PER_THREAD = 8,
     MOST_PARTS_TO_REJOIN = 4, /* every block of the second pass adds up this many for itself */
 };
@@ -33,8 +32,7 @@ static void share_out(job *j, const tide_tensor *x, tide_memory_format format)
     b->inner_packs = tide_cuda_divisor_of(inner / j->width);
 
     int64_t across = j->is_interleaved ? channels / j->width : 1;
-    for (b->lanes = 1; b->lanes < tide_min(across, tide_min(WARP, TIDE_CUDA_BATCH_TILE / j->width));)
-        b->lanes *= 2;
+    b->lanes = tide_cuda_power_covering(across, (int)tide_min(WARP, TIDE_CUDA_BATCH_TILE / j->width));
     int64_t tiles = j->is_interleaved ? tide_ceil_div(across, b->lanes) : channels;
     int64_t parts = tide_min(tide_cuda_here->multiprocessors * TIDE_CUDA_BATCH_BLOCKS / tiles,
                              b->items / (TIDE_CUDA_BATCH_THREADS / b->lanes) / LEAST_ITEMS_PER_THREAD);

@@ -72,23 +72,6 @@ static tide_status temporary_for_library(tide_tensor **out, tide_pool *pool, con
     return tide_cuda_temporary(out, pool, shape, strides, dtype);
 }
 
-TIDE_CUDA_FORMULA(sum, (x, y), x + y);
-TIDE_CUDA_FORMULA(relu, (x), x < 0 ? 0 : x);
-
-static tide_status add_to(const tide_tensor *target, const tide_tensor *term, bool rectifies)
-{
-    tide_cuda_program program;
-    tide_cuda_program_begin(&program, target);
-    tide_cuda_value terms[] = {tide_cuda_load_tensor(&program, target),
-                               tide_cuda_load_tensor(&program, term)};
-    tide_dtype math = tide_dtype_for_math(target->dtype);
-    tide_cuda_value value = tide_cuda_apply(&program, &sum, math, target->dtype, terms);
-    if (rectifies)
-        value = tide_cuda_apply(&program, &relu, math, target->dtype, &value);
-    tide_cuda_store(&program, target, value);
-    return tide_cuda_map(&program);
-}
-
 /* Most engines count elements in 32 bits, so a larger batch goes in pieces. */
 static tide_status convolve_in_pieces(bool *is_done, const tide_cuda_convolution *c, tide_pool *pool)
 {
@@ -109,7 +92,7 @@ static tide_status convolve_in_pieces(bool *is_done, const tide_cuda_convolution
         piece.tensors[OUTPUT] = &outputs;
         piece.tensors[WEIGHT] = first == 0 ? weight : later_weight;
         TIDE_TRY(tide_cudnn_convolve(is_done, &piece));
-        TIDE_TRY(piece.tensors[WEIGHT] == weight ? TIDE_OK : add_to(weight, later_weight, false));
+        TIDE_TRY(piece.tensors[WEIGHT] == weight ? TIDE_OK : tide_cuda_add_to(weight, later_weight, false));
     }
     return TIDE_OK;
 }
@@ -213,7 +196,7 @@ static tide_status convolve(tide_call *call, tide_pool *pool, tide_cuda_convolut
         return TIDE_OK;
     bool rectifies = tide_cuda_offers_relu(call);
     call->epilogue = NULL;
-    return add_to(result, &spread_bias, rectifies);
+    return tide_cuda_add_to(result, &spread_bias, rectifies);
 }
 
 static tide_status make_output(tide_call *call, tide_pool *pool)

@@ -41,8 +41,8 @@ tide_status tide_cuda_require(tide_tensor **tensor, tide_pool *pool, tide_dtype 
 
 /* Copying -------------------------------------------------------------------------------------- */
 
-/* The dim along which the source is contiguous, if the target is along another and both fill
- * much of a tile. */
+/* The dim along which the source is contiguous, if the target is along another and both fill much of a tile.
+ * Otherwise 0. */
 static int dim_to_transpose(const tide_walk *walk)
 {
     const int64_t least = TIDE_CUDA_TILE / 2;

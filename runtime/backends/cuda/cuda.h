@@ -4,7 +4,8 @@
  * and never waits for it. It is not run if they are all empty, but its arguments may be empty, and have any
  * strides and any dtypes that the op allows. Its device side is a template in kernels/NAME.cuh, which NVRTC
  * compiles for each set of template arguments that is used. That file starts with the struct that the
- * template takes, which is all that C sees of it. */
+ * template takes, which is all that C sees of it. A kernel that is no template is compiled along with every
+ * other in its file, which `template <int = 0>` prevents. */
 #pragma once
 
 #include "backends/cuda/device.h"
@@ -43,6 +44,14 @@ typedef struct tide_cuda_grid {
     int shared_bytes; /* for `extern __shared__`, up to the device's `most_shared_bytes` */
 } tide_cuda_grid;
 
+enum { WARP = 32 };
+
+/* The least power of two that covers `count`, up to `most`, which is one too. */
+static inline int tide_cuda_power_covering(int64_t count, int most)
+{
+    return count >= most ? most : count <= 1 ? 1 : 2 << (31 - __builtin_clz((unsigned)count - 1));
+}
+
 /* For a kernel that loops over `count` items with EACH_INDEX. */
 tide_cuda_grid tide_cuda_spread(int64_t count);
 
@@ -71,7 +80,10 @@ void tide_cuda_walk_add(tide_walk *walk, const tide_tensor *tensor);
 /* `walk` must have been merged or optimised. */
 void tide_cuda_walk_from(tide_cuda_walk *out, const tide_walk *walk);
 
-/* NULL for a tensor that is. */
+/* Over one tensor, in row-major order. */
+void tide_cuda_walk_over(tide_cuda_walk *out, const tide_tensor *x);
+
+/* Passes NULL on. */
 static inline void *tide_cuda_data(const tide_tensor *tensor)
 {
     return tensor ? tide_tensor_data(tensor) : NULL;
@@ -107,9 +119,12 @@ tide_status tide_cuda_read(void *out, const void *data, size_t bytes);
 
 /* NVIDIA's libraries -------------------------------------------------------------------------- */
 
+/* Looks in the toolkit that tide was built with too, as the loader does for NVRTC. */
+void tide_cuda_open_library(tide_library *library);
+
 /* Defines `name`, a struct with a pointer for each function that FUNCTIONS(F) lists, and name_library, which
- * tide_library_require fills it from. A function that a header renames with a macro is found
- * by its true name. */
+ * tide_library_require fills it from. A function that a header renames with a macro is found by its true
+ * name. */
 #define TIDE_CUDA_LIBRARY(name, title, soname, FUNCTIONS) \
     static struct name##_functions { \
         FUNCTIONS(TIDE_CUDA_POINTER) \
@@ -121,7 +136,8 @@ tide_status tide_cuda_read(void *out, const void *data, size_t bytes);
         tide_symbol *next = name##_symbols; \
         FUNCTIONS(TIDE_CUDA_SYMBOL) \
     } \
-    TIDE_LIBRARY(name##_library, title, .file = soname, .symbols = name##_symbols)
+    TIDE_LIBRARY(name##_library, title, .file = soname, .symbols = name##_symbols, \
+                 .open = tide_cuda_open_library)
 #define TIDE_CUDA_POINTER(function) __typeof__(function) *function;
 #define TIDE_CUDA_SYMBOL(function) *next++ = (tide_symbol){TIDE_CUDA_TEXT(function), &functions->function};
 #define TIDE_CUDA_TEXT(x) #x

@@ -1,5 +1,7 @@
 #include "backends/cuda/cudnn_engines.h"
 
+#if TIDE_HAS_CUDNN
+#include <cudnn_graph.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -299,3 +301,4 @@ tide_status tide_cudnn_suggest(const tide_cudnn_problem *problem, bool wants_fal
         status = suggest(heuristic, forbidden_notes(problem), judge, context);
     return status == TIDE_OUT_OF_MEMORY ? status : TIDE_OK;
 }
+#endif

@@ -1,8 +1,6 @@
 /* The ways that cuDNN has of doing a convolution, through its graph API. Everything needs a visit. */
 #pragma once
 
-#include <cudnn_graph.h>
-
 #include "backends/cuda/cudnn_plans.h"
 
 /* All that decides a plan. It has no padding, and 2 or 3 spatial dims. */
@@ -13,7 +11,7 @@ typedef struct tide_cudnn_problem {
 } tide_cudnn_problem;
 
 typedef struct tide_cudnn_plan {
-    cudnnBackendDescriptor_t config, steps; /* NULL if there is no plan */
+    void *config, *steps; /* cuDNN's descriptors, or NULL if there is no plan */
     int64_t workspace;
     bool is_deterministic;
 } tide_cudnn_plan;

@@ -1,6 +1,7 @@
 /* The first few engines that cuDNN suggests for a convolution are timed, and the best is kept by shape. */
 #include "backends/cuda/cudnn_plans.h"
 
+#if TIDE_HAS_CUDNN
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,8 +14,7 @@ enum {
     BUCKETS = 512,
     ENGINES_TO_TIME = 10,
     TIMED_RUNS = 3,
-    MOST_TUNED =
-        1024, /* a program with more shapes than this seldom repeats one, and gets the first engine */
+    MOST_TUNED = 1024, /* a program with more shapes seldom repeats one, and gets the first engine */
     MOST_KEPT = 4096,
     MOST_PADDING = 8, /* the tensor cores take channels in eights, even those of a group of one */
     SPARE_WORKSPACE = 64 << 20,
@@ -37,8 +37,8 @@ static session sessions[TIDE_CUDA_MAX_DEVICES];
 
 /* Choosing an engine --------------------------------------------------------------------------- */
 
-/* Its workspace comes straight from the driver, so the losers' needs count in no peak and
- * stay in no cache. */
+/* The timing of one problem's engines. The workspace comes straight from the driver, so that what the losers
+ * need counts in no peak and stays in no cache. */
 typedef struct contest {
     session *session;
     solution *solution;
@@ -171,7 +171,7 @@ static tide_status solve(solution *out, session *s, void *const *arrays, int64_t
 
 static tide_status forget_solutions(session *s)
 {
-    TIDE_TRY(tide_cuda_status(cuCtxSynchronize(), "cuCtxSynchronize"));
+    TIDE_TRY(tide_cuda_drain());
     for (int bucket = 0; bucket < BUCKETS; bucket++) {
         for (solution **link = &s->solutions[bucket], *old; (old = *link);) {
             if (old->is_in_graph) {
@@ -264,3 +264,12 @@ tide_status tide_cudnn_convolve(bool *is_done, const tide_cuda_convolution *c)
     tide_status status = *is_done ? run_plan(&found->fastest, arrays) : TIDE_OK;
     return status == TIDE_OUT_OF_MEMORY && found->leaner.steps ? run_plan(&found->leaner, arrays) : status;
 }
+#else
+tide_status tide_cudnn_convolve(bool *is_done, const tide_cuda_convolution *c)
+{
+    (void)c;
+    *is_done = false;
+    return TIDE_FAIL(TIDE_UNSUPPORTED, "convolutions on a GPU need cuDNN 9\n"
+                                       "  hint: install it with its headers, and build tide again");
+}
+#endif

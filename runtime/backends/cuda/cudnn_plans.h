@@ -4,6 +4,13 @@
 #include "backends/cuda/cuda.h"
 #include "ops/convolution.h"
 
+/* cuDNN does not come with the toolkit, and all but convolution works without it. */
+#if __has_include(<cudnn_graph.h>)
+#define TIDE_HAS_CUDNN 1
+#else
+#define TIDE_HAS_CUDNN 0
+#endif
+
 typedef enum tide_cuda_conv_role {
     TIDE_CUDA_CONV_INPUT,
     TIDE_CUDA_CONV_WEIGHT,
@@ -25,6 +32,6 @@ static inline tide_memory_format tide_cudnn_format(tide_dtype dtype)
 }
 
 /* The tensors must be gapless in that format, and the output's size the one that equal padding at both ends
- * gives. `*is_done` is false if the library has no way.
- * The first call with each shape waits for the device. */
+ * gives. `*is_done` is false if the library has no way. The first call with each shape waits for the
+ * device. */
 tide_status tide_cudnn_convolve(bool *is_done, const tide_cuda_convolution *c);

@@ -17,6 +17,11 @@ tide_status tide_cuda_status(CUresult result, const char *function)
                      "%s failed: %s (CUDA error %d)", function, text ? text : "unknown", (int)result);
 }
 
+tide_status tide_cuda_drain(void)
+{
+    return tide_cuda_status(cuCtxSynchronize(), "cuCtxSynchronize");
+}
+
 static tide_status attribute(int *out, const tide_cuda_device *device, CUdevice_attribute which)
 {
     return TIDE_DRIVER(cuDeviceGetAttribute, out, which, device->handle);
@@ -125,7 +130,7 @@ tide_status tide_cuda_report_refusal(void)
     tide_cuda_refusal *refusal = tide_cuda_here->refusal;
     if (!__atomic_load_n(&refusal->is_taken, __ATOMIC_ACQUIRE))
         return TIDE_OK;
-    TIDE_TRY(tide_cuda_status(cuCtxSynchronize(), "cuCtxSynchronize")); /* the note may be half written */
+    TIDE_TRY(tide_cuda_drain()); /* the note may be half written */
     refusal->check.explain(refusal->details);
     refusal->is_taken = 0;
     return TIDE_FAIL(TIDE_INVALID,
@@ -152,6 +157,6 @@ tide_status tide_cuda_properties_of(tide_cuda_properties *out, int index)
 tide_status tide_cuda_synchronize(int index)
 {
     TIDE_CUDA_VISIT(index);
-    TIDE_TRY(tide_cuda_status(cuCtxSynchronize(), "cuCtxSynchronize"));
+    TIDE_TRY(tide_cuda_drain());
     return tide_cuda_report_refusal();
 }

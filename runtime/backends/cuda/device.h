@@ -54,6 +54,9 @@ void tide_cuda_leave(tide_cuda_visit *visit);
 
 tide_status tide_cuda_status(CUresult result, const char *function);
 
+/* Waits for every stream of the visit's device, and reports no refusal. */
+tide_status tide_cuda_drain(void);
+
 /* The driver takes device addresses as integers, and tide keeps them as pointers. */
 static inline void *tide_cuda_pointer(CUdeviceptr address)
 {

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "backends/cuda/allocator.h"
+#include "backends/cuda/disk_cache.h"
 #include "backends/cuda/streams.h"
 
 #define FUNCTIONS(F) \
@@ -66,7 +67,7 @@ typedef struct plan {
     enum { RELU_UNTRIED, RELU_EXACT, RELU_UNUSABLE } relu;
 } plan;
 
-enum { SLOT_BITS = 12, SLOTS = 1 << SLOT_BITS };
+enum { SLOTS = 4096 };
 
 typedef struct device_state {
     cublasLtHandle_t handle;
@@ -219,11 +220,7 @@ static void forget_plans(device_state *state)
 /* The slot with that problem's plan, or else the empty one where it belongs. */
 static plan **slot_of(device_state *state, const problem *wanted)
 {
-    uint64_t words[sizeof *wanted / sizeof(uint64_t)], hash = 0;
-    memcpy(words, wanted, sizeof words);
-    for (size_t i = 0; i < TIDE_COUNT_OF(words); i++)
-        hash = ((hash << 23 | hash >> 41) ^ words[i]) * 0x9E3779B97F4A7C15u;
-    size_t slot = hash >> (64 - SLOT_BITS);
+    size_t slot = tide_cuda_digest(0, wanted, sizeof *wanted) % SLOTS;
     while (state->plans[slot] && memcmp(&state->plans[slot]->problem, wanted, sizeof *wanted) != 0)
         slot = (slot + 1) % SLOTS;
     return &state->plans[slot];

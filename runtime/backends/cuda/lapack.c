@@ -134,7 +134,7 @@ static tide_status list_addresses(tide_cuda_stack *out, tide_cuda_stack stack, t
     _Static_assert(sizeof(void *) == sizeof(double), "a pointer takes a double's place");
     *out = (tide_cuda_stack){NULL, stack.count, 1, 1, true};
     TIDE_TRY(scratch(&out->data, pool, stack.count, sizeof(void *)));
-    tide_cuda_listing arguments = {stack, (void **)out->data};
+    tide_cuda_address_list arguments = {stack, (void **)out->data};
     return TIDE_CUDA_LAUNCH(tide_cuda_spread(stack.count), &arguments, "matrices", "list_addresses<%t>",
                             tide_cuda_stack_dtype(stack));
 }

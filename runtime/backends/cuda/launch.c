@@ -131,7 +131,7 @@ int64_t tide_cuda_blocks(int64_t count)
 tide_cuda_grid tide_cuda_spread(int64_t count)
 {
     return (tide_cuda_grid){tide_cuda_blocks(tide_ceil_div(count, THREADS)),
-                            .threads = (int)tide_min(THREADS, 32 * tide_ceil_div(count, 32))};
+                            .threads = (int)tide_min(THREADS, WARP * tide_ceil_div(count, WARP))};
 }
 
 tide_cuda_divisor tide_cuda_divisor_of(int64_t value)
@@ -157,4 +157,13 @@ void tide_cuda_walk_from(tide_cuda_walk *out, const tide_walk *walk)
         out->dims[dim] = (tide_cuda_dim){.size = tide_cuda_divisor_of(walk->sizes[dim])};
         memcpy(out->dims[dim].strides, walk->steps[dim], (size_t)walk->array_count * sizeof(int64_t));
     }
+}
+
+void tide_cuda_walk_over(tide_cuda_walk *out, const tide_tensor *x)
+{
+    tide_walk walk;
+    tide_walk_begin(&walk, &x->shape);
+    tide_cuda_walk_add(&walk, x);
+    tide_walk_merge(&walk);
+    tide_cuda_walk_from(out, &walk);
 }

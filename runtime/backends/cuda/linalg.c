@@ -257,7 +257,7 @@ static tide_status finish_spectrum(const spectrum *s, const tide_call *call)
     if (!results[1])
         return TIDE_OK;
     tide_cuda_signs signs = {stack_of(results[1]), stack_of(results[2])};
-    tide_cuda_grid grid = {tide_cuda_blocks(signs.vectors.count * signs.vectors.columns), .threads = 32};
+    tide_cuda_grid grid = {tide_cuda_blocks(signs.vectors.count * signs.vectors.columns), .threads = WARP};
     return TIDE_CUDA_LAUNCH(grid, &signs, "matrices", "settle_signs<%t>", results[1]->dtype);
 }
 

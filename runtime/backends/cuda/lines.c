@@ -8,13 +8,13 @@
 
 enum {
     WARP_BITS = 5,
-    BUSY_THREADS = 2048 /* on a multiprocessor */,
+    BUSY_THREADS = 2048, /* on a multiprocessor */
     SHORTEST_SHARE = 16,
-    SUMMARY_BYTES = 16
+    SUMMARY_BYTES = 16,
 };
 
-/* A team of the second launch reads the summaries of a line,
- * so there are no more than a part has elements. */
+/* In the second launch one team reads all of a line's summaries, so a line has no more parts than a part has
+ * elements. */
 static tide_cuda_teams plan_teams(int64_t lines, int64_t length, bool has_adjacent_elements)
 {
     int64_t threads = (int64_t)tide_cuda_here->multiprocessors * BUSY_THREADS;

@@ -81,6 +81,10 @@ static tide_status choose_architecture(job *j)
     TIDE_TRY(NVRTC(nvrtcGetNumSupportedArchs, &count));
     TIDE_REQUIRE(count <= (int)TIDE_COUNT_OF(known), "NVRTC knows %d architectures", count);
     TIDE_TRY(NVRTC(nvrtcGetSupportedArchs, known));
+    if (capability < known[0])
+        return TIDE_FAIL(TIDE_UNSUPPORTED,
+                         "cuda:%d is too old\n  it has compute capability %.1f, and needs %.1f",
+                         tide_cuda_here->index, capability / 10.0, known[0] / 10.0);
     j->wants_ptx = capability > NEWEST_USED;
     for (int i = 0; i < count; i++)
         j->wants_ptx &= known[i] != capability;

@@ -1,4 +1,4 @@
-/* The optimisers' updates and the norm for clipping, with a launch for every 62 or 165 tensors. */
+/* The optimisers' updates and the norm for clipping, each launch for as many tensors as a roster holds. */
 #include "backends/cuda/kernels/optimizers.cuh"
 
 #include "backends/cuda/program.h"

@@ -18,11 +18,7 @@ static tide_status check_divisors(tide_value divisor)
     }
     const tide_tensor *x = divisor.tensor;
     tide_cuda_divisors arguments = {tide_tensor_data(x), .check = tide_cuda_check_for(explain_zero)};
-    tide_walk walk;
-    tide_walk_begin(&walk, &x->shape);
-    tide_cuda_walk_add(&walk, x);
-    tide_walk_merge(&walk);
-    tide_cuda_walk_from(&arguments.walk, &walk);
+    tide_cuda_walk_over(&arguments.walk, x);
     return TIDE_CUDA_LAUNCH(tide_cuda_spread(x->numel), &arguments, "divisors", "refuse_zeros<%t>", x->dtype);
 }
 
@@ -52,5 +48,22 @@ tide_status tide_cuda_pointwise(tide_call *call, tide_pool *pool)
     for (int i = 0; i < formula->arity; i++)
         inputs[i] = tide_cuda_load_operand(&program, call, i);
     tide_cuda_store(&program, result, tide_cuda_apply(&program, formula, math, result->dtype, inputs));
+    return tide_cuda_map(&program);
+}
+
+TIDE_CUDA_FORMULA(sum, (x, y), x + y);
+TIDE_CUDA_FORMULA(relu, (x), x < 0 ? 0 : x);
+
+tide_status tide_cuda_add_to(const tide_tensor *target, const tide_tensor *term, bool rectifies)
+{
+    tide_cuda_program program;
+    tide_cuda_program_begin(&program, target);
+    tide_cuda_value terms[] = {tide_cuda_load_tensor(&program, target),
+                               tide_cuda_load_tensor(&program, term)};
+    tide_dtype math = tide_dtype_for_math(target->dtype);
+    tide_cuda_value value = tide_cuda_apply(&program, &sum, math, target->dtype, terms);
+    if (rectifies)
+        value = tide_cuda_apply(&program, &relu, math, target->dtype, &value);
+    tide_cuda_store(&program, target, value);
     return tide_cuda_map(&program);
 }

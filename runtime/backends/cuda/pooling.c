@@ -6,7 +6,7 @@
 
 _Static_assert((int)TIDE_CUDA_POOL_AXES == TIDE_WINDOW_AXES, "a kernel has the axes of any windows");
 
-enum { WARP = 32, MOST_THREADS = 256, LARGE_WINDOW = 32, THREADS_PER_MULTIPROCESSOR = 512 };
+enum { MOST_THREADS = 256, LARGE_WINDOW = 32, THREADS_PER_MULTIPROCESSOR = 512 };
 
 typedef struct job {
     bool is_gradient;

@@ -67,8 +67,11 @@ tide_status tide_cuda_reduce(tide_cuda_program *program, tide_cuda_value value,
                              const tide_reduction *reduction, unsigned dims, tide_tensor *result,
                              tide_pool *pool);
 
-/* The same for the sum of a tensor, as a bias's gradient needs. */
+/* The same for the sum of a tensor. */
 tide_status tide_cuda_sum(tide_tensor *result, const tide_tensor *x, unsigned dims, tide_pool *pool);
+
+/* target += term, which is broadcast; and then a ReLU, if it `rectifies`. */
+tide_status tide_cuda_add_to(const tide_tensor *target, const tide_tensor *term, bool rectifies);
 
 /* The kernels of the two families that are written as scalar expressions. */
 tide_cuda_kernel tide_cuda_pointwise, tide_cuda_reduction;

@@ -33,11 +33,7 @@ tide_status tide_cuda_require_within(const tide_tensor *x, double low, double hi
 {
     tide_cuda_range range = {tide_tensor_data(x), low, high, remember(rule),
                              .check = tide_cuda_check_for(explain_misfit)};
-    tide_walk walk;
-    tide_walk_begin(&walk, &x->shape);
-    tide_cuda_walk_add(&walk, x);
-    tide_walk_merge(&walk);
-    tide_cuda_walk_from(&range.walk, &walk);
+    tide_cuda_walk_over(&range.walk, x);
     return TIDE_CUDA_LAUNCH(tide_cuda_spread(x->numel), &range, "ranges", "require_within<%t>", x->dtype);
 }
 

@@ -1,3 +1,4 @@
+/* Checking values without waiting for them. */
 #pragma once
 
 #include "backends/cuda/cuda.h"

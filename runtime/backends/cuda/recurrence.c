@@ -83,20 +83,6 @@ static tide_status recur(tide_call *call, tide_pool *pool)
     return TIDE_OK;
 }
 
-static tide_status add_to(tide_tensor *target, const tide_tensor *addend)
-{
-    TIDE_CUDA_FORMULA(sum, (x, y), x + y);
-    tide_cuda_program program;
-    tide_cuda_program_begin(&program, target);
-    tide_cuda_value terms[2];
-    terms[0] = tide_cuda_load_tensor(&program, target);
-    terms[1] = tide_cuda_load_tensor(&program, addend);
-    tide_cuda_store(
-        &program, target,
-        tide_cuda_apply(&program, &sum, tide_dtype_for_math(target->dtype), target->dtype, terms));
-    return tide_cuda_map(&program);
-}
-
 static tide_status recur_backward(tide_call *call, tide_pool *pool)
 {
     tide_tensor *in[TIDE_MAX_ARGS] = {0}, *const *results = call->results.tensors;
@@ -124,7 +110,7 @@ static tide_status recur_backward(tide_call *call, tide_pool *pool)
                                   sums.dtype));
         TIDE_TRY(tide_cuda_multiply(&active, &sums, in[TIDE_RECUR_WEIGHT], false, NULL, pool));
     }
-    return is_gru ? add_to(through_sums, carried) : TIDE_OK;
+    return is_gru ? tide_cuda_add_to(through_sums, carried, false) : TIDE_OK;
 }
 
 TIDE_CUDA_KERNEL(recur, recur);

@@ -2,7 +2,7 @@
  * shape alone: a long reduction to few results is cut into parts, whose totals a second kernel joins. */
 #include "backends/cuda/program.h"
 
-enum { WARP = 32, ITEMS_PER_THREAD = 8, LEAST_ITEMS_PER_PART = 16, BLOCKS_PER_MULTIPROCESSOR = 8 };
+enum { ITEMS_PER_THREAD = 8, LEAST_ITEMS_PER_PART = 16, BLOCKS_PER_MULTIPROCESSOR = 8 };
 
 /* The program's walk along the dims in the set `dims`, with the offsets of the results as one more array. */
 static void walk_dims(tide_walk *walk, const tide_walk *whole, unsigned dims, bool are_kept)
@@ -18,21 +18,13 @@ static void walk_dims(tide_walk *walk, const tide_walk *whole, unsigned dims, bo
     tide_walk_optimise(walk);
 }
 
-/* The least power of two that covers `count`, up to `most`. */
-static int threads_for(int64_t count, int most)
-{
-    int threads = 1;
-    while (threads < count && threads < most)
-        threads *= 2;
-    return threads;
-}
-
 /* `results` and `items` count what one thread takes at a time. */
 static tide_cuda_grid choose_grid(int64_t results, int64_t items, bool folds)
 {
-    int widest = TIDE_CUDA_REDUCE_THREADS / (folds ? 1 : threads_for(results, WARP));
-    int members = threads_for(tide_max(items / ITEMS_PER_THREAD, folds ? tide_min(items, WARP) : 1), widest);
-    int teams = threads_for(results, TIDE_CUDA_REDUCE_THREADS / members);
+    int widest = TIDE_CUDA_REDUCE_THREADS / (folds ? 1 : tide_cuda_power_covering(results, WARP));
+    int members = tide_cuda_power_covering(
+        tide_max(items / ITEMS_PER_THREAD, folds ? tide_min(items, WARP) : 1), widest);
+    int teams = tide_cuda_power_covering(results, TIDE_CUDA_REDUCE_THREADS / members);
     int64_t blocks = tide_ceil_div(results, teams);
     int64_t parts = tide_min(tide_cuda_here->multiprocessors * BLOCKS_PER_MULTIPROCESSOR / blocks,
                              items / members / LEAST_ITEMS_PER_PART);

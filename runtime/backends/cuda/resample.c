@@ -1,6 +1,6 @@
 /* Resizing one dim. */
 #include "backends/cuda/kernels/resample.cuh"
-#include "backends/cuda/cuda.h"
+#include "backends/cuda/packs.h"
 #include "ops/taps.h"
 
 static tide_status make_matrix(tide_cuda_resampling *r, tide_pool *pool, bool is_transposed)
@@ -31,9 +31,7 @@ static tide_status resample(tide_call *call, tide_pool *pool)
     tide_cuda_resampling r = {tide_tensor_data(out), tide_tensor_data(x), .in_size = x->shape.dims[dim],
                               .out_size = tide_cuda_divisor_of(out->shape.dims[dim]),
                               .sampling = tide_sampling_of(call->args)};
-    int width = TIDE_CUDA_WIDEST_UNIT / (int)tide_dtype_size(x->dtype);
-    if (strides[dim] % width != 0 || ((uintptr_t)r.in | (uintptr_t)r.out) % TIDE_CUDA_WIDEST_UNIT != 0)
-        width = 1;
+    int width = TIDE_CUDA_PACK_WIDTH(x->dtype, strides[dim], r.in, r.out);
     r.count = out->numel / width;
     r.inner = tide_cuda_divisor_of(strides[dim] / width);
     TIDE_TRY(make_matrix(&r, pool, call->args[TIDE_RESAMPLE_TRANSPOSED].integer));

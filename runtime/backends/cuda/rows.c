@@ -1,12 +1,6 @@
 #include "backends/cuda/rows.h"
 
-enum { WARP = 32, PACK_BYTES = 16, HELD_BYTES = 64, USUAL_THREADS = 128, NARROW_STRIP = 8 };
-
-/* The least power of two that covers `count`, up to `most`. */
-static int power_covering(int64_t count, int most)
-{
-    return count >= most ? most : count <= 1 ? 1 : 2 << (31 - __builtin_clz((unsigned)count - 1));
-}
+enum { PACK_BYTES = 16, HELD_BYTES = 64, USUAL_THREADS = 128, NARROW_STRIP = 8 };
 
 static int whole_warps(int64_t threads)
 {
@@ -23,7 +17,8 @@ static void share_contiguous(tide_cuda_rows *rows, int width)
         rows->teams = 1;
         return;
     }
-    rows->members = power_covering(tide_max(wanted, 2), WARP); /* two packs fill a sector of memory */
+    /* Two packs fill a sector of memory. */
+    rows->members = tide_cuda_power_covering(tide_max(wanted, 2), WARP);
     bool is_one_block = rows->count <= TIDE_CUDA_ROW_THREADS / rows->members;
     int threads = is_one_block ? whole_warps(tide_max(rows->count, 1) * rows->members) : USUAL_THREADS;
     rows->teams = threads / rows->members;
@@ -33,9 +28,10 @@ static void share_contiguous(tide_cuda_rows *rows, int width)
 static void share_strided(tide_cuda_rows *rows)
 {
     bool are_many = rows->count / WARP >= tide_cuda_here->multiprocessors;
-    int strip = power_covering(rows->count, are_many ? WARP : NARROW_STRIP);
-    rows->members = power_covering(tide_ceil_div(rows->size, rows->held), TIDE_CUDA_ROW_THREADS / strip);
-    rows->teams = (int)tide_max(strip, power_covering(rows->count, USUAL_THREADS / rows->members));
+    int strip = tide_cuda_power_covering(rows->count, are_many ? WARP : NARROW_STRIP);
+    rows->members =
+        tide_cuda_power_covering(tide_ceil_div(rows->size, rows->held), TIDE_CUDA_ROW_THREADS / strip);
+    rows->teams = (int)tide_max(strip, tide_cuda_power_covering(rows->count, USUAL_THREADS / rows->members));
 }
 
 tide_cuda_rows tide_cuda_rows_of(const tide_shape *shape, int dim, tide_dtype dtype, int most_held)

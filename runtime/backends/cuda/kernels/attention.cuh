@@ -10,14 +10,14 @@ enum { TIDE_CUDA_ATTENTION_WARPS = 4 };
 enum { TIDE_CUDA_ATTENTION_NOTE = 4 };
 
 /* A matrix for each head. Rows are contiguous, except a mask's. */
-typedef struct tide_cuda_stack {
+typedef struct tide_cuda_heads {
     void *data;
     int64_t row_stride;
-} tide_cuda_stack;
+} tide_cuda_heads;
 
 typedef struct tide_cuda_attention {
-    tide_cuda_stack inputs[5];  /* query, key, value, mask, and the result's gradient */
-    tide_cuda_stack outputs[3]; /* the result, or else the gradients of the first three inputs */
+    tide_cuda_heads inputs[5];  /* query, key, value, mask, and the result's gradient */
+    tide_cuda_heads outputs[3]; /* the result, or else the gradients of the first three inputs */
     int64_t mask_column_stride;
     int queries, keys, key_width, value_width;
     int is_causal;

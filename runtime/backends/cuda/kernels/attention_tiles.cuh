@@ -9,7 +9,7 @@
     _Pragma("unroll") \
     for (int i = 0; i < (count); i++)
 
-template <class T> constexpr bool has_tensor_cores = is_half<T> &&__CUDA_ARCH__ >= 800;
+template <class T> constexpr bool has_tensor_cores = (__CUDA_ARCH__ >= 800) && is_half<T>;
 
 /* The elements in a chunk, which is the 16 bytes that one thread moves at a time. */
 template <class T> constexpr int CHUNK = 16 / sizeof(T);

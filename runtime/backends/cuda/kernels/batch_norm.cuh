@@ -28,9 +28,9 @@ typedef struct tide_cuda_batch {
     const void *x, *grad;
     void *out, *results[2]; /* the latter by channel; any may be NULL */
     tide_cuda_by_channel mean, variance, weight, bias;
-    tide_cuda_by_channel
-        shares[2];           /* the means of the weight's and the bias's gradients, if they are given */
-    double eps, count;       /* of a channel's elements, or 1 if it has none */
+    tide_cuda_by_channel shares[2]; /* the means of the weight's and the bias's gradients, if given */
+    double eps;
+    double count;            /* of a channel's elements, or 1 if it has none */
     int64_t channels, items; /* an item is a pack that has elements of the thread's channels */
     tide_cuda_divisor inner_packs;
     int lanes; /* the threads that a tile is wide, a power of two up to 32 */
@@ -221,8 +221,7 @@ template <class T, int Width, bool Interleaved, bool HasGrad> struct batch_threa
             for (int k = 0; k < Width; k++) {
                 const line<Real> &l = own[k % OWN];
                 x[k] = (x[k] - l.centre) * l.slope + l.offset;
-                /* With fixed statistics the result is a multiple of the gradient,
-                 * even where x is infinite. */
+                /* With fixed statistics x plays no part, even where it is infinite. */
                 if (HasGrad)
                     x[k] = grad[k] * l.gain + (b.from_batch ? x[k] : 0);
             }

@@ -26,8 +26,7 @@ template <class T, class Join> inline T warp_reduce(T value, Join join, int lane
     return value;
 }
 
-/* Over threadIdx.x, in a block with one row of whole warps.
- * `identity` is what changes nothing when joined. */
+/* Over threadIdx.x, in a block with one row of whole warps. `identity` changes nothing when it is joined. */
 template <class T, class Join> inline T block_reduce(T value, T identity, Join join)
 {
     __shared__ T of_warps[WARP];

@@ -38,8 +38,7 @@ template <class T> inline tide_cuda_word word_of(T value)
     return word;
 }
 
-/* Each detail reaches `explain` as a `real` if it is any float,
- * and otherwise as an `integer` or `pointer`. */
+/* A detail reaches `explain` as a `real` if it is any float, and otherwise as an `integer` or `pointer`. */
 template <class... Details> inline void refuse(const tide_cuda_check &check, Details... details)
 {
     static_assert(sizeof...(details) <= TIDE_CUDA_DETAILS);

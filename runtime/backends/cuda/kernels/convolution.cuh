@@ -53,8 +53,7 @@ template <class T> inline T *element(const tide_cuda_conv_array &array, const pl
     return address;
 }
 
-/* Sets the spatial dims of `to` to where a tap leads from `from`,
- * and says whether there is such a position. */
+/* Sets the spatial dims of `to` to where a tap leads from `from`. False if there is no such position. */
 inline bool follow(place &to, const place &from, const place &tap, const tide_cuda_links &l, bool to_output)
 {
     bool exists = true;

@@ -30,10 +30,10 @@ typedef struct tide_cuda_trimming {
     tide_cuda_complaint unless_finite;
 } tide_cuda_trimming;
 
-typedef struct tide_cuda_listing {
+typedef struct tide_cuda_address_list {
     tide_cuda_stack stack;
     void **addresses;
-} tide_cuda_listing;
+} tide_cuda_address_list;
 
 typedef struct tide_cuda_outcomes {
     const int *codes;
@@ -85,7 +85,7 @@ template <class T> __global__ void trim(ARGUMENTS tide_cuda_trimming a)
     }
 }
 
-template <class T> __global__ void list_addresses(ARGUMENTS tide_cuda_listing a)
+template <class T> __global__ void list_addresses(ARGUMENTS tide_cuda_address_list a)
 {
     EACH_INDEX (int64_t, i, a.stack.count) {
         a.addresses[i] = matrix_at<T>(a.stack, i);
