@@ -128,6 +128,18 @@ describe("convolution", function()
     end
   end)
 
+  it("matches it in groups that share a vector", function()
+    check({ 2, 16, 6, 5 }, { 16, 2, 3, 3 }, { padding = 1, groups = 8 })
+    check({ 2, 80, 9, 7 }, { 80, 4, 3, 2 }, { padding = 2, stride = 2, groups = 20 })
+    check({ 1, 32, 5, 19 }, { 32, 8, 1, 1 }, { groups = 4 })
+    check({ 1, 16, 14, 13 }, { 16, 8, 7, 7 }, { padding = 1, dilation = 2, groups = 2 })
+    check({ 4, 64, 24, 24 }, { 64, 4, 3, 3 }, { groups = 16 })
+    local x = tide.ones(1, 16, 3, 3)
+    x[{ 1, 6 }] = math.huge
+    local sums = F.conv2d(x, tide.ones(16, 4, 3, 3), { groups = 4 }):view(4, 4):select(2, 1)
+    assert.same({ 36, math.huge, 36, 36 }, sums:tolist())
+  end)
+
   it("matches it for one channel to a group and long rows", function()
     for side = 3, 7 do
       check({ 2, 32, 8, 19 }, { 32, 1, side, side }, { padding = side // 2, groups = 32 })

@@ -126,7 +126,7 @@ static void sum_over_depth(tide_block block, const task *t, int64_t column)
     int64_t left_depth[BLOCK_DEPTH], right_depth[BLOCK_DEPTH];
     block.left_depth = left_depth;
     block.right_depth = right_depth;
-    block.left = t->left + (block.lanes == TIDE_LANES_APART ? column : 0);
+    block.left = t->left + (tide_lanes_are_apart(block.lanes) ? column : 0);
     block.right = t->right;
     const int64_t out_column = block.lanes == TIDE_LANES_DEPTH ? column / LANES : column;
     block.out = t->out + out_column;

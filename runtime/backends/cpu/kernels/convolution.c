@@ -4,10 +4,12 @@
  *     output, input         pixel           tap, channel    the result's channels
  *     weight                tap, channel    pixel           the output's channels
  *
- * Groups are the batch. Where each has a single channel in and out, they are the columns instead.
+ * Groups are the batch. Where each has a single channel in and out, or a few (small_groups.h), all their
+ * channels are the columns instead.
  * Most 3x3 kernels take a shorter way: see winograd.h, and for 1x1 kernels one_tap.h. */
 #include "backends/cpu/kernels/contract.h"
 #include "backends/cpu/kernels/one_tap.h"
+#include "backends/cpu/kernels/small_groups.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/regions.h"
 #include "core/balance.h"
@@ -85,20 +87,27 @@ static int64_t pixel_count(const tide_tensor *x)
     return x->numel / x->shape.dims[1];
 }
 
+/* Given the channels of a group. */
+static tide_lanes lanes_for(int64_t groups, int64_t sources, int64_t targets)
+{
+    if (groups > 1 && sources == 1 && targets == 1)
+        return TIDE_LANES_APART;
+    return tide_groups_are_small(groups, sources, targets) ? TIDE_LANES_SWAPPED : TIDE_LANES_COLUMNS;
+}
+
 /* `source` and `target` must be channels-last. */
 static tide_status begin_job(convolution_job *j, const tide_call *call, tide_pool *pool,
                              const tide_tensor *source, const tide_tensor *weight, const tide_tensor *target)
 {
     tide_convolution c = tide_convolution_of(call->args);
-    bool is_depthwise =
-        c.groups > 1 && source->shape.dims[1] == c.groups && target->shape.dims[1] == c.groups;
+    const int64_t sources = source->shape.dims[1] / c.groups;
+    const tide_lanes lanes = lanes_for(c.groups, sources, target->shape.dims[1] / c.groups);
     *j = (convolution_job){
-        .job = {.left = tide_tensor_data(source),
-                .lanes = is_depthwise ? TIDE_LANES_APART : TIDE_LANES_COLUMNS},
+        .job = {.left = tide_tensor_data(source), .lanes = lanes},
         .source = source,
         .target = target,
-        .groups = is_depthwise ? 1 : c.groups,
-        .source_channels = source->shape.dims[1] / c.groups,
+        .groups = tide_lanes_are_apart(lanes) ? 1 : c.groups,
+        .source_channels = sources,
     };
     j->target_channels = target->shape.dims[1] / j->groups;
     return tide_regions_of(&j->regions, pool, &c, &target->shape, &source->shape, &weight->shape,
@@ -119,12 +128,15 @@ static void lay_out_taps(convolution_job *j, const tide_tensor *weight, int64_t 
  * its memory, whichever of the two usual layouts it has. */
 static tide_status pack_weight(convolution_job *j, tide_pool *pool, tide_tensor *weight, int target_dim)
 {
+    if (j->job.lanes == TIDE_LANES_SWAPPED)
+        TIDE_TRY(tide_swap_weight(&weight, pool, target_dim));
+    target_dim = tide_lanes_are_apart(j->job.lanes) ? 0 : target_dim;
     const tide_memory_format format = tide_tensor_nearest_format(weight);
     TIDE_TRY(tide_cpu_require(&weight, pool, REAL_DTYPE, format));
     const int64_t taps = tap_count(weight), channels = j->source_channels, inner = weight->shape.dims[1];
     const int64_t steps[] = {taps * inner, format == TIDE_ROW_MAJOR ? taps : 1};
     tide_contraction c;
-    tide_contraction_begin(&c, j->target_channels, steps[j->job.lanes == TIDE_LANES_APART ? 0 : target_dim]);
+    tide_contraction_begin(&c, j->target_channels, steps[target_dim]);
     tide_axis_add(&c.batch, j->groups, 0, weight->numel / j->groups, 0);
     if (format == TIDE_CHANNELS_LAST)
         tide_axis_add(&c.depth, taps, 0, inner, channels);
@@ -193,10 +205,10 @@ static void convolve_in_slices(convolution_job *j, tide_extents size)
     tide_balance_workers(grid->workers, grid->workers * slices, 1, convolve_shares, j);
 }
 
-/* As a strided convolution's gradient does. An epilogue would then read its operands in scraps. */
-static bool skips_pixels(const convolution_job *j)
+/* As a batch of groups does, and a strided convolution's gradient. An epilogue is then quicker on its own. */
+static bool writes_in_scraps(const convolution_job *j)
 {
-    return j->regions.along[j->regions.spatial_dims - 1].pixel_step > 1;
+    return j->groups > 1 || j->regions.along[j->regions.spatial_dims - 1].pixel_step > 1;
 }
 
 static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim)
@@ -225,7 +237,7 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
     convolution_job j;
     TIDE_TRY(begin_job(&j, call, pool, source, weight, target));
     j.job.kept = suits_winograd ? NULL : call->packed_weight;
-    j.job.epilogue = is_narrow(&j) || skips_pixels(&j) ? NULL : tide_cpu_take_epilogue(call, target);
+    j.job.epilogue = is_narrow(&j) || writes_in_scraps(&j) ? NULL : tide_cpu_take_epilogue(call, target);
     TIDE_TRY((is_narrow(&j) ? pack_narrow_weight : pack_weight)(&j, pool, weight, target_dim));
     j.job.out = tide_tensor_data(target);
     j.job.bias = biases;
@@ -281,6 +293,10 @@ static tide_status store_weight(tide_tensor *weight, tide_tensor *partials, cons
     partials->shape = grouped->shape;
     partials->numel = grouped->numel;
     tide_cpu_copy(grouped, partials);
+    tide_tensor *unswapped = weight;
+    if (j->job.lanes == TIDE_LANES_SWAPPED)
+        TIDE_TRY(tide_swap_weight(&unswapped, pool, 0));
+    tide_cpu_copy(weight, unswapped);
     return TIDE_OK;
 }
 

@@ -78,6 +78,16 @@ TIDE_INLINE void end_streaming(void)
 #endif
 }
 
+/* The lanes of `v` that `lanes` numbers, modulo LANES. */
+TIDE_INLINE vec vec_pick(vec v, int_vec lanes)
+{
+#ifdef __clang__
+    return __builtin_shufflevector(v, lanes);
+#else
+    return __builtin_shuffle(v, lanes);
+#endif
+}
+
 /* The next two touch only the first `lanes` elements, from 1 to LANES. The others load as 0. */
 
 TIDE_INLINE vec vec_load_first(const real *source, int64_t lanes)

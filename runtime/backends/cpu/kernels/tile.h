@@ -21,10 +21,18 @@ typedef enum tide_lanes {
     TIDE_LANES_COLUMNS,
     /* Columns, each with a left operand of its own, j elements further on. */
     TIDE_LANES_APART,
+    /* The same in whole vectors, but the offset of a left element is joined to j's lane by ^ in place of +.
+     */
+    TIDE_LANES_SWAPPED,
     /* For results too narrow to fill a vector: each k stands for LANES neighbours in `left`, and each vector
      * of columns is added up into one column of `out`. */
     TIDE_LANES_DEPTH,
 } tide_lanes;
+
+static inline bool tide_lanes_are_apart(tide_lanes lanes)
+{
+    return lanes == TIDE_LANES_APART || lanes == TIDE_LANES_SWAPPED;
+}
 
 /* A piece of a contraction that fits in the caches. Tables say where the elements are:
  *
