@@ -1,4 +1,4 @@
-/* What the simulated driver offers beyond cuda.h, to specs and to the stand-ins for NVIDIA's other libraries. */
+/* What the simulated driver offers beyond cuda.h, to specs and to the stand-ins for NVIDIA's libraries. */
 #pragma once
 
 #include <cuda.h>

@@ -46,27 +46,27 @@ TIDE_INLINE void slide_vector(const tide_block *b, int64_t row, int64_t column, 
         vec x[PIXELS + WIDEST - 1];
         const real *at = left + b->left_depth[k];
         UNROLLED
-            for (int i = 0; i < PIXELS + width - 1; i++, at = tide_opaque(at + step))
-                x[i] = vec_load(at);
+        for (int i = 0; i < PIXELS + width - 1; i++, at = tide_opaque(at + step))
+            x[i] = vec_load(at);
         UNROLLED
-            for (int j = 0; j < width; j++) {
-                const vec tap = vec_load(panel + b->right_depth[k + j]);
-                UNROLLED
-                    for (int i = 0; i < PIXELS; i++)
-                        sums[i] += x[i + j] * tap;
-            }
+        for (int j = 0; j < width; j++) {
+            const vec tap = vec_load(panel + b->right_depth[k + j]);
+            UNROLLED
+            for (int i = 0; i < PIXELS; i++)
+                sums[i] += x[i + j] * tap;
+        }
     } while ((k += width) < b->depth);
 
     /* Only the last line of taps is new to the caches. */
     const real *ahead = b->left + b->left_rows[row] + b->left_depth[step > 0 ? b->depth - 1 : 0] + column;
     const int64_t out_step = b->out_rows[row + 1] - b->out_rows[row];
     UNROLLED
-        for (int i = 0; i < PIXELS; i++) {
-            real *out = b->out + b->out_rows[first + i * next] + column;
-            __builtin_prefetch(ahead + (2 * PIXELS + i) * llabs(step));
-            __builtin_prefetch(out + 2 * PIXELS * out_step, 1);
-            vec_store(out, b->bias ? sums[i] + vec_load(b->bias + column) : sums[i]);
-        }
+    for (int i = 0; i < PIXELS; i++) {
+        real *out = b->out + b->out_rows[first + i * next] + column;
+        __builtin_prefetch(ahead + (2 * PIXELS + i) * llabs(step));
+        __builtin_prefetch(out + 2 * PIXELS * out_step, 1);
+        vec_store(out, b->bias ? sums[i] + vec_load(b->bias + column) : sums[i]);
+    }
 }
 
 /* The last strip overlaps the one before it. */

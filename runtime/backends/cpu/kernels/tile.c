@@ -12,31 +12,29 @@ TIDE_INLINE void store_sums(vec sums[][TILE_VECTORS], tile_shape shape, real *ou
                             const real *bias, bool accumulates, int64_t last_lanes)
 {
     UNROLLED
-        for (int i = 0; i < shape.rows; i++) {
-            real *row = out + out_rows[i];
-            UNROLLED
-                for (int v = 0; v < shape.vectors; v++) {
-                    int64_t lanes = v == shape.vectors - 1 ? last_lanes : LANES;
-                    vec sum = sums[i][v];
-                    if (accumulates || bias)
-                        sum += vec_load_first((accumulates ? row : bias) + v * LANES, lanes);
-                    vec_store_first(row + v * LANES, sum, lanes);
-                }
+    for (int i = 0; i < shape.rows; i++) {
+        real *row = out + out_rows[i];
+        UNROLLED
+        for (int v = 0; v < shape.vectors; v++) {
+            int64_t lanes = v == shape.vectors - 1 ? last_lanes : LANES;
+            vec sum = sums[i][v];
+            if (accumulates || bias)
+                sum += vec_load_first((accumulates ? row : bias) + v * LANES, lanes);
+            vec_store_first(row + v * LANES, sum, lanes);
         }
+    }
 }
 
 TIDE_INLINE void store_totals(vec sums[][TILE_VECTORS], tile_shape shape, const tide_block *b, int64_t row,
                               int64_t column)
 {
     UNROLLED
-        for (int i = 0; i < shape.rows; i++) {
-            real *out = b->out + b->out_rows[row + i] + column;
-            UNROLLED
-                for (int v = 0; v < shape.vectors; v++)
-                    out[v] = lane_sum(sums[i][v]) + (b->accumulates ? out[v]
-                                                     : b->bias      ? b->bias[column + v]
-                                                                    : 0);
-        }
+    for (int i = 0; i < shape.rows; i++) {
+        real *out = b->out + b->out_rows[row + i] + column;
+        UNROLLED
+        for (int v = 0; v < shape.vectors; v++)
+            out[v] = lane_sum(sums[i][v]) + (b->accumulates ? out[v] : b->bias ? b->bias[column + v] : 0);
+    }
 }
 
 /* For a depthwise tile, which does too little arithmetic to hide a miss. Only a pixel's last tap is new,
@@ -47,10 +45,10 @@ TIDE_INLINE void prefetch_strip(const tide_block *b, int64_t row, int64_t column
         b->left_rows[row + 1] - b->left_rows[row] > b->out_rows[row + 1] - b->out_rows[row])
         return;
     UNROLLED
-        for (int64_t i = row; i < row + TILE_ROWS; i++) {
-            __builtin_prefetch(b->left + b->left_rows[i] + b->left_depth[b->depth - 1] + column);
-            __builtin_prefetch(b->out + b->out_rows[i] + column, 1);
-        }
+    for (int64_t i = row; i < row + TILE_ROWS; i++) {
+        __builtin_prefetch(b->left + b->left_rows[i] + b->left_depth[b->depth - 1] + column);
+        __builtin_prefetch(b->out + b->out_rows[i] + column, 1);
+    }
 }
 
 /* Only `last_lanes` of the last vector are columns of the block. */
@@ -59,15 +57,15 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
 {
     vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED
-        for (int i = 0; i < shape.rows; i++) {
-            UNROLLED
-                for (int v = 0; v < shape.vectors; v++)
-                    sums[i][v] = (vec){0};
-            const int width = shape.lanes == TIDE_LANES_DEPTH ? 0 : shape.vectors * LANES;
-            UNROLLED
-                for (int j = 0; j < width; j += LINE)
-                    __builtin_prefetch(b->out + b->out_rows[row + i] + column + j, 1);
-        }
+    for (int i = 0; i < shape.rows; i++) {
+        UNROLLED
+        for (int v = 0; v < shape.vectors; v++)
+            sums[i][v] = (vec){0};
+        const int width = shape.lanes == TIDE_LANES_DEPTH ? 0 : shape.vectors * LANES;
+        UNROLLED
+        for (int j = 0; j < width; j += LINE)
+            __builtin_prefetch(b->out + b->out_rows[row + i] + column + j, 1);
+    }
 
     if (shape.lanes == TIDE_LANES_APART)
         prefetch_strip(b, row + 2 * TILE_ROWS, column);
@@ -80,18 +78,18 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
         const int64_t offset = left_end[k];
         vec right[TILE_VECTORS];
         UNROLLED
-            for (int v = 0; v < shape.vectors; v++)
-                right[v] = vec_load(panel + right_end[k] + v * LANES);
+        for (int v = 0; v < shape.vectors; v++)
+            right[v] = vec_load(panel + right_end[k] + v * LANES);
         UNROLLED
-            for (int i = 0; i < shape.rows; i++) {
-                const real *at = left[i] + offset;
-                vec x = shape.lanes == TIDE_LANES_COLUMNS ? vec_splat(*at)
-                        : shape.lanes == TIDE_LANES_APART ? vec_load_first(at + column, last_lanes)
-                                                          : vec_load(at);
-                UNROLLED
-                    for (int v = 0; v < shape.vectors; v++)
-                        sums[i][v] += x * right[v];
-            }
+        for (int i = 0; i < shape.rows; i++) {
+            const real *at = left[i] + offset;
+            vec x = shape.lanes == TIDE_LANES_COLUMNS ? vec_splat(*at)
+                    : shape.lanes == TIDE_LANES_APART ? vec_load_first(at + column, last_lanes)
+                                                      : vec_load(at);
+            UNROLLED
+            for (int v = 0; v < shape.vectors; v++)
+                sums[i][v] += x * right[v];
+        }
     }
 
     if (shape.lanes == TIDE_LANES_DEPTH)
@@ -108,8 +106,8 @@ TIDE_INLINE void multiply_strip(int rows, tide_lanes lanes, const tide_block *b,
 {
     const real *left[TILE_ROWS];
     UNROLLED
-        for (int i = 0; i < rows; i++)
-            left[i] = tide_opaque(b->left + b->left_rows[row + i]);
+    for (int i = 0; i < rows; i++)
+        left[i] = tide_opaque(b->left + b->left_rows[row + i]);
 
     const tile_shape widest = {rows, lanes == TIDE_LANES_APART ? 1 : TILE_VECTORS, lanes};
     int64_t column = 0;
@@ -118,11 +116,11 @@ TIDE_INLINE void multiply_strip(int rows, tide_lanes lanes, const tide_block *b,
 
     const int64_t rest = b->columns - column;
     UNROLLED
-        for (int vectors = 1; vectors <= widest.vectors; vectors++) {
-            int64_t last_lanes = rest - (vectors - 1) * LANES;
-            if (last_lanes > 0 && last_lanes <= LANES)
-                multiply_tile((tile_shape){rows, vectors, lanes}, b, left, row, column, last_lanes);
-        }
+    for (int vectors = 1; vectors <= widest.vectors; vectors++) {
+        int64_t last_lanes = rest - (vectors - 1) * LANES;
+        if (last_lanes > 0 && last_lanes <= LANES)
+            multiply_tile((tile_shape){rows, vectors, lanes}, b, left, row, column, last_lanes);
+    }
 }
 
 /* For each lane, its number ^ `offset`. */
@@ -142,20 +140,20 @@ TIDE_INLINE void multiply_swapped_tile(int rows, const tide_block *b, int64_t ro
     const real *left[TILE_ROWS];
     int_vec partners[TILE_ROWS];
     UNROLLED
-        for (int i = 0; i < rows; i++) {
-            sums[i][0] = (vec){0};
-            left[i] = tide_opaque(b->left + (b->left_rows[row + i] & -LANES) + column);
-            partners[i] = lane_partners(b->left_rows[row + i]);
-            __builtin_prefetch(b->out + b->out_rows[row + i] + column, 1);
-        }
+    for (int i = 0; i < rows; i++) {
+        sums[i][0] = (vec){0};
+        left[i] = tide_opaque(b->left + (b->left_rows[row + i] & -LANES) + column);
+        partners[i] = lane_partners(b->left_rows[row + i]);
+        __builtin_prefetch(b->out + b->out_rows[row + i] + column, 1);
+    }
     const real *panel = b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL;
     for (int64_t k = 0; k < b->depth; k++) {
         const vec right = vec_load(panel + b->right_depth[k]);
         const int64_t offset = b->left_depth[k];
         UNROLLED
-            for (int i = 0; i < rows; i++)
-                sums[i][0] += right * vec_pick(vec_load(left[i] + (offset & -LANES)),
-                                               by_rows ? partners[i] : lane_partners(offset));
+        for (int i = 0; i < rows; i++)
+            sums[i][0] += right * vec_pick(vec_load(left[i] + (offset & -LANES)),
+                                           by_rows ? partners[i] : lane_partners(offset));
     }
     store_sums(sums, (tile_shape){rows, 1, TIDE_LANES_SWAPPED}, b->out + column, b->out_rows + row,
                b->bias ? b->bias + column : NULL, b->accumulates, LANES);

@@ -56,10 +56,10 @@ static void evaluate_columns(vec lines[][KERNEL_SIDE], const slice *s, int row)
     const real point = is_infinity ? 0 : points[row];
     for (int64_t k = 0; k < s->depth; k++) {
         UNROLLED
-            for (int j = 0; j < KERNEL_SIDE; j++)
-                lines[k][j] = is_infinity
-                                  ? s->taps[k][2][j]
-                                  : s->taps[k][0][j] + point * (s->taps[k][1][j] + point * s->taps[k][2][j]);
+        for (int j = 0; j < KERNEL_SIDE; j++)
+            lines[k][j] = is_infinity
+                              ? s->taps[k][2][j]
+                              : s->taps[k][0][j] + point * (s->taps[k][1][j] + point * s->taps[k][2][j]);
     }
 }
 
@@ -78,12 +78,12 @@ __attribute__((noinline)) static void multiply_row(vec *out, vec lines[][KERNEL_
         vec values[PATCH_SIDE];
         evaluate(values, lines[k], KERNEL_SIDE);
         UNROLLED
-            for (int i = 0; i < PATCH_SIDE * TILES; i++)
-                sums[i] += values[i / TILES] * patches[i * SLICE + k];
+        for (int i = 0; i < PATCH_SIDE * TILES; i++)
+            sums[i] += values[i / TILES] * patches[i * SLICE + k];
     } while (++k < s->depth);
     UNROLLED
-        for (int i = 0; i < PATCH_SIDE * TILES; i++)
-            out[i] += sums[i];
+    for (int i = 0; i < PATCH_SIDE * TILES; i++)
+        out[i] += sums[i];
 }
 
 static void convolve_vector(few_job *job, tide_range channels, const int64_t *offsets)

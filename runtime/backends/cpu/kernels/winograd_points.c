@@ -50,24 +50,24 @@ TIDE_INLINE void spread_vector(real *point, int64_t step, real *const *cells, in
 {
     vec columns[PATCH_SIDE][PATCH_SIDE], line[PATCH_SIDE], values[PATCH_SIDE];
     UNROLLED
-        for (int j = 0; j < side; j++) {
-            UNROLLED
-                for (int i = 0; i < side; i++) {
-                    const real *cell = cells[i * side + j];
-                    line[i] = side == KERNEL_SIDE || cell ? vec_load_first(cell + at, lanes) : (vec){0};
-                }
-            spread_line(columns[j], line, side);
+    for (int j = 0; j < side; j++) {
+        UNROLLED
+        for (int i = 0; i < side; i++) {
+            const real *cell = cells[i * side + j];
+            line[i] = side == KERNEL_SIDE || cell ? vec_load_first(cell + at, lanes) : (vec){0};
         }
+        spread_line(columns[j], line, side);
+    }
     UNROLLED
-        for (int i = 0; i < PATCH_SIDE; i++) {
-            UNROLLED
-                for (int j = 0; j < side; j++)
-                    line[j] = columns[j][i];
-            spread_line(values, line, side);
-            UNROLLED
-                for (int j = 0; j < PATCH_SIDE; j++, point = (real *)tide_opaque(point + step))
-                    vec_store(point, values[j]);
-        }
+    for (int i = 0; i < PATCH_SIDE; i++) {
+        UNROLLED
+        for (int j = 0; j < side; j++)
+            line[j] = columns[j][i];
+        spread_line(values, line, side);
+        UNROLLED
+        for (int j = 0; j < PATCH_SIDE; j++, point = (real *)tide_opaque(point + step))
+            vec_store(point, values[j]);
+    }
 }
 
 TIDE_INLINE void spread_square(real *row, int64_t step, real *const *cells, int side, int64_t channels)
@@ -85,27 +85,27 @@ TIDE_INLINE int_vec collect_vector(real *const *cells, int side, const real *poi
 {
     vec rows[PATCH_SIDE][TILE_SIDE], values[PATCH_SIDE], line[TILE_SIDE];
     UNROLLED
-        for (int i = 0; i < PATCH_SIDE; i++) {
-            UNROLLED
-                for (int j = 0; j < PATCH_SIDE; j++, point = tide_opaque(point + step))
-                    values[j] = vec_load_first(point, lanes);
-            sum_powers(rows[i], values, side);
-        }
+    for (int i = 0; i < PATCH_SIDE; i++) {
+        UNROLLED
+        for (int j = 0; j < PATCH_SIDE; j++, point = tide_opaque(point + step))
+            values[j] = vec_load_first(point, lanes);
+        sum_powers(rows[i], values, side);
+    }
     const vec offset = bias ? vec_load_first(bias + at, lanes) : (vec){0};
     vec total = {0};
     UNROLLED
-        for (int j = 0; j < side; j++) {
-            UNROLLED
-                for (int i = 0; i < PATCH_SIDE; i++)
-                    values[i] = rows[i][j];
-            sum_powers(line, values, side);
-            UNROLLED
-                for (int i = 0; i < side; i++) {
-                    total += line[i];
-                    if (side == KERNEL_SIDE || cells[i * side + j])
-                        vec_store_first(cells[i * side + j] + at, line[i] + offset, lanes);
-                }
+    for (int j = 0; j < side; j++) {
+        UNROLLED
+        for (int i = 0; i < PATCH_SIDE; i++)
+            values[i] = rows[i][j];
+        sum_powers(line, values, side);
+        UNROLLED
+        for (int i = 0; i < side; i++) {
+            total += line[i];
+            if (side == KERNEL_SIDE || cells[i * side + j])
+                vec_store_first(cells[i * side + j] + at, line[i] + offset, lanes);
         }
+    }
     return total * 0 != 0;
 }
 
@@ -163,10 +163,10 @@ TIDE_INLINE void find_cells(real **cells, int side, const tide_volume *v, corner
     for (int i = 0; i < side; i++) {
         const bool has_row = is_within(c.plane, v->planes) && is_within(c.top + i, v->height);
         UNROLLED
-            for (int j = 0; j < side; j++)
-                cells[i * side + j] = has_row && is_within(c.left + j, v->width)
-                                          ? v->data + (first + i * v->width + j) * v->channels + channel
-                                          : NULL;
+        for (int j = 0; j < side; j++)
+            cells[i * side + j] = has_row && is_within(c.left + j, v->width)
+                                      ? v->data + (first + i * v->width + j) * v->channels + channel
+                                      : NULL;
     }
 }
 

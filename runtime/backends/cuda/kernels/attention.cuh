@@ -77,7 +77,7 @@ template <class Mask, class Real, int N> inline Real raise(Real &largest, const 
 
 template <class Mask, class Real, int N> inline void turn_to_weights(Real (&scores)[N], Real largest)
 {
-    UNROLLED (j, N)
+    EACH_UNROLLED (j, N)
         scores[j] = exponential<Mask>(scores[j] - shift_for(largest));
 }
 
@@ -157,15 +157,15 @@ template <class T, class Mask> struct head {
         auto key_at = [=](int i, int j) { return key + (by_query ? column_of(j) : row_of(i)); };
         fragment<Real, Rows, Columns> x = {};
         add_row_products(x, by_query ? q : k, by_query ? k : q);
-        UNROLLED (i, Rows / 8)
-            UNROLLED (j, Columns / 4)
+        EACH_UNROLLED (i, Rows / 8)
+            EACH_UNROLLED (j, Columns / 4)
                 x.of[i][j] = score(x.of[i][j], query_at(i, j), key_at(i, j));
 
         bool is_all_seen = query + (by_query ? Rows : Columns) <= a.queries &&
                            key + (by_query ? Columns : Rows) <= horizon(query, 1);
         if (!is_all_seen)
-            UNROLLED (i, Rows / 8)
-                UNROLLED (j, Columns / 4)
+            EACH_UNROLLED (i, Rows / 8)
+                EACH_UNROLLED (j, Columns / 4)
                     x.of[i][j] = key_at(i, j) < horizon(query_at(i, j), 1) ? x.of[i][j] : -INFINITY;
         return x;
     }
@@ -211,7 +211,7 @@ __global__ void __launch_bounds__(THREADS) attend(ARGUMENTS tide_cuda_attention 
 
     fragment<Real, Rows, Width> sums = {};
     Real largest[Rows / 8], totals[Rows / 8] = {}; /* a lane totals only its own columns */
-    UNROLLED (i, Rows / 8)
+    EACH_UNROLLED (i, Rows / 8)
         largest[i] = -INFINITY;
     int begin = blockIdx.y * a.keys_per_part,
         end = min(begin + a.keys_per_part, h.horizon(first, BLOCK_ROWS));
@@ -219,7 +219,7 @@ __global__ void __launch_bounds__(THREADS) attend(ARGUMENTS tide_cuda_attention 
         if (key >= h.horizon(first + own, Rows))
             return;
         auto weights = h.template scores<QUERY, Rows, Step>(q.from(own), first + own, k, key);
-        UNROLLED (i, Rows / 8) {
+        EACH_UNROLLED (i, Rows / 8) {
             Real shrinkage = raise<Mask>(largest[i], weights.of[i]);
             turn_to_weights<Mask>(weights.of[i], largest[i]);
             totals[i] = totals[i] * shrinkage + sum_of(weights.of[i]);
@@ -228,15 +228,15 @@ __global__ void __launch_bounds__(THREADS) attend(ARGUMENTS tide_cuda_attention 
         add_product(sums, weights, v);
     });
 
-    UNROLLED (i, Rows / 8)
+    EACH_UNROLLED (i, Rows / 8)
         totals[i] = quad_sum(totals[i]);
     if (a.parts == 1) {
-        UNROLLED (i, Rows / 8)
+        EACH_UNROLLED (i, Rows / 8)
             scale_row(sums.of[i], factor_for(totals[i]));
         store<THREADS>(h.output(0, a.queries, a.value_width), first, sums, q);
         return;
     }
-    UNROLLED (i, Rows / 8) {
+    EACH_UNROLLED (i, Rows / 8) {
         int query = first + own + row_of(i);
         if (query >= a.queries)
             break;
@@ -244,7 +244,7 @@ __global__ void __launch_bounds__(THREADS) attend(ARGUMENTS tide_cuda_attention 
         auto &note = ((partial_result<Real, Width> *)a.notes)[row * a.parts + blockIdx.y];
         if (lane() % QUAD == 0)
             note.largest = largest[i], note.total = totals[i];
-        UNROLLED (j, Width / 4)
+        EACH_UNROLLED (j, Width / 4)
             note.sums[column_of(j)] = sums.of[i][j];
     }
 }

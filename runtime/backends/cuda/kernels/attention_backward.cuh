@@ -29,7 +29,7 @@ template <class Real, int Rows, int Width> struct covariance {
     {
         constexpr Real slack = 3;
         bool does = false;
-        UNROLLED (i, Rows / 8)
+        EACH_UNROLLED (i, Rows / 8)
             does |= largest_of(scores.of[i]) > largest[i] + slack;
         return __any_sync(WHOLE_WARP, does);
     }
@@ -57,24 +57,24 @@ template <class Real, int Rows, int Width> struct covariance {
                              tile<T, Width> v)
     {
         fragment<Real, Rows, Step> slopes;
-        UNROLLED (i, Rows / 8)
-            UNROLLED (j, Step / 4)
+        EACH_UNROLLED (i, Rows / 8)
+            EACH_UNROLLED (j, Step / 4)
                 slopes.of[i][j] = -means[i];
         add_row_products(slopes, grad, v);
 
         bool catches_up = lags(scores);
         if (catches_up)
-            UNROLLED (i, Rows / 8)
+            EACH_UNROLLED (i, Rows / 8)
                 shrink(i, raise<Mask>(largest[i], scores.of[i]));
         auto &weights = scores;
-        UNROLLED (i, Rows / 8) {
+        EACH_UNROLLED (i, Rows / 8) {
             turn_to_weights<Mask>(weights.of[i], largest[i]);
             multiply_rows(slopes.of[i], weights.of[i]);
             totals[i] += sum_of(weights.of[i]);
             excesses[i] += sum_of(slopes.of[i]);
         }
         if (catches_up)
-            UNROLLED (i, Rows / 8)
+            EACH_UNROLLED (i, Rows / 8)
                 subtract_multiple(slopes.of[i], centre(i), weights.of[i]);
         add_product(keys, weights, k);
         add_product(sums, slopes, k);
@@ -93,7 +93,7 @@ __global__ void __launch_bounds__(THREADS) query_gradient(ARGUMENTS tide_cuda_at
     fetch<BLOCK_ROWS, THREADS>(grad, h.input(GRAD), first);
 
     covariance<Real, Rows, Width> c = {};
-    UNROLLED (i, Rows / 8)
+    EACH_UNROLLED (i, Rows / 8)
         c.largest[i] = -INFINITY;
     int end = h.horizon(first, BLOCK_ROWS);
     h.template stream_keys<Step>(grad.from(BLOCK_ROWS), 0, end, [&](int key, auto k, auto v) {
@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(THREADS) query_gradient(ARGUMENTS tide_cuda_at
     });
 
     auto *notes = (pack<Real, NOTE_WIDTH> *)notes_of(h).data;
-    UNROLLED (i, Rows / 8) {
+    EACH_UNROLLED (i, Rows / 8) {
         c.centre(i);
         Real factor = factor_for(quad_sum(c.totals[i]));
         int query = first + own + row_of(i);
@@ -142,22 +142,22 @@ __global__ void __launch_bounds__(THREADS, 2) key_and_value_gradients(ARGUMENTS 
         const int staged = stage * Step;
         auto noted = [&](int j, int what) { return *notes.from(staged).at(column_of(j), what); };
         auto weights = h.template scores<KEY, Rows, Step>(q.from(staged), query, k.from(own), first + own);
-        UNROLLED (j, Step / 4)
-            UNROLLED (i, Rows / 8)
+        EACH_UNROLLED (j, Step / 4)
+            EACH_UNROLLED (i, Rows / 8)
                 weights.of[i][j] = exponential<Mask>(weights.of[i][j] - noted(j, SHIFT)) * noted(j, FACTOR);
         add_product(value_sums, weights, grad.from(staged));
 
         fragment<Real, Rows, Step> slopes;
-        UNROLLED (j, Step / 4)
-            UNROLLED (i, Rows / 8)
+        EACH_UNROLLED (j, Step / 4)
+            EACH_UNROLLED (i, Rows / 8)
                 slopes.of[i][j] = -noted(j, MEAN);
         add_row_products(slopes, v.from(own), grad.from(staged));
-        UNROLLED (i, Rows / 8)
+        EACH_UNROLLED (i, Rows / 8)
             multiply_rows(slopes.of[i], weights.of[i]);
         add_product(key_sums, slopes, q.from(staged));
     });
 
-    UNROLLED (i, Rows / 8)
+    EACH_UNROLLED (i, Rows / 8)
         scale_row(key_sums.of[i], (Real)a.scale);
     store<THREADS>(h.output(KEY, a.keys, a.key_width), first, key_sums, k);
     store<THREADS>(h.output(VALUE, a.keys, a.value_width), first, value_sums, v);

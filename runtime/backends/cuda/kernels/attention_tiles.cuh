@@ -5,7 +5,7 @@
 #include "backends/cuda/kernels/block.cuh"
 
 /* Registers can be indexed only by constants. */
-#define UNROLLED(i, count) \
+#define EACH_UNROLLED(i, count) \
     _Pragma("unroll") \
     for (int i = 0; i < (count); i++)
 
@@ -97,7 +97,7 @@ template <class T> inline void fetch_chunk(T *to, const T *from, int count)
                  : "r"(address), "l"(__cvta_generic_to_global(from)), "r"(bytes)
                  : "memory");
 #else
-    UNROLLED (i, CHUNK<T>)
+    EACH_UNROLLED (i, CHUNK<T>)
         to[i] = i < count ? from[i] : T{};
 #endif
 }
@@ -110,7 +110,7 @@ __forceinline__ void fetch(tile<T, Width> to, matrix<T> from, int first)
     int top = threadIdx.x / across, column = threadIdx.x % across * CHUNK<T>;
     auto fetch_rows = [&](auto count_in) {
         const T *source = from.data + (first + top) * from.row_stride + column;
-        UNROLLED (i, (Rows + down - 1) / down) {
+        EACH_UNROLLED (i, (Rows + down - 1) / down) {
             if (Rows % down == 0 || top + i * down < Rows)
                 fetch_chunk(to.at(top + i * down, column), source, count_in(first + top + i * down));
             source += down * from.row_stride;
@@ -156,8 +156,8 @@ __forceinline__ void store(matrix<T> to, int first, const fragment<Real, Rows, W
                            tile<T, Width> spare)
 {
     tile<T, Width> own = spare.from(warp() * Rows);
-    UNROLLED (i, Rows / 8)
-        UNROLLED (j, Width / 8)
+    EACH_UNROLLED (i, Rows / 8)
+        EACH_UNROLLED (j, Width / 8)
             own.template several<2>(row_of(i), column_of(2 * j)) = {convert<T>(x.of[i][2 * j]),
                                                                     convert<T>(x.of[i][2 * j + 1])};
     __syncthreads();
@@ -211,7 +211,7 @@ template <class T, int Rows, int Columns>
 inline square round_square(const fragment<float, Rows, Columns> &x, int down, int across)
 {
     square rounded;
-    UNROLLED (i, 4) {
+    EACH_UNROLLED (i, 4) {
         const float *pair = &x.of[2 * down + i % 2][4 * across + i / 2 * 2];
         if constexpr (is_same<T, float16>)
             asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(rounded.quarters[i]) : "f"(pair[1]), "f"(pair[0]));
@@ -232,7 +232,7 @@ inline square round_square(const fragment<float, Rows, Columns> &x, int down, in
 template <class T, int Rows, int Columns>
 inline void add_square(fragment<float, Rows, Columns> &sums, int down, int across, square a, square b)
 {
-    UNROLLED (half, 2) {
+    EACH_UNROLLED (half, 2) {
         float *upper = &sums.of[2 * down][4 * across + 2 * half];
         float *lower = &sums.of[2 * down + 1][4 * across + 2 * half];
         if constexpr (is_same<T, float16>)
@@ -249,13 +249,13 @@ template <class T, class Real, int Rows, int Columns, int Width>
 __forceinline__ void add_row_products(fragment<Real, Rows, Columns> &sums, tile<T, Width> a, tile<T, Width> b)
 {
     if constexpr (has_tensor_cores<T>) {
-        UNROLLED (k, Width / 16) {
+        EACH_UNROLLED (k, Width / 16) {
             square left[Rows / 16];
-            UNROLLED (i, Rows / 16)
+            EACH_UNROLLED (i, Rows / 16)
                 left[i] = load_square<DOWN_FIRST>(a.from(16 * i), 16 * k);
-            UNROLLED (j, Columns / 16) {
+            EACH_UNROLLED (j, Columns / 16) {
                 square right = load_square<ACROSS_FIRST>(b.from(16 * j), 16 * k);
-                UNROLLED (i, Rows / 16)
+                EACH_UNROLLED (i, Rows / 16)
                     add_square<T>(sums, i, j, left[i], right);
             }
         }
@@ -263,12 +263,12 @@ __forceinline__ void add_row_products(fragment<Real, Rows, Columns> &sums, tile<
 #pragma unroll 1
         for (int k = 0; k < Width; k += CHUNK<T>) {
             pack<T, CHUNK<T>> left[Rows / 8];
-            UNROLLED (i, Rows / 8)
+            EACH_UNROLLED (i, Rows / 8)
                 left[i] = a.template several<CHUNK<T>>(row_of(i), k);
-            UNROLLED (j, Columns / 4) {
+            EACH_UNROLLED (j, Columns / 4) {
                 pack<T, CHUNK<T>> right = b.template several<CHUNK<T>>(column_of(j), k);
-                UNROLLED (i, Rows / 8)
-                    UNROLLED (e, CHUNK<T>)
+                EACH_UNROLLED (i, Rows / 8)
+                    EACH_UNROLLED (e, CHUNK<T>)
                         sums.of[i][j] += convert<Real>(left[i][e]) * convert<Real>(right[e]);
             }
         }
@@ -281,28 +281,28 @@ __forceinline__ void add_product(fragment<Real, Rows, Width> &sums, const fragme
                                  tile<T, Width> b)
 {
     if constexpr (has_tensor_cores<T>) {
-        UNROLLED (k, Depth / 16) {
+        EACH_UNROLLED (k, Depth / 16) {
             square left[Rows / 16];
-            UNROLLED (i, Rows / 16)
+            EACH_UNROLLED (i, Rows / 16)
                 left[i] = round_square<T>(a, i, k);
-            UNROLLED (j, Width / 16) {
+            EACH_UNROLLED (j, Width / 16) {
                 square right = load_square<DOWN_FIRST_TRANSPOSED>(b.from(16 * k), 16 * j);
-                UNROLLED (i, Rows / 16)
+                EACH_UNROLLED (i, Rows / 16)
                     add_square<T>(sums, i, j, left[i], right);
             }
         }
     } else {
 #pragma unroll 1
         for (int holder = 0; holder < QUAD; holder++) {
-            UNROLLED (k, Depth / 4) {
+            EACH_UNROLLED (k, Depth / 4) {
                 Real left[Rows / 8];
-                UNROLLED (i, Rows / 8)
+                EACH_UNROLLED (i, Rows / 8)
                     left[i] = __shfl_sync(WHOLE_WARP, a.of[i][k], holder, QUAD);
-                UNROLLED (j, Width / 8) {
+                EACH_UNROLLED (j, Width / 8) {
                     pack<T, 2> right =
                         b.from(k / 2 * 8).template several<2>(2 * holder + k % 2, column_of(2 * j));
-                    UNROLLED (i, Rows / 8)
-                        UNROLLED (e, 2)
+                    EACH_UNROLLED (i, Rows / 8)
+                        EACH_UNROLLED (e, 2)
                             sums.of[i][2 * j + e] += left[i] * convert<Real>(right[e]);
                 }
             }
@@ -314,27 +314,27 @@ __forceinline__ void add_product(fragment<Real, Rows, Width> &sums, const fragme
 
 template <class Real, int N> inline void scale_row(Real (&row)[N], Real factor)
 {
-    UNROLLED (j, N)
+    EACH_UNROLLED (j, N)
         row[j] *= factor;
 }
 
 template <class Real, int N> inline void multiply_rows(Real (&row)[N], const Real (&other)[N])
 {
-    UNROLLED (j, N)
+    EACH_UNROLLED (j, N)
         row[j] *= other[j];
 }
 
 template <class Real, int N>
 inline void subtract_multiple(Real (&row)[N], Real factor, const Real (&other)[N])
 {
-    UNROLLED (j, N)
+    EACH_UNROLLED (j, N)
         row[j] -= factor * other[j];
 }
 
 template <class Real, int N> inline Real largest_of(const Real (&row)[N])
 {
     Real largest = row[0];
-    UNROLLED (j, N - 1)
+    EACH_UNROLLED (j, N - 1)
         largest = fmax(largest, row[j + 1]);
     return largest;
 }
@@ -342,7 +342,7 @@ template <class Real, int N> inline Real largest_of(const Real (&row)[N])
 template <class Real, int N> inline Real sum_of(const Real (&row)[N])
 {
     Real sum = row[0];
-    UNROLLED (j, N - 1)
+    EACH_UNROLLED (j, N - 1)
         sum += row[j + 1];
     return sum;
 }
