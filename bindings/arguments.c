@@ -24,6 +24,12 @@ bool tide_lua_to_integer(int64_t *out, lua_State *L, int index)
     return is_whole;
 }
 
+const char *tide_lua_to_text(lua_State *L, int index)
+{
+    const char *text = lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index) : NULL;
+    return text && strlen(text) == lua_rawlen(L, index) ? text : NULL;
+}
+
 tide_status tide_lua_list_length(size_t *out, lua_State *L, int index, const char *name)
 {
     index = lua_absindex(L, index);
@@ -48,14 +54,14 @@ tide_status tide_lua_list_length(size_t *out, lua_State *L, int index, const cha
 tide_dtype tide_lua_check_dtype(lua_State *L, int index)
 {
     tide_dtype dtype;
-    tide_lua_check(L, tide_dtype_parse(&dtype, luaL_checkstring(L, index)));
+    tide_lua_check(L, tide_dtype_parse(&dtype, tide_lua_check_text(L, index, "the dtype")));
     return dtype;
 }
 
 tide_device tide_lua_check_device(lua_State *L, int index)
 {
     tide_device device;
-    tide_lua_check(L, tide_device_parse(&device, luaL_checkstring(L, index)));
+    tide_lua_check(L, tide_device_parse(&device, tide_lua_check_text(L, index, "the device")));
     return device;
 }
 
@@ -188,9 +194,9 @@ static tide_status read_list(const reader *r, tide_value *out, int index, int la
 
 static tide_status read_name(const reader *r, tide_value *out, int index)
 {
-    if (lua_type(r->L, index) != LUA_TSTRING)
+    const char *name = tide_lua_to_text(r->L, index);
+    if (!name)
         return wrong_type(r, index);
-    const char *name = lua_tostring(r->L, index);
     *out = (tide_value){TIDE_VALUE_INT, .integer = 0};
     if (r->param->type == TIDE_PARAM_DEVICE) {
         out->kind = TIDE_VALUE_DEVICE;
@@ -246,9 +252,8 @@ static tide_status read_value(const reader *r, tide_value *out, int index, int l
     case TIDE_PARAM_DEVICE:
         return read_name(r, out, index);
     case TIDE_PARAM_STRING:
-        *out = (tide_value){TIDE_VALUE_STRING,
-                            .string = lua_type(L, index) == LUA_TSTRING ? lua_tostring(L, index) : NULL};
-        is_read = out->string && strlen(out->string) == lua_rawlen(L, index);
+        *out = (tide_value){TIDE_VALUE_STRING, .string = tide_lua_to_text(L, index)};
+        is_read = out->string != NULL;
         break;
     case TIDE_PARAM_GENERATOR:
         *out = (tide_value){TIDE_VALUE_GENERATOR, .generator = tide_lua_to_generator(L, index)};
@@ -305,9 +310,8 @@ static bool is_options(lua_State *L, int index, const tide_schema *schema)
 
 static tide_status find_keyword(int *out, lua_State *L, const tide_schema *schema)
 {
-    TIDE_REQUIRE(lua_type(L, -1) == LUA_TSTRING, "options are named by strings, not by %s",
-                 tide_lua_describe(L, -1).text);
-    tide_suggestion suggestion = {.wrong = lua_tostring(L, -1)};
+    tide_suggestion suggestion = {.wrong = tide_lua_to_text(L, -1)};
+    TIDE_REQUIRE(suggestion.wrong, "options are named by strings, not by %s", tide_lua_describe(L, -1).text);
     for (*out = 0; *out < schema->param_count; ++*out)
         if (strcmp(schema->params[*out].name, suggestion.wrong) == 0)
             return TIDE_OK;

@@ -26,6 +26,8 @@ void tide_lua_release_arguments(tide_lua_arguments *arguments);
 bool tide_lua_to_scalar(tide_value *out, lua_State *L, int index);
 /* An integer, or a float with a whole value; never a string. */
 bool tide_lua_to_integer(int64_t *out, lua_State *L, int index);
+/* A string that C will see whole; NULL for one with a zero byte, and for any other value. */
+const char *tide_lua_to_text(lua_State *L, int index);
 /* The length of a table with the keys 1..n and no others; fails for any other table. */
 tide_status tide_lua_list_length(size_t *out, lua_State *L, int index, const char *name);
 

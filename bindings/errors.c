@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "binding.h"
+#include "arguments.h"
 #include "lua_sources.h"
 
 tide_text tide_lua_caller(lua_State *L)
@@ -78,7 +78,10 @@ tide_text tide_lua_describe(lua_State *L, int index)
     else if (type == LUA_TNUMBER)
         snprintf(out.text, sizeof out.text, LUA_NUMBER_FMT, lua_tonumber(L, index));
     else if (type == LUA_TSTRING)
-        snprintf(out.text, sizeof out.text, "the string \"%.60s\"", lua_tostring(L, index));
+        snprintf(out.text, sizeof out.text,
+                 tide_lua_to_text(L, index) ? "the string \"%.60s\""
+                                            : "a string with a zero byte after \"%.60s\"",
+                 lua_tostring(L, index));
     else
         snprintf(out.text, sizeof out.text, "a %s", lua_typename(L, type));
     return out;

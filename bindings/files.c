@@ -111,7 +111,8 @@ static int load(lua_State *L)
     tide_lua_refuse_in_trace(L, "loading a file");
     const char *path = tide_lua_check_text(L, 1, "load: the path");
     tide_device device;
-    tide_lua_check(L, tide_lua_blame("load", tide_device_parse(&device, luaL_checkstring(L, 2))));
+    const char *device_name = tide_lua_check_text(L, 2, "load: the device");
+    tide_lua_check(L, tide_lua_blame("load", tide_device_parse(&device, device_name)));
     tide_datum *datum = new_datum(L);
     TIDE_WITH_RETRY(L, tide_load(datum, path, device));
     push_datum(L, datum);

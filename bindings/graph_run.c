@@ -33,7 +33,7 @@ static tide_status read_item(tide_value *out, lua_State *L, int index, tide_ir_t
         return TIDE_OK;
     if (lua_isnil(L, index))
         *out = (tide_value){0};
-    else if (lua_type(L, index) == LUA_TSTRING)
+    else if (tide_lua_to_text(L, index))
         *out = (tide_value){TIDE_VALUE_STRING, .string = lua_tostring(L, index)};
     else if (wanted == TIDE_IR_FLOAT && lua_type(L, index) == LUA_TNUMBER)
         *out = (tide_value){TIDE_VALUE_FLOAT, .real = lua_tonumber(L, index)};

@@ -174,7 +174,8 @@ static int load(lua_State *L)
 {
     const char *path = tide_lua_check_text(L, 1, "load: the path");
     tide_device device;
-    tide_lua_check(L, tide_lua_blame("load", tide_device_parse(&device, luaL_checkstring(L, 2))));
+    const char *device_name = tide_lua_check_text(L, 2, "load: the device");
+    tide_lua_check(L, tide_lua_blame("load", tide_device_parse(&device, device_name)));
     tide_collector_check(&tide_lua_context(L)->collector, L);
     tide_graph **slot = tide_lua_new_graph_owner(L);
     TIDE_WITH_RETRY(L, tide_graph_load(slot, path, device));

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "binding.h"
+#include "arguments.h"
 #include "tide/autocast.h"
 #include "tide/compile.h"
 #include "tide/profiler.h"
@@ -228,7 +228,7 @@ static int open_autocast(lua_State *L)
     casting wanted = {.device_type = check_device_type(L, 1)};
     bool is_on = lua_toboolean(L, 2), keeps_weights = lua_toboolean(L, 3);
     if (is_on)
-        tide_lua_check(L, tide_dtype_parse(&wanted.dtype, luaL_checkstring(L, 2)));
+        wanted.dtype = tide_lua_check_dtype(L, 2);
     mode_scope *scope = lua_newuserdatauv(L, sizeof *scope, 1);
     *scope = (mode_scope){.owner = L, .is_autocast = true, .casting = wanted};
     snprintf(scope->opened_at, sizeof scope->opened_at, "%.100s", tide_lua_caller(L).text);

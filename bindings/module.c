@@ -2,9 +2,7 @@
  *
  * The runtime decides what is a member, and in what order. The userdata's user value is the table of
  * its Lua fields, which also holds the one handle of each member, so reading a field never enters C. */
-#include <string.h>
-
-#include "binding.h"
+#include "arguments.h"
 
 static const char instance_tag;
 static const char walk_class[] = "tide.module_walk";
@@ -42,7 +40,7 @@ static tide_module *check_module(lua_State *L, int index)
 
 static const char *check_name(lua_State *L, int index)
 {
-    if (lua_type(L, index) != LUA_TSTRING || strlen(lua_tostring(L, index)) != lua_rawlen(L, index))
+    if (!tide_lua_to_text(L, index))
         tide_lua_raise(L, "a name must be a string without zero bytes, not %s",
                        tide_lua_describe(L, index).text);
     return lua_tostring(L, index);

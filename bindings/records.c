@@ -183,7 +183,8 @@ static int raw_decoder(lua_State *L)
         .truncates = lua_toboolean(L, 5),
     };
     tide_lua_check(L, tide_lua_blame(owner, read_row_shape(&decoder->shape, L, 2)));
-    tide_lua_check(L, tide_lua_blame(owner, tide_dtype_parse(&decoder->dtype, luaL_checkstring(L, 3))));
+    const char *dtype = tide_lua_check_text(L, 3, "the dtype");
+    tide_lua_check(L, tide_lua_blame(owner, tide_dtype_parse(&decoder->dtype, dtype)));
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, -2, 1);
     luaL_setmetatable(L, raw_class);

@@ -40,7 +40,7 @@ static tide_status read_subscript(tide_subscript *out, lua_State *L, int index)
         return TIDE_OK;
     if (lua_istable(L, index))
         return read_range(out, L, index);
-    bool is_ellipsis = lua_type(L, index) == LUA_TSTRING && strcmp(lua_tostring(L, index), "...") == 0;
+    bool is_ellipsis = tide_lua_to_text(L, index) && strcmp(lua_tostring(L, index), "...") == 0;
     out->kind = is_ellipsis ? TIDE_SUBSCRIPT_ELLIPSIS : TIDE_SUBSCRIPT_POSITION;
     TIDE_REQUIRE(is_ellipsis || tide_lua_to_integer(&out->first, L, index),
                  "a subscript is an integer, a range, a tensor or \"...\", not %s",

@@ -39,16 +39,35 @@ static int push_sizes(lua_State *L, tide_shape sizes)
     return 1;
 }
 
+/* Pushes the value under "dim" in the table of options at `index`, which may have no other key. */
+static void push_dim_option(lua_State *L, int index, const char *method)
+{
+    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
+        tide_suggestion suggestion = {.wrong = tide_lua_to_text(L, -2)};
+        if (!suggestion.wrong)
+            tide_lua_raise(L, "%s: dim must be an integer, not a list", method);
+        if (strcmp(suggestion.wrong, "dim") == 0)
+            continue;
+        tide_suggestion_consider(&suggestion, "dim");
+        tide_lua_raise(L, "%s: unknown option \"%s\"%s", method, suggestion.wrong,
+                       tide_suggestion_hint(&suggestion).text);
+    }
+    lua_pushliteral(L, "dim");
+    lua_rawget(L, index);
+}
+
 /* All of `sizes`, or the one for the dim in argument 2, which may be { dim = d }. */
 static int push_sizes_or_one(lua_State *L, tide_shape sizes, const char *method)
 {
     expect_at_most(L, 2, method);
-    if (lua_isnoneornil(L, 2))
+    lua_settop(L, 2);
+    if (lua_istable(L, 2))
+        push_dim_option(L, 2, method);
+    if (lua_isnil(L, -1))
         return push_sizes(L, sizes);
-    int index = lua_istable(L, 2) && lua_getfield(L, 2, "dim") != LUA_TNIL ? -1 : 2;
     int64_t dim;
-    if (!tide_lua_to_integer(&dim, L, index))
-        tide_lua_raise(L, "%s: dim must be an integer, not %s", method, tide_lua_describe(L, index).text);
+    if (!tide_lua_to_integer(&dim, L, -1))
+        tide_lua_raise(L, "%s: dim must be an integer, not %s", method, tide_lua_describe(L, -1).text);
     if (dim == 0 || dim > sizes.rank || dim < -sizes.rank)
         tide_lua_raise(L, "%s: dim %lld is out of range for %s\n  dims count from 1, and -1 is the last",
                        method, (long long)dim, tide_lua_describe(L, 1).text);

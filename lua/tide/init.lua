@@ -77,6 +77,17 @@ local tide = {
   empty_cache = core.empty_cache,
 }
 
+-- Without PyTorch's constants, `{ dtype = tide.int64 }` would hold nil, and silently mean the default.
+tide.inf, tide.nan, tide.pi, tide.e = math.huge, math.abs(0 / 0), math.pi, math.exp(1)
+tide.short, tide.int, tide.long, tide.half, tide.float, tide.double =
+  "int16", "int32", "int64", "float16", "float32", "float64"
+for _, name in ipairs({
+  "bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64",
+  "contiguous_format", "preserve_format", "channels_last", "channels_last_3d",
+}) do
+  tide[name] = name
+end
+
 for name, op in pairs(core.functions) do
   tide[name] = op
 end

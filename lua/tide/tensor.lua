@@ -193,6 +193,15 @@ function core.Shape.__tostring(shape)
   return "[" .. table.concat(shape, ", ") .. "]"
 end
 
+---Past the end there is nil, as `ipairs` needs.
+function core.Shape.__index(shape, dim)
+  if math.type(dim) == "integer" and dim <= 0 then
+    errors.check(dim < 0 and -dim <= #shape,
+      "dim %d is out of range for the shape %s\n  dims count from 1, and -1 is the last", dim, shape)
+    return shape[#shape + 1 + dim]
+  end
+end
+
 function core.Shape.__eq(a, b)
   for dim = 1, math.max(#a, #b) do
     if a[dim] ~= b[dim] then

@@ -119,6 +119,12 @@ describe("a tensor's fields", function()
     assert.same({ 1, 3 }, x.T:stride())
   end)
 
+  it("count a shape's sizes as dims are counted", function()
+    assert.same({ 3, 2 }, { x.shape[-1], x.shape[-2], x.shape[3] })
+    checks.fails(function() return x.shape[0] end, "dim 0", "[2, 3]", "count from 1")
+    checks.fails(function() return x.shape[-3] end, "dim -3")
+  end)
+
   it("give a fresh shape each time", function()
     x.shape[1] = 7
     assert.same({ 2, 3 }, x.shape)

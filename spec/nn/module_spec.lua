@@ -170,6 +170,7 @@ describe("a module tree", function()
     assert.same({ "Scale", "Sequential", "Frozen", "Module" }, order)
     assert.is_false(model:eval().a[1].training)
     assert.same({ true, false }, { model:train().a[1].training, model.b.training })
+    checks.fails(function() model:eval(false) end, "eval", "takes at most 0")
   end)
 
   it("zeroes, drops and turns off gradients", function()

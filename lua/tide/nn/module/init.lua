@@ -102,9 +102,13 @@ function Module:train(...)
   return self
 end
 
+local eval_args = signature("eval", {})
+
 ---The same as `train(false)`.
+---@param ... any nothing: `eval(false)` is an error, and not a way back to training
 ---@return self
-function Module:eval()
+function Module:eval(...)
+  eval_args(...)
   return self:train(false)
 end
 
