@@ -93,20 +93,20 @@ local function flatten(value, trail, seen)
   return flat, size
 end
 
----A table whose keys were not sorted had an order of its own, and gets it back.
+---Any table but an array keeps the file's order, which `pairs` would lose.
 ---@param flat any
 ---@return any
 local function unflatten(flat)
   if type(flat) ~= "table" then
     return flat
   end
-  local keys = {}
-  for i = 1, #flat // 2 do
-    keys[i] = flat[2 * i - 1]
+  local count, is_array = #flat // 2, true
+  for i = 1, count do
+    is_array = is_array and flat[2 * i - 1] == i
   end
-  local value = is_sorted(keys) and {} or ordered()
-  for i, key in ipairs(keys) do
-    value[key] = unflatten(flat[2 * i])
+  local value = is_array and {} or ordered()
+  for i = 1, count do
+    value[flat[2 * i - 1]] = unflatten(flat[2 * i])
   end
   return value
 end

@@ -123,6 +123,18 @@ describe("save", function()
       tide.save(tide.load(path), path)
       assert.matches('^{"z":.*"m":.*"a":', header())
     end)
+
+    it("gives keys back in the file's order, also if that is sorted", function()
+      local value, keys = {}, {}
+      for letter in ("abcdefghijkl"):gmatch(".") do
+        value[letter] = tide.ones(1)
+      end
+      tide.save(value, path)
+      for key in pairs(tide.load(path)) do
+        keys[#keys + 1] = key
+      end
+      assert.equal("abcdefghijkl", table.concat(keys))
+    end)
   end)
 
   describe("refuses", function()

@@ -3,6 +3,7 @@ local collate = require("tide.data.collate")
 local core = require("tide.core")
 local dataset = require("tide.data.dataset")
 local errors = require("tide.errors")
+local is_plain = require("tide.is_plain")
 local nested = require("tide.nested")
 local samplers = require("tide.data.samplers")
 
@@ -168,7 +169,7 @@ local function pin(results)
   for key, value in pairs(results) do
     if core.is_tensor(value) and value.device == "cpu" and not value.is_sparse then
       results[key] = value:pin_memory()
-    elseif type(value) == "table" and not getmetatable(value) then
+    elseif is_plain(value) then
       pin(value)
     end
   end

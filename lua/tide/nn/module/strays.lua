@@ -1,6 +1,7 @@
 ---Finding modules and parameters that a module holds without having registered them, so that they would never train.
 local core = require("tide.core")
 local errors = require("tide.errors")
+local is_plain = require("tide.is_plain")
 
 local native = core.module
 
@@ -33,12 +34,11 @@ end
 local function find_stray(pending, seen, is_accounted_for)
   while pending[1] do
     for _, value in next, table.remove(pending) do
-      local kind = type(value)
-      if kind == "userdata" then
+      if type(value) == "userdata" then
         if (native.is_module(value) or core.is_parameter(value)) and not is_accounted_for(value) then
           return value
         end
-      elseif kind == "table" and not seen[value] and getmetatable(value) == nil then
+      elseif is_plain(value) and not seen[value] then
         seen[value], pending[#pending + 1] = true, value
       end
     end
@@ -52,7 +52,7 @@ return function(root, recurse)
   local pending, seen, is_accounted_for = {}, {}, accounted_for(root)
   for _, module in ipairs(recurse and root:modules() or { root }) do
     for name, value in next, native.fields(module) do
-      if type(value) == "table" and name ~= "_items" and getmetatable(value) == nil then
+      if is_plain(value) and name ~= "_items" then
         pending[1] = value
         local stray = find_stray(pending, seen, is_accounted_for)
         if stray then
