@@ -154,5 +154,8 @@ describe("gpt2_tokenizer", function()
     checks.fails(function() tokenizer:decode({ 1, 0 }) end, "item 2 is 0", "1..17")
     local path = files.write(folder.path .. "/other.json", '{ "model": { "vocab": {} } }')
     checks.fails(function() tide.models.gpt2_tokenizer(path) end, "other.json", "no merges")
+    files.write(path,
+      '{ "pre_tokenizer": { "type": "ByteLevel" }, "model": { "vocab": { "a": 0 }, "merges": ["a a"] } }')
+    checks.fails(function() tide.models.gpt2_tokenizer(path) end, 'merge 1, "a a"')
   end)
 end)

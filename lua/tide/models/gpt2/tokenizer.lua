@@ -213,7 +213,12 @@ local function gpt2_tokenizer(...)
     self.ids[token] = add(tostring(token):gsub(utf8.charpattern, BYTE_OF_LETTER), id)
   end
   for rank, pair in ipairs(model.merges) do
-    self.ranks[type(pair) == "table" and ("%s %s"):format(pair[1], pair[2]) or pair] = rank
+    local text = type(pair) == "table" and ("%s %s"):format(pair[1], pair[2]) or tostring(pair)
+    local left, right = text:match("^([^ ]+) ([^ ]+)$")
+    if not (self.ids[left] and self.ids[right] and self.ids[left .. right]) then
+      require_that(false, ('merge %d, "%s", does not join two tokens of the vocab into a third'):format(rank, text))
+    end
+    self.ranks[text] = rank
   end
   read_specials(self, fields(saved.added_tokens), add)
   self.eos_token_id = self.specials["<|endoftext|>"]
