@@ -56,6 +56,10 @@ describe("the tide command", function()
     assert.matches("^tide: cannot open %-", (run("-- -")))
   end)
 
+  it("suggests the command that a missing script resembles", function()
+    assert.same({ 'tide: there is no command or script trian\n  hint: did you mean "train"?\n', 1 }, { run("trian") })
+  end)
+
   it("skips a shebang line and still counts it", function()
     assert.matches("^tide: SCRIPT:2: here\n", (run_script("#!/usr/bin/env tide\nerror('here')")))
   end)

@@ -104,5 +104,10 @@ return function(words)
   elseif request.version then
     print("tide " .. core.version)
   end
+  local hint = request.script == 1 and words[1]:find("^%a+$") and core.suggest(words[1], COMMANDS) or ""
+  if hint ~= "" and not require("tide.disk").exists(words[1]) then
+    io.stderr:write(("tide: there is no command or script %s%s\n"):format(words[1], hint))
+    return 1
+  end
   return run(request, words) and 0 or 1
 end
