@@ -44,6 +44,28 @@ describe("tide train", function()
     assert.is_false(lab:has("runs"))
   end)
 
+  local LINEAR = "model = function(_, data) return nn.Linear(data.input_shape[1], #data.classes) end"
+
+  it("validates on a table whose columns have no names", function()
+    local lab <close> = new_lab(LINEAR .. ', data = { type = "CSVDataset", train = "t.csv", label = 1 }')
+    lab:write("t.csv", "x,1,2\ny,3,4\n")
+    lab:fails("train c.lua data.heder=false", '"data.header"')
+    lab:succeeds("train c.lua data.header=false data.validation=t.csv --out run")
+    assert.same({ 2, 3 }, lab:summary("run").data.columns)
+  end)
+
+  it("takes the classes from records, and refuses others that number them differently", function()
+    local lab <close> = new_lab(LINEAR .. ', data = { type = "RecordDataset", train = "t", validation = "v" }')
+    lab:write("t.csv", "a,kind\n1,x\n2,y\n")
+    lab:write("v.csv", "a,kind\n2,y\n")
+    lab:succeeds("records pack t.csv t --label kind")
+    lab:succeeds("records pack v.csv v --label kind")
+    lab:fails("train c.lua", 'v has "y" as number 1 of its classes, where the model has "x"')
+    lab:succeeds("records pack v.csv v --label kind --like t --force")
+    lab:succeeds("train c.lua --out run")
+    assert.same({ "x", "y" }, lab:summary("run").data.classes)
+  end)
+
   it("keeps users' text as text in the report", function()
     local lab <close> = new_lab(
       [[data = { classes = { "<b>&", "%s", "z" } }, metrics = { ["<i>"] = function() return 1 end }]])

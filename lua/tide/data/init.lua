@@ -1,10 +1,12 @@
 ---Data sets, the loader that batches them, and OFRecord files.
 local core = require("tide.core")
+local lazy = require("tide.lazy")
 local samplers = require("tide.data.samplers")
 local signature = require("tide.signature")
 local subset = require("tide.data.subset")
 
 ---@class tide.data
+---@field CSVDataset fun(...: any): tide.data.CSVDataset a table of numbers: see docs/data.md
 local data = {
   DataLoader = require("tide.data.loader"),
   WeightedRandomSampler = samplers.WeightedRandomSampler,
@@ -20,13 +22,6 @@ local data = {
   RecordWriter = require("tide.data.writer"),
 }
 
----A table of numbers: see docs/data.md. Only those who call it need LPeg.
----@param ... any path, and options
----@return tide.data.CSVDataset
-function data.CSVDataset(...)
-  return require("tide.data.csv")(...)
-end
-
 local records_args = signature("records", { { "path", "string" } })
 
 ---Iterates over the records of one part. Each maps a feature's name to a vector or to an array of strings.
@@ -41,4 +36,5 @@ function data.records(...)
   return function() return (file()) end, nil, nil, file
 end
 
-return data
+-- Only those who read a table need LPeg.
+return lazy(data, { CSVDataset = function() return require("tide.data.csv") end })

@@ -71,9 +71,26 @@ local function choose_fields(args, index)
   return fields, names
 end
 
+---The names that `tide records pack` lists in the first record, as a note on a feature that is in use.
+---@param first table<string, any>
+---@param names string[] of the fields
+---@param feature string
+---@param note string
+---@return string[]?
+local function listed_names(first, names, feature, note)
+  for _, name in ipairs(names) do
+    local list = name == feature and first[feature .. "/" .. note]
+    if type(list) == "table" then
+      return list
+    end
+  end
+end
+
 ---@class tide.data.RecordDataset
 ---@field dir string
 ---@field fields string[] the features that make a sample, in order
+---@field classes string[]? what each `label` stands for
+---@field columns string[]? the names of the numbers in `features`
 ---@field skipped integer parts that a wrong length cuts short
 ---@field package length integer
 ---@field package source tide.data.ThreadedSource
@@ -100,7 +117,10 @@ return function(...)
   local function locate(position)
     return index:locate(position)
   end
+  local first = index:try_read(1) or {}
   return setmetatable({
+    classes = listed_names(first, names, "label", "classes"),
+    columns = listed_names(first, names, "features", "columns"),
     dir = args.dir, fields = names, length = index.length, skips = skips, skipped = #index.problems,
     source = { name = "RecordDataset", fields = fields, locate = locate },
   }, metatable)

@@ -1,9 +1,11 @@
 ---Reading configs: Lua files that return a table, and may extend one another.
 local disk = require("tide.disk")
 local errors = require("tide.errors")
+local is_plain = require("tide.is_plain")
 local json = require("tide.experiment.json")
 local options = require("tide.train.options")
 local overrides = require("tide.experiment.overrides")
+local readers = require("tide.experiment.readers")
 local settings = require("tide.settings")
 
 local configs = {}
@@ -29,12 +31,6 @@ for i = 2, #KEYS do
 end
 for _, name in ipairs(PARTS) do
   TYPES[name] = false
-end
-
----@param value any
----@return boolean
-local function is_plain(value)
-  return type(value) == "table" and not getmetatable(value)
 end
 
 ---Copies plain tables, so that overriding one key never changes another that had the same table.
@@ -127,8 +123,11 @@ function configs.load(path, words, layers)
     local data = config.data or {}
     return type(holder.type) == "string" and holder ~= data or holder == data.image or holder == data.augment
   end
+  local function declared(holder)
+    return holder == config and TYPES or holder == config.data and readers.unset_keys(holder) or {}
+  end
   for _, word in ipairs(words) do
-    overrides.apply(config, word, TYPES, is_open)
+    overrides.apply(config, word, declared, is_open)
     spell_out_parts(config)
   end
   for key, value in pairs(config) do

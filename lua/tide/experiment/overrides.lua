@@ -85,13 +85,13 @@ end
 
 ---@param config table changed in place
 ---@param word string
----@param declared table<string, string|false> the top-level keys, each with its type if it has just one
+---@param declared fun(holder: table): table<string, string|false> keys that it may get, each with any one type
 ---@param is_open fun(holder: table): boolean whether something else will check the keys of this table
 function overrides.apply(config, word, declared, is_open)
   local key, text = overrides.split(word)
   local holder, prefix = config, ""
   for name, dot in key:gmatch("([^.]+)(%.?)") do
-    local place, names = name:find("^%d+$") and tonumber(name) or name, holder == config and declared or {}
+    local place, names = name:find("^%d+$") and tonumber(name) or name, declared(holder)
     local old = holder[place]
     if old == nil and names[name] == nil and not is_open(holder) then
       refuse_unknown(holder, prefix, name, names)

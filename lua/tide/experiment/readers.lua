@@ -1,5 +1,6 @@
 ---A config's `data`: from a source, such as a path, to a data set.
 local dataset = require("tide.data.dataset")
+local declarations = require("tide.declarations")
 local defer = require("tide.defer")
 local errors = require("tide.errors")
 local open_idx = require("tide.data.idx")
@@ -13,7 +14,7 @@ local readers = {}
 ---@class tide.experiment.Facts
 ---@field classes (string|number)[]?
 ---@field input_shape integer[]? of the first sample
----@field columns string[]? of a table
+---@field columns (string|integer)[]? of a table
 
 ---@param base table<string, any>
 ---@param ... table<string, any>? later ones win
@@ -80,8 +81,18 @@ function READERS.ImageFolder(path, data, is_training, facts)
   return folder
 end
 
-function READERS.RecordDataset(path, data, is_training)
-  return tide.data.RecordDataset(path, with_images(data, is_training))
+---Labels and columns are as they were packed, so those must agree with the model's.
+function READERS.RecordDataset(path, data, is_training, facts)
+  local records = tide.data.RecordDataset(path, with_images(data, is_training))
+  for _, list in ipairs({ "classes", "columns" }) do
+    facts[list] = facts[list] or records[list]
+    for i, name in ipairs(records[list] or {}) do
+      errors.check(name == tostring(facts[list][i]), '%s has "%s" as number %d of its %s, where the model has %s\n'
+        .. "  hint: pack it with --like and the training data", path, name, i, list,
+        facts[list][i] and ('"%s"'):format(facts[list][i]) or "none")
+    end
+  end
+  return records
 end
 
 function READERS.CSVDataset(path, data, _, facts)
@@ -122,6 +133,25 @@ function readers.open(data, source, is_training, facts)
   errors.check(type(source) == "string", "data.%s must be a path, not %s", is_training and "train" or "validation",
     errors.describe(source))
   return READERS[data.type](source, data, is_training, facts)
+end
+
+---The keys that `data` could have but does not, each with its type if it has just one.
+---@param data table<string, any>
+---@return table<string, string|false>
+function readers.unset_keys(data)
+  local keys = { train = false, validation = false, classes = "table" }
+  local owner = READERS[data.type] and tide.data[data.type] and data.type -- which loads its declaration
+  for _, declared in pairs(declarations) do
+    for place, param in ipairs(declared.owner == owner and declared.params or {}) do
+      if place > 1 and param ~= "*" then
+        keys[param[1]] = param[2] == "string" and "string"
+      end
+    end
+  end
+  for key in pairs(data) do
+    keys[key] = nil
+  end
+  return keys
 end
 
 ---Reads a picture just as an `ImageFolder` would.

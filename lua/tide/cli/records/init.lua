@@ -21,6 +21,7 @@ local function add_pack(parser)
   pack:argument("dir", "The folder for the parts.")
   pack:group("Options",
     pack:option("--parts", "How many files to write. (default: one for every 5000 records)", nil, positive_integer),
+    pack:option("--like", "Number the classes, and order the columns, as this data set does."):argname("<dir>"),
     pack:flag("--force", "Replace a data set that is in <dir> already."))
   pack:group("For an image folder",
     pack:option("--seed", "Decides how the classes are mixed. (default: 1)", nil, positive_integer),

@@ -186,7 +186,7 @@ local csv_args = signature("CSVDataset", {
 })
 
 ---@class tide.data.CSVDataset: tide.data.TensorDataset
----@field columns string[] the features' names
+---@field columns (string|integer)[] the features' names, or the positions of those without a name of their own
 ---@field classes (string|number)[]?
 ---@field class_to_idx table<string|number, integer>?
 
@@ -220,9 +220,6 @@ return function(...)
   end
 
   local rows = TensorDataset(table.unpack(fields)) --[[@as tide.data.CSVDataset]]
-  rows.columns, rows.classes, rows.class_to_idx = {}, classes, class_to_idx
-  for i, column in ipairs(layout.features) do
-    rows.columns[i] = layout.names[column]
-  end
+  rows.columns, rows.classes, rows.class_to_idx = layout.columns, classes, class_to_idx
   return rows
 end

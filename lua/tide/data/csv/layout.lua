@@ -7,6 +7,7 @@ local ROWS_JUDGED, NAMES_SHOWN = 100, 20
 ---@class tide.csv.Layout
 ---@field start integer where the rows of data do
 ---@field names string[] of all the columns; a nameless one has ""
+---@field columns (string|integer)[] the features, as the option `features` would ask for them
 ---@field features integer[]
 ---@field targets integer[]
 ---@field numeric integer[] the features, and then the targets
@@ -124,6 +125,21 @@ local function find_column(sheet, names, wanted)
   return found[1]
 end
 
+---How to ask for each of `columns` in another file: by its name, or by its position if no name is its own.
+---@param names string[]
+---@param columns integer[]
+---@return (string|integer)[]
+local function identify(names, columns)
+  local counts, identities = {}, {}
+  for _, name in ipairs(names) do
+    counts[key_of(name)] = (counts[key_of(name)] or 0) + 1
+  end
+  for i, column in ipairs(columns) do
+    identities[i] = names[column] ~= "" and counts[key_of(names[column])] == 1 and names[column] or column
+  end
+  return identities
+end
+
 ---@param sheet tide.csv.Sheet
 ---@param args table<string, any>
 ---@return tide.csv.Layout
@@ -152,5 +168,8 @@ return function(sheet, args)
   end
   errors.check(features[1], "CSVDataset: %s has no column left for the features", sheet.path)
   local numeric = table.move(targets, 1, #targets, #features + 1, table.move(features, 1, #features, 1, {}))
-  return { start = start, names = names, features = features, targets = targets, numeric = numeric, label = label }
+  return {
+    start = start, names = names, features = features, targets = targets, numeric = numeric, label = label,
+    columns = identify(names, features),
+  }
 end
