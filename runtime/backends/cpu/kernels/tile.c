@@ -52,7 +52,7 @@ TIDE_INLINE void prefetch_strip(const tide_block *b, int64_t row, int64_t column
 }
 
 /* Only `last_lanes` of the last vector are columns of the block. */
-TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real *const *left, int64_t row,
+TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, int64_t row,
                                int64_t column, int64_t last_lanes)
 {
     vec sums[TILE_ROWS][TILE_VECTORS];
@@ -70,6 +70,10 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
     if (shape.lanes == TIDE_LANES_APART)
         prefetch_strip(b, row + 2 * TILE_ROWS, column);
 
+    const real *left[TILE_ROWS];
+    UNROLLED
+    for (int i = 0; i < shape.rows; i++)
+        left[i] = tide_opaque(b->left + b->left_rows[row + i]);
     const real *panel =
         tide_opaque(b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL);
     const int64_t *left_end = b->left_depth + b->depth, *right_end = b->right_depth + b->depth;
@@ -92,6 +96,7 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
         }
     }
 
+    __asm__("" : "+m"(b), "+m"(row), "+m"(column)); /* so that the loop has the registers to itself */
     if (shape.lanes == TIDE_LANES_DEPTH)
         store_totals(sums, shape, b, row, column / LANES);
     else if (b->accumulates)
@@ -104,22 +109,17 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, const real
 
 TIDE_INLINE void multiply_strip(int rows, tide_lanes lanes, const tide_block *b, int64_t row)
 {
-    const real *left[TILE_ROWS];
-    UNROLLED
-    for (int i = 0; i < rows; i++)
-        left[i] = tide_opaque(b->left + b->left_rows[row + i]);
-
     const tile_shape widest = {rows, lanes == TIDE_LANES_APART ? 1 : TILE_VECTORS, lanes};
     int64_t column = 0;
     for (; column + widest.vectors * LANES <= b->columns; column += widest.vectors * LANES)
-        multiply_tile(widest, b, left, row, column, LANES);
+        multiply_tile(widest, b, row, column, LANES);
 
     const int64_t rest = b->columns - column;
     UNROLLED
     for (int vectors = 1; vectors <= widest.vectors; vectors++) {
         int64_t last_lanes = rest - (vectors - 1) * LANES;
         if (last_lanes > 0 && last_lanes <= LANES)
-            multiply_tile((tile_shape){rows, vectors, lanes}, b, left, row, column, last_lanes);
+            multiply_tile((tile_shape){rows, vectors, lanes}, b, row, column, last_lanes);
     }
 }
 
@@ -172,28 +172,32 @@ TIDE_INLINE void multiply_swapped_strip(int rows, const tide_block *b, int64_t r
     }
 }
 
-#define STRIP(rows) \
-    static void strip_of_##rows(const tide_block *b, int64_t row) \
+typedef void strip_function(const tide_block *b, int64_t row);
+
+/* A function for each height and kind of lanes. In larger ones, GCC keeps the rows' pointers on the stack. */
+#define STRIP(name, rows, lanes) \
+    static void name##_##rows(const tide_block *b, int64_t row) \
     { \
-        if (b->lanes == TIDE_LANES_COLUMNS) \
-            multiply_strip(rows, TIDE_LANES_COLUMNS, b, row); \
-        else if (b->lanes == TIDE_LANES_APART) \
-            multiply_strip(rows, TIDE_LANES_APART, b, row); \
-        else if (b->lanes == TIDE_LANES_SWAPPED) \
+        if ((lanes) == TIDE_LANES_SWAPPED) \
             multiply_swapped_strip(rows, b, row); \
         else \
-            multiply_strip(rows, TIDE_LANES_DEPTH, b, row); \
+            multiply_strip(rows, lanes, b, row); \
     }
+#define STRIPS(name, lanes) \
+    STRIP(name, 1, lanes) STRIP(name, 2, lanes) STRIP(name, 3, lanes) STRIP(name, 4, lanes) STRIP(name, 5, lanes) STRIP(name, 6, lanes) \
+    static strip_function *const name[TILE_ROWS] = {name##_1, name##_2, name##_3, name##_4, name##_5, name##_6}
 
-STRIP(1)
-STRIP(2)
-STRIP(3)
-STRIP(4)
-STRIP(5)
-STRIP(6)
+STRIPS(plain_strips, TIDE_LANES_COLUMNS);
+STRIPS(depthwise_strips, TIDE_LANES_APART);
+STRIPS(swapped_strips, TIDE_LANES_SWAPPED);
+STRIPS(narrow_strips, TIDE_LANES_DEPTH);
 
-static void (*const strips[TILE_ROWS])(const tide_block *, int64_t) = {strip_of_1, strip_of_2, strip_of_3,
-                                                                       strip_of_4, strip_of_5, strip_of_6};
+static strip_function *const *const strips[] = {
+    [TIDE_LANES_COLUMNS] = plain_strips,
+    [TIDE_LANES_APART] = depthwise_strips,
+    [TIDE_LANES_SWAPPED] = swapped_strips,
+    [TIDE_LANES_DEPTH] = narrow_strips,
+};
 
 /* A low tile has too few sums to hide the latency of adding, so the last two share evenly. */
 static int64_t strip_height(int64_t rows_to_go)
@@ -232,7 +236,7 @@ static void multiply_gathered(const tide_block *block)
         strip.rows = strip_height(block->rows - row);
         strip.out_rows = block->out_rows + row;
         gather_strip(left, block, row, strip.rows);
-        strips[strip.rows - 1](&strip, 0);
+        plain_strips[strip.rows - 1](&strip, 0);
     }
 }
 
@@ -252,6 +256,6 @@ void tide_multiply_block(const tide_block *block)
     }
     for (int64_t row = 0, rows; row < block->rows; row += rows) {
         rows = strip_height(block->rows - row);
-        strips[rows - 1](block, row);
+        strips[block->lanes][rows - 1](block, row);
     }
 }
