@@ -165,7 +165,8 @@ static void run_task(const task *t)
     tide_block block = {.left_rows = left_rows,
                         .out_rows = out_rows,
                         .accumulates = t->job->partial_step != 0,
-                        .lanes = t->job->lanes};
+                        .lanes = t->job->lanes,
+                        .group_width = t->job->group_width};
     const tide_range rows = t->share.rows, columns = t->share.columns;
     const int64_t height = piece_size(rows.count, BLOCK_ROWS, TILE_ROWS);
     const int64_t width = piece_size(columns.count, BLOCK_COLUMNS, PANEL);

@@ -17,6 +17,7 @@ typedef struct tide_job {
     const real *bias;  /* NULL, or contiguous, with an element for each column */
     int64_t bias_step; /* from one matrix of the batch to the next */
     tide_lanes lanes;
+    int64_t group_width; /* for TIDE_LANES_SWAPPED */
     /* If not 0, the job adds to grid.ways.depth partial results that lie this far apart. Unlike those
      * of other jobs, its contractions may have rows in common. */
     int64_t partial_step;

@@ -103,7 +103,7 @@ static tide_status begin_job(convolution_job *j, const tide_call *call, tide_poo
     const int64_t sources = source->shape.dims[1] / c.groups;
     const tide_lanes lanes = lanes_for(c.groups, sources, target->shape.dims[1] / c.groups);
     *j = (convolution_job){
-        .job = {.left = tide_tensor_data(source), .lanes = lanes},
+        .job = {.left = tide_tensor_data(source), .lanes = lanes, .group_width = sources},
         .source = source,
         .target = target,
         .groups = tide_lanes_are_apart(lanes) ? 1 : c.groups,

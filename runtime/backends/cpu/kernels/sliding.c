@@ -35,7 +35,8 @@ static window window_of(const tide_block *b)
 }
 
 /* Pixels and taps are both counted in the direction of `step`, so pixel i meets element i + j at tap j. */
-TIDE_INLINE void slide_vector(const tide_block *b, int64_t row, int64_t column, int width, int64_t step)
+TIDE_INLINE void slide_vector(const tide_block *b, int64_t row, int64_t column, int width, int64_t step,
+                              int64_t lanes)
 {
     const int64_t first = step > 0 ? row : row + PIXELS - 1, next = step > 0 ? 1 : -1;
     const real *left = b->left + b->left_rows[first] + column;
@@ -47,7 +48,7 @@ TIDE_INLINE void slide_vector(const tide_block *b, int64_t row, int64_t column, 
         const real *at = left + b->left_depth[k];
         UNROLLED
         for (int i = 0; i < PIXELS + width - 1; i++, at = tide_opaque(at + step))
-            x[i] = vec_load(at);
+            x[i] = vec_load_first(at, lanes);
         UNROLLED
         for (int j = 0; j < width; j++) {
             const vec tap = vec_load(panel + b->right_depth[k + j]);
@@ -65,16 +66,20 @@ TIDE_INLINE void slide_vector(const tide_block *b, int64_t row, int64_t column, 
         real *out = b->out + b->out_rows[first + i * next] + column;
         __builtin_prefetch(ahead + (2 * PIXELS + i) * llabs(step));
         __builtin_prefetch(out + 2 * PIXELS * out_step, 1);
-        vec_store(out, b->bias ? sums[i] + vec_load(b->bias + column) : sums[i]);
+        vec_store_first(out, b->bias ? sums[i] + vec_load_first(b->bias + column, lanes) : sums[i], lanes);
     }
 }
 
 /* The last strip overlaps the one before it. */
 TIDE_INLINE void slide_rows(const tide_block *b, int64_t first, int64_t end, int width, int64_t step)
 {
-    for (int64_t row = first; row < end; row += PIXELS)
-        for (int64_t column = 0; column < b->columns; column += LANES)
-            slide_vector(b, tide_min(row, end - PIXELS), column, width, step);
+    const int64_t rest = b->columns % LANES, whole = b->columns - rest;
+    for (int64_t row = first; row < end; row += PIXELS) {
+        for (int64_t column = 0; column < whole; column += LANES)
+            slide_vector(b, tide_min(row, end - PIXELS), column, width, step, LANES);
+        if (rest > 0)
+            slide_vector(b, tide_min(row, end - PIXELS), whole, width, step, rest);
+    }
 }
 
 static void multiply_rows(tide_block block, int64_t first, int64_t end)
@@ -89,8 +94,7 @@ void tide_multiply_depthwise(const tide_block *block)
 {
     const tide_block b = *block;
     const window w = window_of(&b);
-    const bool slides =
-        (w.width == 3 || w.width == 5 || w.width == 7) && !b.accumulates && b.columns % LANES == 0;
+    const bool slides = (w.width == 3 || w.width == 5 || w.width == 7) && !b.accumulates;
     int64_t done = 0;
     for (int64_t row = 0, end; slides && row < b.rows; row = end) {
         end = row + count_evenly_spaced(b.left_rows + row, b.rows - row, llabs(w.step));

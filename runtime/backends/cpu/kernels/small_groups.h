@@ -11,8 +11,8 @@
 /* Given the channels of a group. Narrower vectors have no quick way to swap their lanes. */
 static inline bool tide_groups_are_small(int64_t groups, int64_t sources, int64_t targets)
 {
-    return LANES >= 8 && sources == targets && sources > 1 && sources < LANES && LANES % sources == 0 &&
-           groups * sources % LANES == 0;
+    return LANES >= 8 && groups > 1 && sources == targets && sources > 1 && sources < LANES &&
+           LANES % sources == 0;
 }
 
 /* Replaces `*weight` by a row-major copy in `pool` that has at [c, k] what channel c of the target takes from

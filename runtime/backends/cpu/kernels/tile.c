@@ -52,8 +52,8 @@ TIDE_INLINE void prefetch_strip(const tide_block *b, int64_t row, int64_t column
 }
 
 /* Only `last_lanes` of the last vector are columns of the block. */
-TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, int64_t row,
-                               int64_t column, int64_t last_lanes)
+TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, int64_t row, int64_t column,
+                               int64_t last_lanes)
 {
     vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED
@@ -123,52 +123,54 @@ TIDE_INLINE void multiply_strip(int rows, tide_lanes lanes, const tide_block *b,
     }
 }
 
-/* For each lane, its number ^ `offset`. */
-TIDE_INLINE int_vec lane_partners(int64_t offset)
+/* For each lane, its number ^ `channel`. */
+TIDE_INLINE int_vec lane_partners(int64_t channel)
 {
     int_vec numbers;
     for (int lane = 0; lane < LANES; lane++)
         numbers[lane] = lane;
-    return numbers ^ (lane_int)offset;
+    return numbers ^ (lane_int)channel;
 }
 
-/* Either the rows or the depth have all the offsets within a vector. */
+/* The channels of a group are either runs of the depth or, for a weight's gradient, rows. */
 TIDE_INLINE void multiply_swapped_tile(int rows, const tide_block *b, int64_t row, int64_t column,
                                        bool by_rows)
 {
-    vec sums[TILE_ROWS][TILE_VECTORS];
+    const int64_t lanes = tide_min(LANES, b->columns - column), run = by_rows ? 1 : b->group_width;
+    vec sums[TILE_ROWS][TILE_VECTORS], x[TILE_ROWS];
     const real *left[TILE_ROWS];
     int_vec partners[TILE_ROWS];
     UNROLLED
     for (int i = 0; i < rows; i++) {
+        const int64_t offset = b->left_rows[row + i], channel = offset & (b->group_width - 1);
         sums[i][0] = (vec){0};
-        left[i] = tide_opaque(b->left + (b->left_rows[row + i] & -LANES) + column);
-        partners[i] = lane_partners(b->left_rows[row + i]);
+        left[i] = tide_opaque(b->left + offset - channel + column);
+        partners[i] = lane_partners(channel);
         __builtin_prefetch(b->out + b->out_rows[row + i] + column, 1);
     }
     const real *panel = b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL;
-    for (int64_t k = 0; k < b->depth; k++) {
-        const vec right = vec_load(panel + b->right_depth[k]);
-        const int64_t offset = b->left_depth[k];
+    for (int64_t k = 0; k < b->depth; k += run) {
         UNROLLED
         for (int i = 0; i < rows; i++)
-            sums[i][0] += right * vec_pick(vec_load(left[i] + (offset & -LANES)),
-                                           by_rows ? partners[i] : lane_partners(offset));
+            x[i] = vec_load_first(left[i] + b->left_depth[k], lanes);
+        for (int64_t j = 0; j < run; j++) {
+            const vec right = vec_load(panel + b->right_depth[k + j]);
+            UNROLLED
+            for (int i = 0; i < rows; i++)
+                sums[i][0] += right * vec_pick(x[i], by_rows ? partners[i] : lane_partners(j));
+        }
     }
     store_sums(sums, (tile_shape){rows, 1, TIDE_LANES_SWAPPED}, b->out + column, b->out_rows + row,
-               b->bias ? b->bias + column : NULL, b->accumulates, LANES);
+               b->bias ? b->bias + column : NULL, b->accumulates, lanes);
 }
 
 TIDE_INLINE void multiply_swapped_strip(int rows, const tide_block *b, int64_t row)
 {
-    int64_t offsets = 0;
-    for (int i = 0; i < rows; i++)
-        offsets |= b->left_rows[row + i];
     for (int64_t column = 0; column < b->columns; column += LANES) {
-        if (offsets & (LANES - 1))
-            multiply_swapped_tile(rows, b, row, column, true);
-        else
+        if (b->depth > 1 && b->left_depth[1] - b->left_depth[0] == 1)
             multiply_swapped_tile(rows, b, row, column, false);
+        else
+            multiply_swapped_tile(rows, b, row, column, true);
     }
 }
 
@@ -184,8 +186,10 @@ typedef void strip_function(const tide_block *b, int64_t row);
             multiply_strip(rows, lanes, b, row); \
     }
 #define STRIPS(name, lanes) \
-    STRIP(name, 1, lanes) STRIP(name, 2, lanes) STRIP(name, 3, lanes) STRIP(name, 4, lanes) STRIP(name, 5, lanes) STRIP(name, 6, lanes) \
-    static strip_function *const name[TILE_ROWS] = {name##_1, name##_2, name##_3, name##_4, name##_5, name##_6}
+    STRIP(name, 1, lanes) \
+    STRIP(name, 2, lanes) STRIP(name, 3, lanes) STRIP(name, 4, lanes) STRIP(name, 5, lanes) \
+        STRIP(name, 6, lanes) static strip_function *const name[TILE_ROWS] = {name##_1, name##_2, name##_3, \
+                                                                              name##_4, name##_5, name##_6}
 
 STRIPS(plain_strips, TIDE_LANES_COLUMNS);
 STRIPS(depthwise_strips, TIDE_LANES_APART);

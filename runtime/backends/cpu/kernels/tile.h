@@ -21,8 +21,7 @@ typedef enum tide_lanes {
     TIDE_LANES_COLUMNS,
     /* Columns, each with a left operand of its own, j elements further on. */
     TIDE_LANES_APART,
-    /* The same in whole vectors, but the offset of a left element is joined to j's lane by ^ in place of +.
-     */
+    /* The same, but the part of an offset below `group_width` joins j by ^, not +. See small_groups.h. */
     TIDE_LANES_SWAPPED,
     /* For results too narrow to fill a vector: each k stands for LANES neighbours in `left`, and each vector
      * of columns is added up into one column of `out`. */
@@ -49,6 +48,7 @@ typedef struct tide_block {
     const real *bias; /* added to each row; may be NULL */
     bool accumulates; /* adds to what `out` holds, in place of the bias */
     tide_lanes lanes;
+    int64_t group_width; /* for TIDE_LANES_SWAPPED */
 } tide_block;
 
 void tide_multiply_block(const tide_block *block);
