@@ -128,6 +128,18 @@ describe("convolution", function()
     end
   end)
 
+  it("matches it with a depth multiplier, or its reverse", function()
+    for _, times in ipairs({ 2, 3, 8 }) do
+      check({ 2, 5, 7, 15 }, { 5 * times, 1, 3, 3 }, { padding = 1, groups = 5 })
+      check({ 2, 5 * times, 7, 6 }, { 5, times, 3, 2 }, { stride = 2, groups = 5 })
+    end
+  end)
+
+  it("matches it with far fewer outputs than inputs", function()
+    check({ 2, 35, 9, 8 }, { 3, 35, 3, 2 }, { padding = 2, stride = 2 })
+    check({ 3, 40, 11, 10 }, { 4, 20, 2, 3 }, { padding = 1, stride = 3, dilation = 2, groups = 2 })
+  end)
+
   it("matches it in groups that share a vector", function()
     check({ 2, 6, 6, 5 }, { 6, 2, 3, 3 }, { padding = 1, groups = 3 })
     check({ 2, 84, 9, 7 }, { 84, 4, 3, 2 }, { padding = 2, stride = 2, groups = 21 })

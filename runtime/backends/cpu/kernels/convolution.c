@@ -4,10 +4,11 @@
  *     output, input         pixel           tap, channel    the result's channels
  *     weight                tap, channel    pixel           the output's channels
  *
- * Groups are the batch. Where each has a single channel in and out, or a few (small_groups.h), all their
- * channels are the columns instead.
+ * Groups are the batch. Where each has a single channel in and out, or a few (small_groups.h and
+ * multiplier.h), all their channels are the columns instead.
  * Most 3x3 kernels take a shorter way: see winograd.h, and for 1x1 kernels one_tap.h. */
 #include "backends/cpu/kernels/contract.h"
+#include "backends/cpu/kernels/multiplier.h"
 #include "backends/cpu/kernels/one_tap.h"
 #include "backends/cpu/kernels/small_groups.h"
 #include "backends/cpu/kernels/winograd.h"
@@ -97,7 +98,8 @@ static tide_lanes lanes_for(int64_t groups, int64_t sources, int64_t targets)
 
 /* `source` and `target` must be channels-last. */
 static tide_status begin_job(convolution_job *j, const tide_call *call, tide_pool *pool,
-                             const tide_tensor *source, const tide_tensor *weight, const tide_tensor *target)
+                             const tide_tensor *source, const tide_tensor *weight, const tide_tensor *target,
+                             bool is_transposed)
 {
     tide_convolution c = tide_convolution_of(call->args);
     const int64_t sources = source->shape.dims[1] / c.groups;
@@ -111,7 +113,7 @@ static tide_status begin_job(convolution_job *j, const tide_call *call, tide_poo
     };
     j->target_channels = target->shape.dims[1] / j->groups;
     return tide_regions_of(&j->regions, pool, &c, &target->shape, &source->shape, &weight->shape,
-                           call->op == TIDE_OP_REF(convolution_transposed));
+                           is_transposed);
 }
 
 static void lay_out_taps(convolution_job *j, const tide_tensor *weight, int64_t channel_step)
@@ -211,8 +213,10 @@ static bool writes_in_scraps(const convolution_job *j)
     return j->groups > 1 || j->regions.along[j->regions.spatial_dims - 1].pixel_step > 1;
 }
 
-static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim)
+static tide_status apply_weight(tide_call *call, tide_pool *pool)
 {
+    const bool is_transposed = call->op == TIDE_OP_REF(convolution_transposed);
+    const int target_dim = is_transposed;
     tide_tensor *source = call->args[0].tensor, *weight = call->args[1].tensor;
     tide_tensor *bias = call->args[TIDE_CONV_BIAS].tensor, *target = call->results.tensors[0];
     TIDE_TRY(tide_cpu_require(&bias, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
@@ -222,6 +226,8 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
         return TIDE_OK;
     }
 
+    if (tide_has_multiplier(call))
+        return tide_run_as_depthwise(call, pool, apply_weight);
     TIDE_TRY(tide_cpu_require(&source, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
     if (tide_one_tap_suits(call, source, weight, target))
         return tide_one_tap_convolve(call, pool, source, biases, target_dim);
@@ -235,7 +241,7 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
     }
 
     convolution_job j;
-    TIDE_TRY(begin_job(&j, call, pool, source, weight, target));
+    TIDE_TRY(begin_job(&j, call, pool, source, weight, target, is_transposed));
     j.job.kept = suits_winograd ? NULL : call->packed_weight;
     j.job.epilogue = is_narrow(&j) || writes_in_scraps(&j) ? NULL : tide_cpu_take_epilogue(call, target);
     TIDE_TRY((is_narrow(&j) ? pack_narrow_weight : pack_weight)(&j, pool, weight, target_dim));
@@ -247,16 +253,6 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool, int target_dim
     TIDE_TRY(tide_job_prepare(&j.job, pool, size));
     convolve_in_slices(&j, size);
     return TIDE_OK;
-}
-
-static tide_status convolution(tide_call *call, tide_pool *pool)
-{
-    return apply_weight(call, pool, 0);
-}
-
-static tide_status convolution_transposed(tide_call *call, tide_pool *pool)
-{
-    return apply_weight(call, pool, 1);
 }
 
 /* The weight's gradient --------------------------------------------------------------------- */
@@ -273,23 +269,25 @@ static void add_partials(void *context, int64_t begin, int64_t end, int worker)
 
 /* Copies the first of `partials` into the weight's own layout. */
 static tide_status store_weight(tide_tensor *weight, tide_tensor *partials, const convolution_job *j,
-                                tide_pool *pool)
+                                tide_pool *pool, bool is_transposed)
 {
     tide_tensor *grouped;
     TIDE_TRY(tide_tensor_alias(&grouped, weight));
     TIDE_TRY(tide_pool_add(pool, grouped));
     grouped->shape.rank++;
     grouped->shape.dims[0] = j->groups;
-    grouped->shape.dims[1] = j->target_channels;
-    grouped->strides[0] = j->target_channels * weight->strides[0];
+    grouped->shape.dims[1] = weight->shape.dims[0] / j->groups;
+    grouped->strides[0] = grouped->shape.dims[1] * weight->strides[0];
     grouped->strides[1] = weight->strides[0];
     partials->strides[0] = j->group_step;
-    partials->strides[1] = 1;
+    partials->strides[1 + is_transposed] = 1;
+    partials->strides[2 - is_transposed] = j->channel_step;
     for (int dim = 1; dim < weight->shape.rank; dim++) {
         grouped->shape.dims[dim + 1] = weight->shape.dims[dim];
         grouped->strides[dim + 1] = weight->strides[dim];
-        partials->strides[dim + 1] = dim == 1 ? j->channel_step : j->tap_steps[dim - 2];
     }
+    for (int dim = 0; dim < j->regions.spatial_dims; dim++)
+        partials->strides[dim + 3] = j->tap_steps[dim];
     partials->shape = grouped->shape;
     partials->numel = grouped->numel;
     tide_cpu_copy(grouped, partials);
@@ -298,6 +296,13 @@ static tide_status store_weight(tide_tensor *weight, tide_tensor *partials, cons
         TIDE_TRY(tide_swap_weight(&unswapped, pool, 0));
     tide_cpu_copy(weight, unswapped);
     return TIDE_OK;
+}
+
+/* By half or more, as in the last layer of a network that makes a picture. The output is then the source. */
+static bool input_fills_more_lanes(const tide_tensor *weight, int64_t groups)
+{
+    const int64_t outputs = weight->shape.dims[0] / groups, inputs = weight->shape.dims[1];
+    return 3 * outputs * tide_ceil_div(inputs, LANES) <= 2 * inputs * tide_ceil_div(outputs, LANES);
 }
 
 static tide_status convolution_weight(tide_call *call, tide_pool *pool)
@@ -309,6 +314,8 @@ static tide_status convolution_weight(tide_call *call, tide_pool *pool)
         return TIDE_OK;
     }
 
+    if (tide_has_multiplier(call))
+        return tide_run_as_depthwise(call, pool, convolution_weight);
     TIDE_TRY(tide_cpu_require(&input, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
     TIDE_TRY(tide_cpu_require(&output, pool, REAL_DTYPE, TIDE_CHANNELS_LAST));
     if (tide_one_tap_suits(call, input, weight, output))
@@ -322,13 +329,15 @@ static tide_status convolution_weight(tide_call *call, tide_pool *pool)
     }
 
     convolution_job j;
-    TIDE_TRY(begin_job(&j, call, pool, input, weight, output));
+    const bool is_transposed = input_fills_more_lanes(weight, call->args[TIDE_CONV_GROUPS].integer);
+    const tide_tensor *source = is_transposed ? output : input, *target = is_transposed ? input : output;
+    TIDE_TRY(begin_job(&j, call, pool, source, weight, target, is_transposed));
     j.makes_weight = true;
     j.group_step = weight->numel / j.groups;
     lay_out_taps(&j, weight, j.target_channels);
-    j.job.right = tide_tensor_data(output);
+    j.job.right = tide_tensor_data(target);
     j.job.partial_step = weight->numel;
-    tide_extents size = {j.groups, tap_count(weight) * j.source_channels, pixel_count(output),
+    tide_extents size = {j.groups, tap_count(weight) * j.source_channels, pixel_count(target),
                          j.target_channels};
     TIDE_TRY(tide_job_prepare(&j.job, pool, size));
 
@@ -340,9 +349,9 @@ static tide_status convolution_weight(tide_call *call, tide_pool *pool)
     j.job.out = tide_tensor_data(partials);
     tide_run_workers(j.job.grid.workers, j.job.grid.workers, convolve_shares, &j);
     tide_parallel_for(weight->numel, TIDE_GRAIN, add_partials, &j.job);
-    return store_weight(weight, partials, &j, pool);
+    return store_weight(weight, partials, &j, pool, is_transposed);
 }
 
-TIDE_CPU_KERNEL(convolution, convolution);
-TIDE_CPU_KERNEL(convolution_transposed, convolution_transposed);
+TIDE_CPU_KERNEL(convolution, apply_weight);
+TIDE_CPU_KERNEL(convolution_transposed, apply_weight);
 TIDE_CPU_KERNEL(convolution_weight, convolution_weight);
