@@ -116,7 +116,7 @@ static tide_status apply_weight(tide_call *wide, tide_pool *pool, tide_cpu_kerne
     if (result->shape.dims[1] == channels)
         return kernel(wide, pool);
 
-    wide->args[TIDE_CONV_BIAS] = (tide_value){TIDE_VALUE_NONE};
+    wide->args[TIDE_CONV_BIAS] = (tide_value){.kind = TIDE_VALUE_NONE};
     TIDE_TRY(tide_cpu_require(&bias, pool, REAL_DTYPE, TIDE_ROW_MAJOR));
     TIDE_TRY(widen(&wide->results.tensors[0], pool, channels));
     TIDE_TRY(kernel(wide, pool));
