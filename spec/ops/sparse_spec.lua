@@ -106,7 +106,7 @@ describe("a sparse embedding gradient", function()
   end
 
   it("is refused by Adam", function()
-    assert.error_matches(function() train(true, "Adam") end, "needs a dense tensor")
+    assert.error_matches(function() train(true, "Adam") end, "Adam cannot apply a sparse gradient")
   end)
 
   it("becomes dense on its way through another op", function()

@@ -154,6 +154,10 @@ local function update(algorithm, optimizer, group, batch)
   local params, grads, count, stepped = batch[PARAMS], batch[GRADS], batch.count, 0
   truncate(params, count)
   truncate(grads, count)
+  if not (algorithm.is_local or batch[STEPS][1]) then -- to spare later steps; the op refuses them too
+    errors.check(not has_sparse(grads), "%s cannot apply a sparse gradient\n"
+      .. "  hint: use SGD or Adagrad, or an Embedding without sparse = true", optimizer.__name)
+  end
   for i = 1, #algorithm.buffers do
     local buffer = algorithm.buffers[i]
     local switch = not buffer.only_with or group[buffer.only_with]
