@@ -145,8 +145,7 @@ function dataset.class(name, methods, open_feed)
     end
     local index = math.type(key) and math.tointeger(key)
     if not index or index == 0 then
-      errors.raise("cannot index a %s with %s\n  positions count from 1, and -1 is the last", name,
-        errors.describe(key))
+      errors.raise("%s: %s is not a position\n  positions count from 1, and -1 is the last", name, errors.describe(key))
     end
     index = index < 0 and self.length + 1 + index or index
     if index >= 1 and index <= self.length then

@@ -22,7 +22,6 @@ local MOST_BATCH, MOST_WORKERS, MOST_PREFETCH = 1 << 24, 256, 1024
 ---@field taken integer batches of this epoch
 ---@field owner table? marks the pass that moves the position; nil between passes
 local DataLoader = { __name = "tide.data.DataLoader" }
-DataLoader.__index = DataLoader
 
 ---@param value any
 ---@param method string
@@ -73,6 +72,11 @@ function DataLoader.__pairs()
 end
 
 DataLoader.__call = DataLoader.__pairs
+
+---Under `ipairs`, a loop would silently run no times.
+function DataLoader.__index(_, key)
+  return type(key) == "number" and DataLoader.__pairs() or DataLoader[key]
+end
 
 ---What two loaders must agree on for a position to mean the same to both. They also need batches of one size,
 ---counted over all ranks, but may share them differently.
