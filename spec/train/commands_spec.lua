@@ -66,6 +66,15 @@ describe("tide train", function()
     assert.same({ "x", "y" }, lab:summary("run").data.classes)
   end)
 
+  it("counts the damaged samples that it skips", function()
+    local lab <close> = new_lab([[data = { type = "ImageFolder", train = "p", validation = "p", on_error = "skip" },
+      model = function() return nn.Sequential({ nn.Flatten(), nn.Linear(3, 2) }) end, transform = false]])
+    files.shell("mkdir -p '%s/p/a'", lab.path)
+    tide.image.save(tide.zeros(1, 1), lab.path .. "/p/a/good.png")
+    lab:write("p/a/bad.png", "junk")
+    assert.matches("damaged samples skipped, over all epochs: 4\n", lab:succeeds("train c.lua"))
+  end)
+
   it("keeps users' text as text in the report", function()
     local lab <close> = new_lab(
       [[data = { classes = { "<b>&", "%s", "z" } }, metrics = { ["<i>"] = function() return 1 end }]])

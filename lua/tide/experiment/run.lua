@@ -91,6 +91,15 @@ local function announce(path, summary, outcome)
   print("report: " .. path .. "/report.html")
 end
 
+---@param trainer tide.train.Trainer
+local function announce_damage(trainer)
+  local validation = trainer.options.validation
+  local count = trainer.options.loader.skipped + (validation and validation.skipped or 0)
+  if count > 0 then
+    io.stderr:write(("damaged samples skipped, over all epochs: %d\n"):format(count))
+  end
+end
+
 ---Rank 0's part: it trains as the others do, and keeps the record.
 ---@param path string
 ---@param summary tide.experiment.Summary
@@ -115,6 +124,7 @@ local function fit_and_record(path, summary, trainer, recorder)
   if problem or not is_written then
     error(problem or later_problem, 0)
   end
+  announce_damage(trainer)
   announce(path, summary, outcome)
   return outcome
 end
@@ -140,6 +150,9 @@ return function(request)
 
   local trainer, facts = parts.trainer(config, command.stop_request)
   trainer:measure(1) -- a mistake in the loss or a metric shows now, and not after the first epoch
+  if trainer.options.validation then
+    trainer.options.validation.skipped = 0
+  end
   summary.data, summary.monitor, summary.mode = configs.describe(facts), trainer.options.monitor, trainer.options.mode
   command.catch_stop_requests()
   if ranks.own > 0 then
