@@ -31,9 +31,16 @@ static tide_status parse_tensor_item(draft *d, parser *p, const tide_ir_node *no
     if (tide_ir_peek(&p->s) != '@')
         return TIDE_OK;
     int64_t number;
-    missing_tensor missing = {node, node->attributes.count, d->tensors.count - 1, 0};
+    missing_tensor missing = {
+        .node = node, .attribute = node->attributes.count, .item = d->tensors.count - 1};
     TIDE_TRY(parse_label_number(&number, p));
     TIDE_TRY(tide_ir_find_tensor(&missing.definition, p, number));
+    if (tide_ir_accept(&p->s, "+")) {
+        missing.window = p->s.token;
+        TIDE_TRY(tide_ir_scan_count(&missing.offset, &p->s));
+        TIDE_TRY(tide_ir_expect(&p->s, ":"));
+        TIDE_TRY(tide_ir_scan_detail(&missing.detail, &p->s));
+    }
     TIDE_TRY(TIDE_IR_RESERVE(p->missing, 1));
     p->missing.items[p->missing.count++] = missing;
     return TIDE_OK;
@@ -354,11 +361,13 @@ static tide_status parse_text(parser *p, tide_graph *graph)
     return tide_ir_resolve_labels(p, graph);
 }
 
-tide_status tide_graph_parse_with(tide_graph **out, const char *text, size_t length, tide_tensors tensors)
+tide_status tide_graph_parse_with(tide_graph **out, const char *text, size_t length, tide_tensors tensors,
+                                  const tide_device *device)
 {
     parser p = {.given = tensors};
     tide_graph *graph = NULL;
     TIDE_TRY(tide_ir_scanner_open(&p.s, text, length));
+    p.s.device = device;
     locale_t locale = tide_ir_enter_plain_locale();
     tide_status status = tide_graph_new(&graph);
     if (status == TIDE_OK)
@@ -376,5 +385,5 @@ tide_status tide_graph_parse_with(tide_graph **out, const char *text, size_t len
 
 tide_status tide_graph_parse(tide_graph **out, const char *text, size_t length)
 {
-    return tide_graph_parse_with(out, text, length, (tide_tensors){0});
+    return tide_graph_parse_with(out, text, length, (tide_tensors){0}, NULL);
 }

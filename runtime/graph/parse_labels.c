@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "graph/parser.h"
+#include "graph/windows.h"
 
 tide_status tide_ir_find_label(size_t *out, parser *p, const char *label)
 {
@@ -81,6 +82,19 @@ static void break_cycles(const parser *p)
     }
 }
 
+static tide_status fill_in(parser *p, const missing_tensor *missing)
+{
+    tide_tensor **slot =
+        (tide_tensor **)&missing->node->attributes.items[missing->attribute].tensors[missing->item];
+    tide_tensor *block = p->definitions.items[missing->definition].tensor;
+    if (missing->window) {
+        p->s.token = missing->window;
+        return tide_ir_open_window(slot, block, missing->offset, &missing->detail);
+    }
+    *slot = tide_tensor_retain(block);
+    return TIDE_OK;
+}
+
 tide_status tide_ir_resolve_labels(parser *p, tide_graph *graph)
 {
     size_t count = p->definitions.count;
@@ -90,11 +104,8 @@ tide_status tide_ir_resolve_labels(parser *p, tide_graph *graph)
             return TIDE_FAIL(TIDE_INVALID, "%s is not defined", (const char *)p->labels.keys.items[i]);
         }
     }
-    for (size_t i = 0; i < p->missing.count; i++) {
-        missing_tensor missing = p->missing.items[i];
-        tide_tensor **slots = (tide_tensor **)missing.node->attributes.items[missing.attribute].tensors;
-        slots[missing.item] = tide_tensor_retain(p->definitions.items[missing.definition].tensor);
-    }
+    for (size_t i = 0; i < p->missing.count; i++)
+        TIDE_TRY(fill_in(p, &p->missing.items[i]));
     for (size_t i = 0; i < count; i++)
         if (p->definitions.items[i].graph && strchr(p->labels.keys.items[i], '@'))
             TIDE_TRY(attach_subgraphs(p, p->definitions.items[i].graph));

@@ -27,13 +27,13 @@ static tide_status scan_elements(elements *e, tide_ir_scanner *s)
     }
 }
 
-static tide_status scan_detail(tide_ir_tensor_detail *detail, tide_ir_scanner *s)
+tide_status tide_ir_scan_detail(tide_ir_tensor_detail *out, tide_ir_scanner *s)
 {
     const tide_ir_type *type;
     TIDE_TRY(tide_ir_scan_type(&type, s));
     bool is_complete = type->kind == TIDE_IR_COMPLETE_TENSOR;
     if (is_complete)
-        *detail = *type->tensor;
+        *out = *type->tensor;
     tide_ir_type_release(type);
     TIDE_REQUIRE(is_complete, "a tensor's elements need a type with sizes, such as Float(2, 3)");
     return TIDE_OK;
@@ -82,7 +82,7 @@ static tide_status scan_tensor(tide_tensor **out, elements *e, tide_ir_scanner *
                                     .device = TIDE_CPU,
                                     .shape = {count != 1, {(int64_t)count}}};
     if (tide_ir_accept(s, ":"))
-        TIDE_TRY(scan_detail(&detail, s));
+        TIDE_TRY(tide_ir_scan_detail(&detail, s));
     else if (tide_ir_implied_detail(node))
         detail = *tide_ir_implied_detail(node);
     s->token = start;

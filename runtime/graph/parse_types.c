@@ -19,7 +19,7 @@ static tide_status scan_dim(tensor_type *type, tide_ir_scanner *s)
         const char *name;
         TIDE_TRY(tide_ir_expect(s, "="));
         TIDE_TRY(tide_ir_scan_word(&name, s));
-        return tide_device_parse(&type->detail.device, name);
+        return s->device ? TIDE_OK : tide_device_parse(&type->detail.device, name);
     }
     if (shape->rank == 0 && tide_ir_accept(s, "rank=0")) {
         type->lacks_sizes = true;
@@ -57,7 +57,7 @@ static tide_status scan_strides(tensor_type *type, tide_ir_scanner *s)
 
 static tide_status scan_tensor_type(const tide_ir_type **out, tide_ir_scanner *s, tide_dtype dtype)
 {
-    tensor_type type = {.detail = {.dtype = dtype, .device = TIDE_CPU}};
+    tensor_type type = {.detail = {.dtype = dtype, .device = s->device ? *s->device : TIDE_CPU}};
     TIDE_TRY(tide_ir_expect(s, "("));
     for (size_t count = 0;; count++) {
         bool more;

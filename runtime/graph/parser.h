@@ -14,6 +14,9 @@ typedef struct definition {
 typedef struct missing_tensor {
     const tide_ir_node *node;
     size_t attribute, item, definition;
+    const char *window; /* where it says that it is one, or NULL */
+    int64_t offset;
+    tide_ir_tensor_detail detail;
 } missing_tensor;
 
 typedef struct parser {

@@ -4,6 +4,8 @@
 
 #include "core/tensor.h"
 #include "graph/text.h"
+#include "graph/values.h"
+#include "graph/windows.h"
 
 const char *const tide_ir_dtype_names[] = {"Bool", "Byte", "Char",     "Short", "Int",
                                            "Long", "Half", "BFloat16", "Float", "Double"};
@@ -25,7 +27,8 @@ typedef struct printer {
 
     bool with_weights, with_locations, is_export;
     bool numbers_kinds; /* a node with a Subgraph may print as kind_N */
-    tide_ir_index graphs, tensors;
+    tide_ir_windows windows;
+    tide_ir_index graphs, tensors;           /* that have labels; the tensors are blocks */
     TIDE_IR_ARRAY(const char *) graph_kinds; /* for each of `graphs`, the kind in its label, or NULL */
 } printer;
 
@@ -157,17 +160,32 @@ static void print_elements(printer *p, tide_tensor *tensor, const tide_ir_node *
     print_tensor_type(p->out, &detail, true);
 }
 
+static void print_label(printer *p, tide_ir_window window)
+{
+    size_t number = 0;
+    note(p, tide_ir_index_add(&number, &p->tensors, window.block));
+    fprintf(p->out, "<Tensor>@%zu", number + 1);
+    if (window.is_whole)
+        return;
+    const tide_tensor *tensor = window.tensor;
+    tide_ir_tensor_detail detail = {.dtype = tensor->dtype, .device = tensor->device, .shape = tensor->shape};
+    memcpy(detail.strides, tensor->strides, (size_t)tensor->shape.rank * sizeof *detail.strides);
+    fprintf(p->out, " + " TIDE_I64 " : ", tensor->offset - window.block->offset);
+    print_tensor_type(p->out, &detail, true);
+}
+
 static void print_tensor(printer *p, tide_tensor *tensor, const tide_ir_node *node)
 {
-    size_t number;
     if (p->is_export && !tensor)
         note(p, TIDE_FAIL(TIDE_INVALID, "the elements of a tensor were left out of this graph's text"));
     if (tensor && !p->is_export && tensor->sparsity.is_sparse)
         tensor = NULL; /* the text has no form for one */
-    if (tensor && !p->is_export && tensor->numel <= MOST_INLINE_ELEMENTS)
+    tide_ir_window window = tensor ? tide_ir_window_of(&p->windows, tensor) : (tide_ir_window){0};
+    if (tensor && window.is_whole && !window.is_shared && !p->is_export &&
+        tensor->numel <= MOST_INLINE_ELEMENTS)
         print_elements(p, tensor, node);
-    else if (tensor && p->with_weights && note(p, tide_ir_index_add(&number, &p->tensors, tensor)))
-        fprintf(p->out, "<Tensor>@%zu", number + 1);
+    else if (tensor && p->with_weights)
+        print_label(p, window);
     else
         fputs("<Tensor>", p->out);
 }
@@ -357,34 +375,40 @@ static void print_definitions(printer *p)
     }
 }
 
-/* Counts the node's weights, and notes if its kind could be taken for a numbered one. */
-static int64_t survey_node(printer *p, const tide_ir_node *node)
+/* Whether one of its kinds could be taken for a numbered one. */
+static bool has_numbered_kind(const tide_graph *graph)
 {
-    const char *underscore = strrchr(node->kind, '_');
-    if (node->block && underscore && underscore[1] && !underscore[1 + strspn(underscore + 1, "0123456789")])
-        p->numbers_kinds = false;
-    int64_t weights = 0;
-    for (size_t i = 0; i < node->attributes.count; i++) {
-        const tide_ir_attribute *attribute = &node->attributes.items[i];
-        for (size_t k = 0; attribute->kind == TIDE_IR_ATTRIBUTE_TENSOR && k < attribute->count; k++)
-            weights += attribute->tensors[k] ? tide_min(attribute->tensors[k]->numel, FEW_WEIGHTS + 1) : 0;
+    for (size_t i = 0; i < graph->store->nodes.count; i++) {
+        const tide_ir_node *node = graph->store->nodes.items[i];
+        const char *underscore = strrchr(node->kind, '_');
+        if (node->block && underscore && underscore[1] &&
+            !underscore[1 + strspn(underscore + 1, "0123456789")])
+            return true;
     }
-    return weights;
+    return false;
+}
+
+static bool has_few_weights(const tide_ir_windows *windows)
+{
+    const tide_ir_window *all = windows->all.items;
+    int64_t count = 0;
+    for (size_t i = 0; i < windows->all.count && count <= FEW_WEIGHTS; i++)
+        count += i == 0 || all[i].block != all[i - 1].block ? all[i].block->numel : 0;
+    return count <= FEW_WEIGHTS;
 }
 
 static void print_whole(printer *p, const tide_graph *graph, tide_ir_weights weights)
 {
     tide_ir_index family = {0};
-    note(p, tide_graph_family(&family, graph));
-    int64_t count = 0;
-    for (size_t i = 0; i < family.keys.count; i++) {
-        const struct tide_graph_store *store = ((const tide_graph *)family.keys.items[i])->store;
-        for (size_t k = 0; k < store->nodes.count; k++)
-            count += survey_node(p, store->nodes.items[k]);
-    }
+    bool is_surveyed =
+        note(p, tide_graph_family(&family, graph)) && note(p, tide_ir_find_windows(&p->windows, &family));
+    for (size_t i = 0; i < family.keys.count; i++)
+        p->numbers_kinds &= !has_numbered_kind(family.keys.items[i]);
     tide_ir_index_release(&family);
-    p->with_weights =
-        weights == TIDE_IR_WEIGHTS_ALWAYS || (weights == TIDE_IR_WEIGHTS_IF_FEW && count <= FEW_WEIGHTS);
+    if (!is_surveyed)
+        return;
+    p->with_weights = weights == TIDE_IR_WEIGHTS_ALWAYS ||
+                      (weights == TIDE_IR_WEIGHTS_IF_FEW && has_few_weights(&p->windows));
     print_graph(p, graph);
     print_definitions(p);
 }
@@ -412,6 +436,7 @@ static tide_status finish(char **out, printer *p)
         note(p, out_of_memory());
     tide_ir_index_release(&p->graphs);
     tide_ir_index_release(&p->tensors);
+    tide_ir_windows_release(&p->windows);
     free(p->graph_kinds.items);
     if (p->status == TIDE_OK)
         *out = p->text;
@@ -429,14 +454,14 @@ tide_status tide_graph_text(char **out, const tide_graph *graph, tide_ir_text_op
     return finish(out, &p);
 }
 
-tide_status tide_graph_export_text(char **out, tide_ir_index *tensors, const tide_graph *graph)
+tide_status tide_graph_export_text(char **out, tide_value *blocks, const tide_graph *graph)
 {
     printer p;
     TIDE_TRY(begin(&p));
     p.is_export = p.with_locations = true;
     print_whole(&p, graph, TIDE_IR_WEIGHTS_ALWAYS);
-    *tensors = p.tensors;
-    p.tensors = (tide_ir_index){0};
+    tide_tensors labelled = {(tide_tensor **)p.tensors.keys.items, p.tensors.keys.count};
+    note(&p, tide_value_copy(blocks, (tide_value){TIDE_VALUE_TENSORS, .tensors = labelled}));
     return finish(out, &p);
 }
 

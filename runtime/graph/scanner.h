@@ -6,8 +6,9 @@
 typedef struct tide_ir_scanner {
     const char *start, *end; /* a zero byte is at `end` */
     const char *at;
-    const char *token; /* where the latest one began, which is the place that a failure names */
-    tide_graph *words; /* lends its symbol table to the names that have been read */
+    const char *token;         /* where the latest one began, which is the place that a failure names */
+    tide_graph *words;         /* lends its symbol table to the names that have been read */
+    const tide_device *device; /* if set, that of every tensor type */
 } tide_ir_scanner;
 
 /* Follow a success with tide_ir_scanner_close, which puts the place before a failed `status`'s message. */
@@ -44,5 +45,7 @@ tide_status tide_ir_scan_number(tide_value *out, tide_ir_scanner *s);
 tide_status tide_ir_scan_count(int64_t *out, tide_ir_scanner *s);
 
 tide_status tide_ir_scan_type(const tide_ir_type **out, tide_ir_scanner *s);
+/* A tensor type with sizes. */
+tide_status tide_ir_scan_detail(tide_ir_tensor_detail *out, tide_ir_scanner *s);
 /* "{1, 2} : Long(2)", as an attribute of `node`, which may be NULL. */
 tide_status tide_ir_scan_tensor(tide_tensor **out, tide_ir_scanner *s, const tide_ir_node *node);

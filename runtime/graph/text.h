@@ -46,8 +46,11 @@ static inline void tide_ir_leave_plain_locale(locale_t previous)
     freelocale(uselocale(previous));
 }
 
-/* The text for a file. Its tensors are only numbered, and are added to the empty `tensors`. */
-tide_status tide_graph_export_text(char **out, tide_ir_index *tensors, const tide_graph *graph);
+/* The text for a file. Its tensors are only numbered, and `*blocks` becomes a list of them, which
+ * the caller releases whatever this returns. */
+tide_status tide_graph_export_text(char **out, tide_value *blocks, const tide_graph *graph);
 
-/* `tensors` are those that the text numbers without defining them. */
-tide_status tide_graph_parse_with(tide_graph **out, const char *text, size_t length, tide_tensors tensors);
+/* `tensors` are those that the text numbers without defining them. `device`, unless it is NULL, replaces
+ * that of every tensor type. */
+tide_status tide_graph_parse_with(tide_graph **out, const char *text, size_t length, tide_tensors tensors,
+                                  const tide_device *device);

@@ -189,6 +189,39 @@ describe("a graph's file", function()
     assert.is_true(#files.read(path) < 200 * 200 * 4 + 2000)
   end)
 
+  it("keeps its tensors' strides and the memory that they share, as its text does", function()
+    local function reloaded(graph)
+      jit.save(graph, path)
+      return jit.load(path)
+    end
+    for _, revive in ipairs({ reloaded, function(graph) return jit.parse(tostring(graph)) end }) do
+      local whole, count = tide.arange(12):view(3, 4), tide.zeros(1, { dtype = "int64" })
+      local column, alias, turned = whole[{ {}, 2 }], count:detach(), tide.arange(4):view(2, 2):t()
+      local graph = revive(jit.trace(function(x)
+        whole:add_(x)
+        count:add_(1)
+        return column + 0, alias + 0, turned:t():view(4)
+      end, tide.tensor(0)))
+      local a, b, c = graph(tide.tensor(100))
+      assert.same({ { 101, 105, 109 }, { 2 }, { 0, 1, 2, 3 } }, { a:tolist(), b:tolist(), c:tolist() })
+    end
+  end)
+
+  it("holds no more of a storage than its tensors span", function()
+    local rows = tide.ones(100, 1000)
+    local first, last = rows[1], rows[100]:expand(50, 1000)
+    jit.save(jit.trace(function() return first + last end), path)
+    assert.is_true(#files.read(path) < 2 * 1000 * 4 + 2000)
+    assert.equal(100000, jit.load(path)():sum():item())
+  end)
+
+  it("runs on the device that it is loaded to", function()
+    local weight = tide.ones(2, { placement = tide.placement.all("cpu"), sbp = tide.sbp.split(1) })
+    jit.save(jit.trace(function(x) return x * weight + tide.ones(2, { device = x.device }) end, weight * 1), path)
+    local y = jit.load(path)(tide.tensor({ 3.0, 4 }))
+    assert.same({ "cpu", { 4, 5 } }, { y.device, y:tolist() })
+  end)
+
   it("cannot hold a Lua function, unless that is to be ignored", function()
     local g = jit.parse(BRANCHES)
     files.write(path, "old")
@@ -205,6 +238,14 @@ describe("a graph's file", function()
       ["of version 2"] = { ["tide.graph"] = 2 },
       ["lacks the text"] = { ["tide.graph"] = 1, tensors = {} },
       ["item 1 of its tensors"] = { ["tide.graph"] = 1, text = "", tensors = { 7 } },
+      ["the window does not lie within f32[4]"] = {
+        ["tide.graph"] = 1, text = "graph(): a::b[t=<Tensor>@1 + 2 : Float(3)]() return ()", tensors = { tide.ones(4) },
+      },
+      ["the window does not lie within u8[4]"] = {
+        ["tide.graph"] = 1,
+        text = "graph(): a::b[t=<Tensor>@1 + 0 : Bool(4)]() return ()",
+        tensors = { tide.full({ 4 }, 7, { dtype = "uint8" }) },
+      },
       ["Tensor@2 is not defined"] = {
         ["tide.graph"] = 1, text = "graph(): a::b[t=<Tensor>@2]() return ()", tensors = { tide.ones(1) },
       },

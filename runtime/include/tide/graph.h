@@ -280,7 +280,8 @@ tide_status tide_ir_type_text(char **out, const tide_ir_type *type);
 tide_status tide_graph_parse(tide_graph **out, const char *text, size_t length);
 tide_status tide_ir_type_parse(const tide_ir_type **out, const char *text, size_t length);
 
-/* The graph and its tensors in one file, as safely as tide_save and tide_load. */
+/* The graph and its tensors in one file, as safely as tide_save and tide_load. Loading replaces every device
+ * that the graph names by `device`. */
 tide_status tide_graph_save(const tide_graph *graph, const char *path);
 tide_status tide_graph_load(tide_graph **out, const char *path, tide_device device);
 
