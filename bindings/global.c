@@ -40,7 +40,7 @@ static tide_sbp check_sbp(lua_State *L, int index)
     return sbp;
 }
 
-/* new_placement(type, mesh, ranks): its name. */
+/* new_placement(type, mesh, ranks): its name. It also connects the ranks. */
 static int new_placement(lua_State *L)
 {
     tide_device device = tide_lua_check_device(L, 1);
@@ -53,6 +53,7 @@ static int new_placement(lua_State *L)
     int64_t *ranks = lua_newuserdatauv(L, count * sizeof *ranks, 0);
     read_integers(ranks, L, 3, count, 0);
     tide_lua_check(L, tide_lua_blame("placement", tide_placement_new(&device, device.type, &mesh, ranks)));
+    tide_lua_check(L, tide_lua_blame("placement", tide_connect()));
     lua_pushstring(L, tide_device_name(device).text);
     return 1;
 }

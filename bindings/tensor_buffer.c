@@ -82,8 +82,9 @@ static int tensor_buffer(lua_State *L)
         lua_rawgeti(L, 1, (lua_Integer)items->count + 1);
         tide_tensor *tensor = tide_lua_to_tensor(L, -1);
         if (!tensor || tide_tensor_device(tensor).type != TIDE_DEVICE_CPU)
-            tide_lua_raise(L, "tensor_buffer: item %zu must be a tensor on the CPU, not %s", items->count + 1,
-                           tide_lua_describe(L, -1).text);
+            tide_lua_raise(L, "tensor_buffer: item %zu must be a tensor on the CPU, not %s%s%s",
+                           items->count + 1, tide_lua_describe(L, -1).text, tensor ? " on " : "",
+                           tensor ? tide_device_name(tide_tensor_device(tensor)).text : "");
         items->items[items->count] = tide_tensor_retain(tensor);
         lua_pop(L, 1);
     }

@@ -35,6 +35,18 @@ local function show_figure(value)
   return math.type(value) == "float" and ("%.4g"):format(value) or tostring(value)
 end
 
+---A global tensor is read now, by all ranks: rank 0 could not do so alone when it draws.
+---@param value any
+---@return any
+local function keep_figure(value)
+  if not core.is_tensor(value) then
+    return value
+  elseif core.is_global(value) then
+    return value:item()
+  end
+  return value:detach()
+end
+
 ---@param fraction number
 ---@param width integer
 ---@param has_color boolean
@@ -92,7 +104,7 @@ local advance_args = signature("advance", { { "count", "integer", default = 1 } 
 
 ---Counts work as done.
 ---@param count? integer 1 if left out
----@param figures? table<string, any> shown by name from now on; a tensor is read only when it is drawn
+---@param figures? table<string, any> shown by name from now on; a local tensor is read only when it is drawn
 function Progress:advance(count, figures)
   if type(count) == "table" and figures == nil then
     count, figures = nil, count
@@ -100,7 +112,7 @@ function Progress:advance(count, figures)
   self.done = self.done + advance_args(count).count
   errors.check(figures == nil or type(figures) == "table", "advance: figures must be a table")
   for name, value in pairs(figures or {}) do
-    self.figures[name] = core.is_tensor(value) and value:detach() or value
+    self.figures[name] = keep_figure(value)
   end
   local now, pause = core.time(), self.columns and SECONDS_BETWEEN_REDRAWS or SECONDS_BETWEEN_LINES
   if not self.is_closed and now - self.drawn_at >= pause then

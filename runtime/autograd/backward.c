@@ -202,7 +202,7 @@ static tide_status plant_seed(pass *p, tide_builder *b, tide_tensor *root, tide_
     TIDE_REQUIRE(!seed || tide_shape_equal(&seed->shape, &root->shape),
                  "the gradient %s does not have the shape of %s", TIDE_SHOW(seed), TIDE_SHOW(root));
     if (seed)
-        TIDE_TRY(tide_tape_refresh(seed));
+        TIDE_TRY(tide_bring_gradient(&seed, b, root));
     deliver(p, b, root, seed ? seed : TIDE_CALL(b, ones_like, root));
     return b->status;
 }

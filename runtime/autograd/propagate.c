@@ -43,6 +43,20 @@ static tide_status restore_saved(tide_tensors saved, tide_builder *b, tide_node 
     return TIDE_OK;
 }
 
+tide_status tide_bring_gradient(tide_tensor **grad, tide_builder *b, const tide_tensor *input)
+{
+    const tide_tensor *given = *grad;
+    TIDE_TRY(tide_tape_refresh(*grad));
+    if (tide_device_equal(given->device, input->device))
+        return TIDE_OK;
+    TIDE_REQUIRE(given->shape.rank == 0 && given->device.type == TIDE_DEVICE_CPU,
+                 "%s on %s cannot be the gradient of %s on %s\n  the devices must be equal", TIDE_SHOW(given),
+                 tide_device_name(given->device).text, TIDE_SHOW(input),
+                 tide_device_name(input->device).text);
+    *grad = TIDE_CALL(b, to_device, *grad, input->device);
+    return b->status;
+}
+
 static tide_status call_function(tide_tensor **grad_in, tide_builder *b, tide_node *node,
                                  tide_tensor **grad_out)
 {
@@ -66,7 +80,7 @@ static tide_status call_function(tide_tensor **grad_in, tide_builder *b, tide_no
         TIDE_REQUIRE(tide_shape_broadcasts_to(&input->shape, &grad_in[i]->shape),
                      "the gradient %s does not fit argument %zu, which is %s", TIDE_SHOW(grad_in[i]), i + 1,
                      TIDE_SHOW(input));
-        TIDE_TRY(tide_tape_refresh(grad_in[i]));
+        TIDE_TRY(tide_bring_gradient(&grad_in[i], b, input));
     }
     return TIDE_OK;
 }

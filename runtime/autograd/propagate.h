@@ -11,3 +11,7 @@ tide_status tide_node_propagate(tide_tensor **grad_in, tide_builder *b, tide_nod
 
 /* Shows each gradient in `grads`, which owns them, to its hook. */
 tide_status tide_node_run_hooks(tide_tensor **grads, const tide_node *node);
+
+/* Readies a gradient that the user gave for `input`. It may be on another device only as a number may: on the
+ * CPU, without dims. Then `*grad` becomes a copy that the builder owns. */
+tide_status tide_bring_gradient(tide_tensor **grad, tide_builder *b, const tide_tensor *input);

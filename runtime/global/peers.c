@@ -30,6 +30,11 @@ static tide_status open_network(void)
     return status;
 }
 
+tide_status tide_connect(void)
+{
+    return is_open || tide_get_world().size == 1 ? TIDE_OK : open_network();
+}
+
 const tide_network *tide_get_network(void)
 {
     return network;

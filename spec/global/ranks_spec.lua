@@ -112,6 +112,16 @@ describe("a fault on one rank", function()
   end
 end)
 
+describe("a rank that exits before any has communicated", function()
+  with_mpi("is missed by one that then does", function()
+    local output, status = ranks.run(2, [[-e '
+      local x = tide.ones(4, { placement = tide.placement.all(), sbp = tide.sbp.split(1) })
+      if tide.env.get_rank() == 0 then os.execute("sleep 0.1") print(x) end']])
+    assert.is_true(status ~= 0 and status ~= 124, output)
+    assert.matches("rank 1 has exited", output)
+  end)
+end)
+
 describe("a rank that runs out of memory", function()
   with_mpi("ends the job if the op has communicated, rather than repeat it alone", function()
     local output, status = ranks.run(2, [[-e '

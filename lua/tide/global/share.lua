@@ -89,12 +89,23 @@ local function is_global(value)
   return core.is_tensor(value) and core.is_global(value)
 end
 
+---The layout in which each rank has whole samples: any but broadcast becomes `split(1)`.
+---@param layout tide.Sbp[]
+---@return tide.Sbp[]
+local function by_samples(layout)
+  for axis, kind in ipairs(layout) do
+    layout[axis] = kind == sbp.public.broadcast and kind or sbp.public.split(1)
+  end
+  return layout
+end
+
 ---Has a module that works sample by sample take a shared batch, and give one.
 ---@param class any
 function share.pass_through(class)
   local forward = class.forward
   function class:forward(batch, ...)
-    local own = made[batch] and made[batch].share or is_global(batch) and share.new(class.__name, batch)
+    local own = made[batch] and made[batch].share
+      or is_global(batch) and share.new(class.__name, { placement = batch.placement, sbp = by_samples(batch.sbp) })
     if not own then
       return forward(self, batch, ...)
     end

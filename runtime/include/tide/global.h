@@ -11,6 +11,10 @@ TIDE_BEGIN_API
 
 enum { TIDE_MAX_AXES = 4 };
 
+/* Waits for all ranks to do the same, unless it has already. The first call that communicates does so too,
+ * but only a rank that has connected is sure to be missed if it exits, so call this at the start. */
+tide_status tide_connect(void);
+
 /* `ranks` fills `mesh` in row-major order. Equal placements are equal devices. */
 tide_status tide_placement_new(tide_device *out, tide_device_type type, const tide_shape *mesh,
                                const int64_t *ranks);

@@ -218,6 +218,34 @@ case("an embedding whose rows are split is never whole", function()
   fails(function() tide.nn.functional.embedding(T({ 4002 }):to(ALL.device), matrix) end, "4002")
 end)
 
+case("a progress bar shows a tensor that rank 0 cannot read alone", function()
+  local stream <close> = assert(io.tmpfile())
+  local bar = tide.progress(1, { stream = stream })
+  bar:advance({ loss = spread.over(counting(4), ALL, { S(1) }):sum() })
+  bar:close()
+  stream:seek("set")
+  assert.equal(RANK == 0 and "loss 10" or nil, stream:read("a"):match("loss %d+"))
+end)
+
+case("image modules take a batch in any layout", function()
+  local images, normalize = counting(5, 2, 2, 3):to("uint8"), tide.nn.CropMirrorNormalize({ output_layout = "NHWC" })
+  for _, layout in ipairs({ B, S(1), S(2) }) do
+    assert.same(images:tolist(), normalize(spread.over(images, ALL, { layout })):tolist())
+  end
+end)
+
+case("a gradient must be given on the placement, unless it is a number", function()
+  local x = spread.over(counting(4), ALL, { S(1) }):requires_grad_()
+  local Local = tide.autograd.Function({
+    forward = function(_, v) return v * 1 end,
+    backward = function() return tide.ones(4) end,
+  })
+  fails(function() tide.autograd.grad(x + 1, x, tide.ones(4)) end, "f32[4] on cpu cannot be the gradient of")
+  fails(function() tide.autograd.grad(Local(x):sum(), x) end, "f32[4] on cpu cannot be the gradient of")
+  x:sum():backward(T(2.0))
+  assert.same({ 2, 2, 2, 2 }, x.grad:tolist())
+end)
+
 if SIZE > 1 then
   case("ranks that disagree all learn who does, and can go on", function()
     local odd = RANK == 1
