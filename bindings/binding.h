@@ -22,6 +22,7 @@ typedef struct tide_lua {
     struct mode_scope *autocasts;    /* likewise */
     struct trace_scope *traces;      /* likewise */
     uint32_t trace_count;            /* ever begun */
+    lua_Integer choice_count;        /* see tide_lua_grad_choice */
     char dropped_scope_at[128];      /* where one was made that nobody closed, or empty */
     bool detects_anomalies, is_profiled;
     tide_text origin; /* what tide_modes.origin points to */
@@ -216,8 +217,8 @@ tide_modes tide_lua_modes(lua_State *L);
 
 /* Whether `owner` is the running coroutine, or is waiting for it. */
 bool tide_lua_covers(lua_State *L, lua_State *owner);
-/* Identifies the scope that decides whether gradients are recorded, or is NULL. `no_grad` may be NULL. */
-const void *tide_lua_grad_scope(lua_State *L, bool *no_grad);
+/* Numbers the call that decided whether gradients are now recorded, or is 0. `no_grad` may be NULL. */
+lua_Integer tide_lua_grad_choice(lua_State *L, bool *no_grad);
 
 /* If not, calls may go straight to the runtime. */
 static inline bool tide_lua_has_modes(const tide_lua *context)

@@ -23,7 +23,9 @@ typedef struct casting {
 typedef struct mode_scope {
     struct mode_scope *older;
     lua_State *owner;
+    int depth; /* among those of its list that its owner opened in a row */
     tide_modes modes;
+    lua_Integer choice;          /* see tide_lua_grad_choice */
     tide_lua_compiler *compiler; /* for a compiled call, which sets no other mode */
     bool is_autocast;            /* likewise */
     casting casting;
@@ -91,12 +93,12 @@ static mode_scope *nearest_scope(lua_State *L, const tide_lua *context)
     return nearest_for(L, context->scopes, TIDE_DEVICE_CPU);
 }
 
-const void *tide_lua_grad_scope(lua_State *L, bool *no_grad)
+lua_Integer tide_lua_grad_choice(lua_State *L, bool *no_grad)
 {
     const mode_scope *scope = nearest_scope(L, tide_lua_context(L));
     if (no_grad)
         *no_grad = scope && scope->modes.no_grad;
-    return scope;
+    return scope ? scope->choice : 0;
 }
 
 tide_lua_compiler *tide_lua_active_compiler(lua_State *L)
@@ -176,6 +178,17 @@ static int collect_scope(lua_State *L)
     return 0;
 }
 
+/* Each call walks the lists, so without a limit a runaway recursion would take minutes to overflow Lua's
+ * stack. */
+static int depth_within(lua_State *L, const mode_scope *newest)
+{
+    enum { DEEPEST = 2000 };
+    int depth = newest && newest->owner == L ? newest->depth + 1 : 1;
+    if (depth > DEEPEST)
+        tide_lua_raise(L, "stack overflow: modes or compiled calls are nested more than %d deep", DEEPEST);
+    return depth;
+}
+
 /* Opens the scope on top of the stack. */
 static int open_scope(lua_State *L, mode_scope *scope)
 {
@@ -196,7 +209,10 @@ static int open_mode(lua_State *L)
     int field = luaL_checkoption(L, 1, NULL, (const char *[]){"no_grad", "use_reference", NULL});
     bool value = lua_toboolean(L, 2), is_users = lua_toboolean(L, 3);
     mode_scope *scope = lua_newuserdatauv(L, sizeof *scope, 1);
-    *scope = (mode_scope){.owner = L, .modes = tide_lua_modes(L)};
+    *scope = (mode_scope){.owner = L,
+                          .depth = depth_within(L, tide_lua_context(L)->scopes),
+                          .modes = tide_lua_modes(L),
+                          .choice = ++tide_lua_context(L)->choice_count};
     memset(scope->modes.autocast, 0, sizeof scope->modes.autocast); /* those scopes may close first */
     *(field == NO_GRAD ? &scope->modes.no_grad : &scope->modes.use_reference) = value;
     if (is_users)
@@ -204,17 +220,20 @@ static int open_mode(lua_State *L)
     return open_scope(L, scope);
 }
 
-/* set_own_no_grad(flag): changes the innermost scope that this coroutine has open, and returns its earlier
- * setting; or nothing if there is none. */
+/* set_own_no_grad(flag, choice): changes the innermost scope that this coroutine has open, and returns the
+ * arguments that would change it back; or nothing if there is none. */
 static int set_own_no_grad(lua_State *L)
 {
     mode_scope *scope = nearest_scope(L, tide_lua_context(L));
     if (!scope || scope->owner != L)
         return 0;
     bool flag = lua_toboolean(L, 1);
+    lua_Integer choice = luaL_optinteger(L, 2, ++tide_lua_context(L)->choice_count);
     lua_pushboolean(L, scope->modes.no_grad);
+    lua_pushinteger(L, scope->choice);
     scope->modes.no_grad = flag;
-    return 1;
+    scope->choice = choice;
+    return 2;
 }
 
 static tide_device_type check_device_type(lua_State *L, int index)
@@ -230,7 +249,10 @@ static int open_autocast(lua_State *L)
     if (is_on)
         wanted.dtype = tide_lua_check_dtype(L, 2);
     mode_scope *scope = lua_newuserdatauv(L, sizeof *scope, 1);
-    *scope = (mode_scope){.owner = L, .is_autocast = true, .casting = wanted};
+    *scope = (mode_scope){.owner = L,
+                          .depth = depth_within(L, tide_lua_context(L)->autocasts),
+                          .is_autocast = true,
+                          .casting = wanted};
     snprintf(scope->opened_at, sizeof scope->opened_at, "%.100s", tide_lua_caller(L).text);
     if (is_on)
         tide_lua_check(L, tide_autocast_new(&scope->casting.autocast, wanted.dtype, keeps_weights));
@@ -249,7 +271,9 @@ static int autocast_dtype(lua_State *L)
 static int open_compilation(lua_State *L)
 {
     mode_scope *scope = lua_newuserdatauv(L, sizeof *scope, 2);
-    *scope = (mode_scope){.owner = L, .compiler = tide_lua_check_compiler(L, 1)};
+    *scope = (mode_scope){.owner = L,
+                          .depth = depth_within(L, tide_lua_context(L)->compilations),
+                          .compiler = tide_lua_check_compiler(L, 1)};
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, -2, 2);
     tide_compiler_begin(scope->compiler->compiler);
@@ -260,7 +284,7 @@ static int is_grad_enabled(lua_State *L)
 {
     bool no_grad = tide_lua_modes(L).no_grad;
     if (tide_lua_is_recording(L)) /* a rehearsed block must decide as it would if it were entered */
-        tide_lua_grad_scope(L, &no_grad);
+        tide_lua_grad_choice(L, &no_grad);
     lua_pushboolean(L, !no_grad);
     return 1;
 }

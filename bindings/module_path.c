@@ -6,7 +6,7 @@
 #include "binding.h"
 
 /* Reaching a level takes as many steps as its number. */
-enum { DEEPEST_LEVEL = 1000, LONGEST_PATH = 200 };
+enum { DEEPEST_LEVEL = 1000, FEW_LEVELS = 16, LONGEST_PATH = 200 };
 
 /* The module that a running function has as its first argument, if any. */
 static tide_module *receiver_of(lua_State *L, const lua_Debug *frame)
@@ -23,12 +23,12 @@ typedef struct lineage {
     const tide_module *innermost, *outermost;
 } lineage;
 
-static lineage find_lineage(lua_State *L)
+static lineage find_lineage(lua_State *L, int levels)
 {
     lineage found = {0};
     char *path = found.path;
     lua_Debug frame;
-    for (int level = 1; level <= DEEPEST_LEVEL && lua_getstack(L, level, &frame); level++) {
+    for (int level = 1; level <= levels && lua_getstack(L, level, &frame); level++) {
         tide_module *outer = receiver_of(L, &frame);
         tide_text step = {""};
         if (!found.innermost)
@@ -45,9 +45,12 @@ static lineage find_lineage(lua_State *L)
     return found;
 }
 
+/* This is asked before each op, so it must stay cheap in a runaway recursion, or that would never overflow.
+ */
 tide_text tide_lua_module_scope(lua_State *L)
 {
-    lineage found = find_lineage(L);
+    lineage found =
+        find_lineage(L, lua_getstack(L, DEEPEST_LEVEL, &(lua_Debug){0}) ? FEW_LEVELS : DEEPEST_LEVEL);
     tide_text scope = {""};
     for (char *dot = strchr(found.path, '.'); dot; dot = strchr(dot, '.'))
         *dot = '/';
@@ -59,7 +62,7 @@ tide_text tide_lua_module_scope(lua_State *L)
 
 tide_text tide_lua_module_path(lua_State *L)
 {
-    lineage found = find_lineage(L);
+    lineage found = find_lineage(L, DEEPEST_LEVEL);
     char *path = found.path;
     tide_text line = {""};
     size_t length = strlen(path);

@@ -12,7 +12,7 @@ typedef struct tide_lua_tracer {
     tide_graph *graph;
     uint32_t serial;   /* the state's `trace_count` when it began */
     tide_text open_op; /* where an op was called that has not returned, or empty */
-    const void *outer_grad_scope;
+    lua_Integer outer_grad_choice;
 } tide_lua_tracer;
 
 enum { TIDE_TRACER_GRAPH = 1, TIDE_TRACER_VALUES };

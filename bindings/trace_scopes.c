@@ -136,7 +136,7 @@ static int open_trace(lua_State *L)
     tide_lua_tracer *tracer = lua_newuserdatauv(L, sizeof *tracer, 2);
     *tracer = (tide_lua_tracer){.graph = tide_lua_check_graph(L, 1),
                                 .serial = ++tide_lua_context(L)->trace_count,
-                                .outer_grad_scope = tide_lua_grad_scope(L, NULL)};
+                                .outer_grad_choice = tide_lua_grad_choice(L, NULL)};
     luaL_setmetatable(L, tracer_class);
     lua_pushvalue(L, 1);
     lua_setiuservalue(L, 2, TIDE_TRACER_GRAPH);

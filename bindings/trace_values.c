@@ -116,7 +116,7 @@ static void set_int(lua_State *L, tide_ir_node *node, const char *name, int64_t 
 void tide_lua_fix_grad_mode(lua_State *L, const tide_lua_tracer *tracer, tide_ir_node *node)
 {
     bool no_grad = false;
-    if (tide_lua_grad_scope(L, &no_grad) != tracer->outer_grad_scope &&
+    if (tide_lua_grad_choice(L, &no_grad) != tracer->outer_grad_choice &&
         !tide_ir_find_attribute(node, "no_grad"))
         set_int(L, node, "no_grad", no_grad);
 }

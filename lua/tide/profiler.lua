@@ -4,6 +4,7 @@ local core = require("tide.core")
 local errors = require("tide.errors")
 local json = require("dkjson")
 local signature = require("tide.signature")
+local terminal = require("tide.terminal")
 
 local profiler = {}
 
@@ -118,7 +119,7 @@ function Profile:export_chrome_trace(...)
       dur = 1e6 * event.seconds,
       pid = 1,
       tid = 1,
-      args = { module = event.module, bytes = event.bytes },
+      args = { module = terminal.printable(event.module), bytes = event.bytes },
     }
   end
   core.save_bytes(json.encode({ traceEvents = events }) --[[@as string]], path)

@@ -205,8 +205,10 @@ function core.is_coalesced(x) end
 function core.open_mode(name, value, is_users) end
 
 ---@param no_grad boolean
+---@param choice? integer to go back to an earlier one
 ---@return boolean? earlier nil, with nothing changed, if this coroutine has no scope open
-function core.set_own_no_grad(no_grad) end
+---@return integer? earlier_choice
+function core.set_own_no_grad(no_grad, choice) end
 
 ---@param device_type string
 ---@param dtype string|false|nil none switches autocast off

@@ -151,6 +151,19 @@ describe("a compiled function", function()
     assert.equal(22, pending:item())
   end)
 
+  it("ends a runaway recursion promptly, as modes do", function()
+    for _, wrap in ipairs({
+      tide.compile,
+      function(f) return function(x) return tide.autocast("cpu", f, x) end end,
+      function(f) return function(x) return tide.no_grad(f, x) end end,
+    }) do
+      local recurse
+      recurse = wrap(function(x) return recurse(x + 1) end)
+      assert.error_matches(function() recurse(tide.ones(1)) end, "nested more than 2000 deep")
+    end
+    assert.same({ true, false }, { tide.is_grad_enabled(), tide.is_autocast_enabled("cpu") })
+  end)
+
   it("lets hooks, custom gradients, files and storages see real values", function()
     local seen, path = {}, os.tmpname()
     finally(function() os.remove(path) end)

@@ -66,6 +66,20 @@ describe("the profiler", function()
     checks.fails(function() report:export_chrome_trace(folder.path .. "/missing/trace.json") end, "missing")
   end)
 
+  it("writes UTF-8 whatever a module's name is", function()
+    local folder <close> = checks.temporary_folder()
+    local named = tide.nn.Sequential()
+    named:add_module("caf\xe9", tide.nn.Tanh())
+    profile(named, tide.ones(1)):export_chrome_trace(folder.path .. "/trace.json")
+    assert.equal("Sequential/caf?", json.decode(files.read(folder.path .. "/trace.json")).traceEvents[1].args.module)
+  end)
+
+  it("follows a deep recursion without reading the whole stack for each op", function()
+    local function count(x, left) return left == 0 and x or (count(x + 1, left - 1)) end
+    local report, total = profile(count, tide.tensor(0), 10000)
+    assert.same({ 10000, 10000 }, { #report.events, total:item() })
+  end)
+
   it("stops when the function fails, and does not nest", function()
     checks.fails(function() profile(profile, print) end, "already")
     assert.same({}, profile(function() end).events)

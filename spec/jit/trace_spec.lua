@@ -91,6 +91,23 @@ describe("a trace", function()
     assert.same({ false, false, true }, tracked(tide.no_grad(graph, x)))
   end)
 
+  it("keeps a mode that a statement sets, for as long as it lasts", function()
+    local graph = tide.enable_grad(trace, function(x)
+      local function briefly()
+        local _ <close> = tide.set_grad_enabled(false)
+        return x * 2
+      end
+      local a, b = briefly(), x * 3
+      tide.set_grad_enabled(false)
+      collectgarbage()
+      return a, b, x * 4
+    end, floats(1))
+    local x = floats(1):requires_grad_()
+    local a, b, c = graph(x)
+    assert.same({ false, true, false }, { a.requires_grad, b.requires_grad, c.requires_grad })
+    assert.is_false(select(2, tide.no_grad(graph, x)).requires_grad)
+  end)
+
   it("refuses other shapes and dtypes", function()
     local graph = trace(function(x) return x:sum() / #x end, floats(1, 2))
     checks.fails(function() graph(floats(1, 2, 3)) end, "input 1 is f32[3]", "f32[2]")

@@ -114,12 +114,12 @@ local standing = setmetatable({}, { __mode = "k" })
 function autograd.set_grad_enabled(enabled, ...)
   errors.check(type(enabled) == "boolean", "set_grad_enabled: mode must be true or false, not %s",
     errors.describe(enabled))
-  if select("#", ...) > 0 or core.traced_graph() then
+  if select("#", ...) > 0 then
     return mode("set_grad_enabled", not enabled)(...)
   end
-  local earlier = core.set_own_no_grad(not enabled)
+  local earlier, choice = core.set_own_no_grad(not enabled)
   if earlier ~= nil then
-    return defer(function() core.set_own_no_grad(earlier) end)
+    return defer(function() core.set_own_no_grad(earlier, choice) end)
   end
   local scope = core.open_mode("no_grad", not enabled)
   standing[coroutine.running()] = scope
