@@ -29,8 +29,9 @@ end
 function imagenet.class_names(source)
   local config, path = tide.models.hub.read_json(source, "config.json")
   local names = {}
-  for id, name in pairs(assert(config.id2label, path .. ' has no "id2label"')) do
-    names[tonumber(id) + 1] = name
+  for _ in pairs(assert(config.id2label, path .. ' has no "id2label"')) do
+    local id = tostring(#names)
+    names[#names + 1] = assert(config.id2label[id], ('the "id2label" of %s has no "%s"'):format(path, id))
   end
   return names
 end
