@@ -258,6 +258,14 @@ describe("a module's backward hook", function()
     assert.same({ 7, 3 }, { x.grad:item(), linear.weight.grad:item() })
   end)
 
+  it("refuses a result in which it would never see a gradient", function()
+    local linear = nn.Linear(1, 1)
+    linear:register_forward_hook(function(_, _, output) return { logits = output } end)
+    linear:register_full_backward_hook(function() end)
+    assert.error_matches(function() linear(tide.ones(1)) end, "Linear returned a table")
+    assert.is_false(tide.no_grad(linear, tide.ones(1)).logits.requires_grad)
+  end)
+
   it("must return gradients that fit", function()
     for result, message in pairs({
       [{ tide.ones(1, 1), tide.ones(1, 1) }] = "2 gradients in place of 1",

@@ -2,6 +2,7 @@
 local callback = require("tide.autograd.callback")
 local core = require("tide.core")
 local errors = require("tide.errors")
+local nested = require("tide.nested")
 
 local backward_hooks = {}
 
@@ -60,7 +61,8 @@ function backward_hooks.watch(module, pre_hooks, hooks, args)
   return args, function(results)
     local outputs = callback.tensors_in(results, callback.requires_grad)
     if callback.is_empty(outputs) then
-      errors.check(type(results[1]) ~= "table" or not has_inputs,
+      local may_hide = type(results[1]) == "table" and has_inputs or nested.gather(results, callback.requires_grad)[1]
+      errors.check(not may_hide,
         "%s returned a table, in which its backward hooks cannot see gradients\n  return tensors as several results",
         module.__name)
       return results
