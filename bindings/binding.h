@@ -158,7 +158,7 @@ void tide_lua_trace_literal(lua_State *L, int index);
 /* That of the innermost branch that is traced without being taken, or NULL. */
 tide_journal *tide_lua_journal(lua_State *L);
 
-/* Each includes those before it. A tensor's kind is its dtype and rank. */
+/* Each includes those before it. A tensor's kind is its dtype, its rank, and how it is sparse. */
 typedef enum tide_lua_fact { TIDE_FACT_KIND, TIDE_FACT_SIZES, TIDE_FACT_STRIDES } tide_lua_fact;
 
 /* Lua is about to learn this of the handle at `index`, so the graph must fail where it does not hold. */

@@ -207,13 +207,13 @@ static int get_grad_fn(lua_State *L)
 
 static int get_is_sparse(lua_State *L)
 {
-    lua_pushboolean(L, tide_tensor_is_sparse(self(L)));
+    lua_pushboolean(L, tide_tensor_is_sparse(observed(L, TIDE_FACT_KIND)));
     return 1;
 }
 
 static int is_coalesced(lua_State *L)
 {
-    lua_pushboolean(L, tide_tensor_is_coalesced(self(L)));
+    lua_pushboolean(L, tide_tensor_is_coalesced(observed(L, TIDE_FACT_KIND)));
     return 1;
 }
 

@@ -149,6 +149,8 @@ static void insert_guard(lua_State *L, tide_graph *graph, tide_ir_value *value, 
     tide_ir_string name = {dtype, strlen(dtype)};
     tide_lua_check(L, tide_ir_set_attribute(guard, &(tide_ir_attribute){"dtype", TIDE_IR_ATTRIBUTE_STRING,
                                                                         .count = 1, .strings = &name}));
+    if (tide_tensor_is_sparse(tensor))
+        set_int(L, guard, "coalesced", tide_tensor_is_coalesced(tensor));
     if (fact == TIDE_FACT_KIND)
         set_int(L, guard, "rank", shape->rank);
     else

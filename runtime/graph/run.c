@@ -132,6 +132,10 @@ static tide_status run_guard(const tide_ir_node *node, tide_values inputs)
             allows(node, "size", tensor->shape.dims, tensor->shape.rank),
         "the traced code read the shape or dtype of a tensor that has now come out differently, as %s",
         TIDE_SHOW(tensor));
+    TIDE_REQUIRE(tensor->sparsity.is_sparse == (tide_ir_find_attribute(node, "coalesced") != NULL) &&
+                     allows(node, "coalesced", &(int64_t){tensor->sparsity.is_coalesced}, 1),
+                 "the traced code may depend on whether %s is sparse or coalesced, which is now different",
+                 TIDE_SHOW(tensor));
     if (!tide_ir_find_attribute(node, "stride"))
         return TIDE_OK;
     tide_layout layout;

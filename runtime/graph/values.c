@@ -123,7 +123,8 @@ static bool tensor_has_type(const tide_tensor *tensor, const tide_ir_type *type)
     const tide_ir_tensor_detail *detail = type->tensor;
     if (!tensor || !detail)
         return tensor && type->kind == TIDE_IR_TENSOR;
-    return tensor->dtype == detail->dtype && tide_device_equal(tensor->device, detail->device) &&
+    return !tensor->sparsity.is_sparse && tensor->dtype == detail->dtype &&
+           tide_device_equal(tensor->device, detail->device) &&
            (type->kind == TIDE_IR_COMPLETE_TENSOR ? tide_shape_equal(&tensor->shape, &detail->shape)
                                                   : tensor->shape.rank == detail->shape.rank);
 }

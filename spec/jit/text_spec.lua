@@ -42,6 +42,20 @@ describe("a graph's text", function()
     assert.is_true(graph:add_input():unique() > 15)
   end)
 
+  it("gives a Lua function the scalars that it was traced with, and takes the tensors among its results", function()
+    local seen
+    local function note(x, ...)
+      seen = table.pack(...)
+      return "text", { x * 2 }
+    end
+    local scalars = table.pack("3", 3, "nil", nil, "'a'", "true", false, 0.1 + 0.2, 2.0 ^ 53 + 2)
+    local traced = jit.trace(function(x)
+      return select(2, jit.op(note, { name = "Note" })(x, table.unpack(scalars, 1, scalars.n)))[1]
+    end, tide.ones(1))
+    assert.equal(6, jit.parse(tostring(traced), { ops = { Note = note } })(tide.full({ 1 }, 3.0)):item())
+    assert.same({ scalars, "float" }, { seen, math.type(seen[9]) })
+  end)
+
   it("gets its Lua functions back by name", function()
     assert.equal(print, jit.parse(BRANCHES, { ops = { Clip = print } }):find_node("prim::LuaOp"):fn())
     checks.fails(function() jit.parse(BRANCHES, { ops = {} }) end, 'no function for "Clip"')

@@ -108,6 +108,16 @@ describe("a trace", function()
     assert.is_false(select(2, tide.no_grad(graph, x)).requires_grad)
   end)
 
+  it("refuses a tensor that is sparse in another way than one that it looked at", function()
+    local function f(x) return x.is_sparse and x:values() or x end
+    local dense, repeated = floats(1, 2), tide.sparse_coo_tensor({ { 1, 1 } }, { 1.0, 2 }, { 2 })
+    checks.fails(function() trace(f, dense)(dense:to_sparse()) end, "input 1 is sparse f32[2]")
+    local graph = trace(f, dense:to_sparse())
+    assert.same({ 3, 4 }, graph(floats(3, 4):to_sparse()):tolist())
+    checks.fails(function() graph(dense) end, "is sparse or coalesced")
+    checks.fails(function() graph(repeated) end, "is sparse or coalesced")
+  end)
+
   it("refuses other shapes and dtypes", function()
     local graph = trace(function(x) return x:sum() / #x end, floats(1, 2))
     checks.fails(function() graph(floats(1, 2, 3)) end, "input 1 is f32[3]", "f32[2]")

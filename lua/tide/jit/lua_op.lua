@@ -24,6 +24,18 @@ local KIND, NO_NAME = "prim::LuaOp", "<lua_value>"
 ---@field expected? string[] the structure of its results, if it was traced
 local Call = {}
 
+---Whether each is a tensor or nil. Otherwise the node's outputs are the tensors among them, as in a trace.
+---@param results tide.Packed
+---@return boolean
+local function are_outputs(results)
+  for i = 1, results.n do
+    if results[i] ~= nil and not core.is_tensor(results[i]) then
+      return false
+    end
+  end
+  return true
+end
+
 ---@param records boolean
 ---@param inputs tide.Packed
 ---@return table
@@ -38,7 +50,7 @@ function Call:__call(records, inputs)
   end
   local results = table.pack(self.fn(table.unpack(args, 1, #self.cconv)))
   if not self.expected then
-    return results
+    return are_outputs(results) and results or nested.gather(results)
   end
   local given = structure.of(results, self.name .. ": the results")
   if not structure.equal(given, self.expected) then
@@ -46,6 +58,17 @@ function Call:__call(records, inputs)
       structure.show(given), structure.show(self.expected))
   end
   return nested.gather(results)
+end
+
+local WORDS = { ["true"] = true, ["false"] = false, inf = math.huge, ["-inf"] = -math.huge }
+
+---@param text string
+---@return any
+local function read_scalar(text)
+  if WORDS[text] ~= nil or text == "nil" then
+    return WORDS[text]
+  end
+  return text:match("^%-?nan$") and 0 / 0 or tonumber(text) or text:match("^'(.*)'$") or text
 end
 
 ---A list shows its items, one level deep, as a tuple.
@@ -62,6 +85,17 @@ local function show(value)
   return show("(" .. table.concat(items, ", ") .. (#items == 1 and ",)" or ")"))
 end
 
+---A float gets more digits, and a string quotes, if it would not read back otherwise.
+---@param value any
+---@return string
+local function write_scalar(value)
+  local text = show(value)
+  if math.type(value) == "float" and read_scalar(text) ~= value then
+    return (("%.17g"):format(value):gsub("^%-?%d+$", "%0.0"))
+  end
+  return type(value) == "string" and read_scalar(text) ~= text and "'" .. text .. "'" or text
+end
+
 ---Gives a blank prim::LuaOp its function.
 ---@param fn any a function, or a table that can be called
 ---@param cconv string a letter for each argument: "d" takes the next input, "c" the next of `scalar_args`
@@ -73,7 +107,7 @@ function Node:init(fn, cconv, scalar_args, name)
   scalar_args = scalar_args or {}
   local scalars, texts = table.pack(table.unpack(scalar_args, 1, scalar_args.n or #scalar_args)), {}
   for i = 1, scalars.n do
-    texts[i] = show(scalars[i])
+    texts[i] = write_scalar(scalars[i])
   end
   local owner = callback.functions[fn] or fn
   name = name or type(owner) == "table" and rawget(owner, "name") or NO_NAME
@@ -110,9 +144,7 @@ function Node:cconv()
   return cconv or ""
 end
 
-local WORDS = { ["true"] = true, ["false"] = false, inf = math.huge, ["-inf"] = -math.huge }
-
----A node that was parsed knows numbers, booleans and nil, and has any other value as its text.
+---A node that was parsed knows numbers, strings, booleans and nil, and has any other value as its text.
 ---@return any[] scalars with `n` if some are nil
 function Node:scalar_args()
   local call, _, _, texts = host_op(self)
@@ -120,10 +152,8 @@ function Node:scalar_args()
   for i, text in ipairs(texts or {}) do
     if call then
       scalars[i] = call.scalar_args[i]
-    elseif WORDS[text] ~= nil or text == "nil" then
-      scalars[i] = WORDS[text]
     else
-      scalars[i] = tonumber(text) or text
+      scalars[i] = read_scalar(text)
     end
     scalars.n = scalars[i] == nil and count or scalars.n
   end
