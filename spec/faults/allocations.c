@@ -186,7 +186,7 @@ static void run_in_new_state(const char *scenario, bool with_failures)
 static void survives_every_failure_and_leaks_nothing(void **scenario)
 {
     /* The parser of jansson 2.14 aborts if it cannot grow its buffer for a token. */
-    json_set_alloc_funcs(strcmp(*scenario, "loading") == 0 ? REAL(malloc) : WRAP(malloc), WRAP(free));
+    json_set_alloc_funcs(strstr(*scenario, "loading") ? REAL(malloc) : WRAP(malloc), WRAP(free));
     run_in_new_state(*scenario, false); /* makes what lasts as long as the process */
     assert_ok(tide_empty_cache(TIDE_CPU));
     int lasting = block_count, files = count_entries("/proc/self/fd");
@@ -204,8 +204,8 @@ static void survives_every_failure_and_leaks_nothing(void **scenario)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        SCENARIO("training"), SCENARIO("compiling"), SCENARIO("tracing"),  SCENARIO("callbacks"),
-        SCENARIO("saving"),   SCENARIO("loading"),   SCENARIO("batching"),
+        SCENARIO("training"), SCENARIO("compiling"), SCENARIO("tracing"),        SCENARIO("callbacks"),
+        SCENARIO("saving"),   SCENARIO("loading"),   SCENARIO("loading_graphs"), SCENARIO("batching"),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

@@ -129,6 +129,18 @@ function scenarios.loading()
   }
 end
 
+function scenarios.loading_graphs()
+  local path, weight, x = folder .. "/net.graph", tide.randn(2, 3), tide.randn(2)
+  local row = weight[2]
+  local graph = tide.jit.trace(function(input) return input:matmul(weight) + row end, x)
+  return {
+    act = function()
+      tide.jit.save(graph, path)
+      return tide.jit.load(path)(x)
+    end,
+  }
+end
+
 function scenarios.batching()
   local writer = tide.data.RecordWriter(folder)
   for i = 1, 4 do

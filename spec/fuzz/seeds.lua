@@ -61,7 +61,7 @@ graph(%x : Float(*), %c : bool):
       -> (%c, %z)
   return (%y)
 with prim::FusionGroup_0 = graph(%a):
-  %k = prim::Constant[value=<Tensor>@1]()
+  %k = prim::Constant[value=<Tensor>@1 + 0 : Half(1!)<0>]()
   %b = tide::add(%a, %k)
   return (%b)
 with Tensor@1 = {0.5} : Half(1)]=],
