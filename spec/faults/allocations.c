@@ -204,8 +204,9 @@ static void survives_every_failure_and_leaks_nothing(void **scenario)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        SCENARIO("training"), SCENARIO("compiling"), SCENARIO("tracing"),        SCENARIO("callbacks"),
-        SCENARIO("saving"),   SCENARIO("loading"),   SCENARIO("loading_graphs"), SCENARIO("batching"),
+        SCENARIO("training"),       SCENARIO("compiling"), SCENARIO("tracing"),
+        SCENARIO("callbacks"),      SCENARIO("saving"),    SCENARIO("loading"),
+        SCENARIO("loading_graphs"), SCENARIO("batching"),  SCENARIO("checkpointing"),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

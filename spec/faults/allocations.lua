@@ -93,6 +93,17 @@ function scenarios.callbacks()
   }
 end
 
+function scenarios.checkpointing()
+  local layer, x = nn.Linear(3, 2), tide.randn(4, 3)
+  return {
+    act = function()
+      local y = tide.autocast("cpu", tide.utils.checkpoint.checkpoint, layer, x)
+      return tide.autograd.grad(y:sum(), layer.weight)[1]
+    end,
+    check = function() assert(not tide.is_autocast_enabled("cpu"), "autocast was left on") end,
+  }
+end
+
 local function checkpoint(value)
   return { weights = { tide.full({ 2, 3 }, value):t(), tide.arange(3) }, epoch = 3, rate = 0.5, name = "run" }
 end

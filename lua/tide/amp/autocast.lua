@@ -91,13 +91,15 @@ local SCOPES = {
 ---@param state tide.amp.State
 ---@return table? scope for a `<close>` variable
 function autocast.restore(state)
-  local scopes
-  for device_type in pairs(DEFAULT_DTYPES) do
-    if state[device_type] or core.autocast_dtype(device_type) then
-      scopes = scopes or setmetatable({}, SCOPES)
-      scopes[device_type] = core.open_autocast(device_type, state[device_type], true)
-    end
+  if not (state.cpu or state.cuda or core.autocast_dtype("cpu") or core.autocast_dtype("cuda")) then
+    return nil
   end
+  -- Running out of memory must leave no scope open: the tables come first, and `pending` has them meanwhile.
+  local scopes = setmetatable({ cpu = false, cuda = false }, SCOPES)
+  local pending <close> = setmetatable({ cpu = false }, SCOPES)
+  pending.cpu = core.open_autocast("cpu", state.cpu, true)
+  scopes.cuda = core.open_autocast("cuda", state.cuda, true)
+  scopes.cpu, pending.cpu = pending.cpu, false
   return scopes
 end
 
