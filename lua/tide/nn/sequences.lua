@@ -140,7 +140,8 @@ function sequences.pad_packed_sequence(...)
   local padded = data:new_full(shape, args.padding_value)
   padded[addresses(batch_sizes, packed.sorted_indices, args.batch_first, data.device)] = data
   local lengths = ops.arange(batch):unsqueeze(2):lt(batch_sizes):sum(2)
-  return padded, packed.unsorted_indices and lengths[packed.unsorted_indices:to("cpu")] or lengths
+  local places = packed.unsorted_indices -- through a list, since they may be on a GPU or global
+  return padded, places and lengths[tensor(places:tolist())] or lengths
 end
 
 local pack_args = signature("pack_sequence", { { "sequences", "list" }, ENFORCE_SORTED })

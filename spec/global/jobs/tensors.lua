@@ -234,6 +234,12 @@ case("image modules take a batch in any layout", function()
   end
 end)
 
+case("sequences are packed and padded again", function()
+  local rnn, x = tide.nn.utils.rnn, spread.over(counting(3, 2), ALL, { S(1) })
+  local padded, lengths = rnn.pad_packed_sequence(rnn.pack_padded_sequence(x, { 1, 2, 1 }, true, false), true)
+  assert.same({ { { 1, 0 }, { 3, 4 }, { 5, 0 } }, { 1, 2, 1 } }, { padded:tolist(), lengths:tolist() })
+end)
+
 case("a gradient must be given on the placement, unless it is a number", function()
   local x = spread.over(counting(4), ALL, { S(1) }):requires_grad_()
   local Local = tide.autograd.Function({
