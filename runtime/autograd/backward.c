@@ -107,7 +107,9 @@ static tide_status propagate(pass *p, tide_node *node, tide_tensor **grads)
     for (size_t i = 0; i < node->input_count; i++)
         wanted[i] = is_wanted(p, tide_node_edge(node, i));
 
-    tide_builder b = {0};
+    bool is_spare = grads[0] && !p->options->create_graph && is_ours_alone(grads[0]) &&
+                    !tide_schedule_find(&p->schedule, node)->is_target;
+    tide_builder b = {.spare = is_spare ? grads[0] : NULL};
     tide_builder_check(&b, tide_node_propagate(grad_in, &b, node, grads, wanted));
     for (size_t i = 0; i < node->input_count && b.status == TIDE_OK; i++)
         if (wanted[i] && grad_in[i])

@@ -15,6 +15,7 @@
 struct tide_builder {
     tide_status status;
     tide_pool owned;
+    tide_tensor *spare; /* NULL, or a gradient that only this builder's caller can see, and is done with */
     char *message; /* of the first error, which later failures must not replace */
 };
 
@@ -53,6 +54,10 @@ tide_status tide_return_all(tide_call *call, tide_results results);
 #define TIDE_CALL(b, op, ...) (TIDE_CALL_ALL(b, op, __VA_ARGS__).tensors[0])
 #define TIDE_CALL_ALL(b, op, ...) tide_build(b, TIDE_OP_REF(op), TIDE_VALUES(__VA_ARGS__))
 #define TIDE_UPDATE(b, op, ...) tide_build_in_place(b, TIDE_OP_REF(op), TIDE_VALUES(__VA_ARGS__))
+/* TIDE_CALL, for the last use of `grad`, in a pointwise op that gives its shape and dtype. It spares the
+ * caches a new tensor if it can. */
+#define TIDE_SPEND(b, op, grad, ...) \
+    ((grad) == (b)->spare ? TIDE_UPDATE(b, op, grad, __VA_ARGS__) : TIDE_CALL(b, op, grad, __VA_ARGS__))
 
 #define TIDE_NONE ((tide_value){0})
 /* A list to pass: TIDE_INTS(0, 2). */

@@ -20,13 +20,13 @@ TIDE_POINTWISE(gate, FLOATS, (grad, x, slope), x <= 0 ? (slope == 0 ? 0 : grad *
     .doc = "grad, times slope where input is not positive.",
     .vjp = gate_vjp, .reads = {TIDE_ARG(1)}, .samples = "f[N], f[N], 0; f[N], f[N], 0.1");
 
-TIDE_GRADIENT(relu, TIDE_CALL(b, gate, grad, y, 0))
+TIDE_GRADIENT(relu, TIDE_SPEND(b, gate, grad, y, 0))
 TIDE_POINTWISE(relu, NUMBERS, (x), x < 0 ? 0 : x,
     "relu(Tensor input, bool inplace=false) -> Tensor",
     .doc = "max(x, 0).",
     .scope = TIDE_SCOPE_BOTH, .traits = TIDE_IN_PLACE, .vjp = relu_vjp, .reads = {TIDE_RESULT(0)});
 
-TIDE_GRADIENT(leaky_relu, TIDE_CALL(b, gate, grad, x, args[1]))
+TIDE_GRADIENT(leaky_relu, TIDE_SPEND(b, gate, grad, x, args[1]))
 TIDE_POINTWISE(leaky_relu, FLOATS, (x, slope), x > 0 ? x : x * slope,
     "leaky_relu(Tensor input, float negative_slope=0.01, bool inplace=false) -> Tensor",
     .doc = "x where it is positive, and negative_slope * x elsewhere.",
@@ -66,7 +66,7 @@ TIDE_POINTWISE(sigmoid_backward, FLOATS, (grad, y), grad * y * (1 - y),
     "_sigmoid_backward(Tensor grad, Tensor result) -> Tensor",
     .doc = "The gradient of sigmoid.", .compose = sigmoid_backward);
 
-TIDE_GRADIENT(sigmoid, TIDE_CALL(b, sigmoid_backward, grad, y))
+TIDE_GRADIENT(sigmoid, TIDE_SPEND(b, sigmoid_backward, grad, y))
 TIDE_UNARY(sigmoid, FLOATS, s_sigmoid(x),
     .doc = "1 / (1 + exp(-x)).",
     .scope = TIDE_SCOPE_BOTH, .traits = TIDE_IN_PLACE | TIDE_TO_FLOAT, .vjp = sigmoid_vjp,
@@ -82,7 +82,7 @@ TIDE_POINTWISE(tanh_backward, FLOATS, (grad, y), grad * (1 - y * y),
     "_tanh_backward(Tensor grad, Tensor result) -> Tensor",
     .doc = "The gradient of tanh.", .compose = tanh_backward);
 
-TIDE_GRADIENT(tanh, TIDE_CALL(b, tanh_backward, grad, y))
+TIDE_GRADIENT(tanh, TIDE_SPEND(b, tanh_backward, grad, y))
 TIDE_UNARY(tanh, FLOATS, s_tanh(x),
     .doc = "The hyperbolic tangent of each element.",
     .scope = TIDE_SCOPE_BOTH, .traits = TIDE_IN_PLACE | TIDE_TO_FLOAT, .vjp = tanh_vjp,
@@ -134,7 +134,7 @@ TIDE_POINTWISE(silu_backward, FLOATS, (grad, x), grad * s_sigmoid(x) * (1 + x * 
     "_silu_backward(Tensor grad, Tensor input) -> Tensor",
     .doc = "The gradient of silu.", .compose = silu_backward);
 
-TIDE_GRADIENT(silu, TIDE_CALL(b, silu_backward, grad, x))
+TIDE_GRADIENT(silu, TIDE_SPEND(b, silu_backward, grad, x))
 TIDE_POINTWISE(silu, FLOATS, (x), x / (1 + s_exp(-x)),
     "silu(Tensor input, bool inplace=false) -> Tensor",
     .doc = "x * sigmoid(x).",
@@ -154,7 +154,7 @@ TIDE_POINTWISE(gelu_erf_backward, FLOATS, (grad, x),
     "_gelu_erf_backward(Tensor grad, Tensor input) -> Tensor",
     .doc = "The gradient of exact GELU.", .compose = gelu_erf_backward);
 
-TIDE_GRADIENT(gelu_erf, TIDE_CALL(b, gelu_erf_backward, grad, x))
+TIDE_GRADIENT(gelu_erf, TIDE_SPEND(b, gelu_erf_backward, grad, x))
 TIDE_POINTWISE(gelu_erf, FLOATS, (x), x * s_normal_cdf(x), "_gelu_erf(Tensor input) -> Tensor",
     .doc = "Exact GELU.", .vjp = gelu_erf_vjp, .reads = {TIDE_ARG(0)});
 
@@ -173,7 +173,7 @@ TIDE_POINTWISE(gelu_tanh_backward, FLOATS, (grad, x),
     "_gelu_tanh_backward(Tensor grad, Tensor input) -> Tensor",
     .doc = "The gradient of approximate GELU.", .compose = gelu_tanh_backward);
 
-TIDE_GRADIENT(gelu_tanh, TIDE_CALL(b, gelu_tanh_backward, grad, x))
+TIDE_GRADIENT(gelu_tanh, TIDE_SPEND(b, gelu_tanh_backward, grad, x))
 TIDE_POINTWISE(gelu_tanh, FLOATS, (x), x * s_normal_cdf_tanh(x), "_gelu_tanh(Tensor input) -> Tensor",
     .doc = "Approximate GELU.", .vjp = gelu_tanh_vjp, .reads = {TIDE_ARG(0)});
 

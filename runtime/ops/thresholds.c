@@ -62,7 +62,7 @@ TIDE_POINTWISE(hardswish_backward, FLOATS, (grad, x), x <= -3 ? 0 : x >= 3 ? gra
     "_hardswish_backward(Tensor grad, Tensor input) -> Tensor",
     .doc = "The gradient of hardswish.", .compose = hardswish_backward, .domain = {-5, 5});
 
-TIDE_GRADIENT(hardswish, TIDE_CALL(b, hardswish_backward, grad, x))
+TIDE_GRADIENT(hardswish, TIDE_SPEND(b, hardswish_backward, grad, x))
 TIDE_POINTWISE(hardswish, FLOATS, (x), x * (x <= -3 ? 0 : x >= 3 ? 6 : x + 3) / 6,
     "hardswish(Tensor input, bool inplace=false) -> Tensor",
     .doc = "x * hardsigmoid(x).",
