@@ -16,7 +16,7 @@ struct tide_builder {
     tide_status status;
     tide_pool owned;
     tide_tensor *spare; /* NULL, or a gradient that only this builder's caller can see, and is done with */
-    char *message; /* of the first error, which later failures must not replace */
+    char *message;      /* of the first error, which later failures must not replace */
 };
 
 /* Releases what the builder owns. Returns its first error, or else `status`. */

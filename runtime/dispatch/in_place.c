@@ -135,7 +135,9 @@ static tide_status write_in_place(tide_builder *b, tide_call *call, bool tracked
 
 tide_status tide_dispatch_in_place(const tide_op *op, const tide_value *args, int count)
 {
-    TIDE_REQUIRE(op->schema.has_in_place || op->schema.in_place_param >= 0 || (op->pointwise && op->schema.name[0] == '_'), "has no in-place form");
+    TIDE_REQUIRE(op->schema.has_in_place || op->schema.in_place_param >= 0 ||
+                     (op->pointwise && op->schema.name[0] == '_'),
+                 "has no in-place form");
     TIDE_REQUIRE(count > 0 && args[0].kind == TIDE_VALUE_TENSOR,
                  "the first argument must be the tensor to write to");
     tide_call call;

@@ -188,7 +188,8 @@ typedef void strip_function(const tide_block *b, int64_t row);
 #define STRIPS(name, lanes) \
     STRIP(name, 1, lanes) \
     STRIP(name, 2, lanes) \
-    STRIP(name, 3, lanes) STRIP(name, 4, lanes) STRIP(name, 5, lanes) \
+    STRIP(name, 3, lanes) \
+    STRIP(name, 4, lanes) STRIP(name, 5, lanes) \
         STRIP(name, 6, lanes) static strip_function *const name[TILE_ROWS] = {name##_1, name##_2, name##_3, \
                                                                               name##_4, name##_5, name##_6}
 
@@ -210,38 +211,56 @@ static int64_t strip_height(int64_t rows_to_go)
     return rows_to_go <= TILE_ROWS ? rows_to_go : tide_min(TILE_ROWS, rows_to_go / 2);
 }
 
-static void gather_strip(real *strip, const tide_block *b, int64_t row, int64_t rows)
+/* As many rows as fill whole cache lines and whole strips. */
+enum { GATHERED_ROWS = 8 * TILE_ROWS, GATHER_AHEAD = 16 };
+
+static void gather_rows(real *copy, const tide_block *b, int64_t row, int64_t rows)
 {
     const real *left = b->left;
     const int64_t *left_rows = b->left_rows + row, *left_depth = b->left_depth, depth = b->depth;
-    if (rows == TILE_ROWS && tide_offsets_are_contiguous(left_rows, TILE_ROWS)) {
-        left += left_rows[0];
+    if (!tide_offsets_are_contiguous(left_rows, rows)) {
         for (int64_t k = 0; k < depth; k++)
-            memcpy(strip + k * TILE_ROWS, left + left_depth[k], TILE_ROWS * sizeof(real));
+            for (int64_t i = 0; i < rows; i++)
+                copy[k * GATHERED_ROWS + i] = left[left_rows[i] + left_depth[k]];
         return;
     }
-    for (int64_t k = 0; k < depth; k++)
-        for (int64_t i = 0; i < rows; i++)
-            strip[k * TILE_ROWS + i] = left[left_rows[i] + left_depth[k]];
+    left += left_rows[0];
+    for (int64_t k = 0; k < depth; k++) {
+        const real *from = left + left_depth[k],
+                   *ahead = left + left_depth[tide_min(k + GATHER_AHEAD, depth - 1)];
+        for (int64_t i = 0; i < rows; i += LANES) {
+            __builtin_prefetch(ahead + i);
+            vec_store(copy + k * GATHERED_ROWS + i, vec_load_first(from + i, tide_min(LANES, rows - i)));
+        }
+    }
 }
 
-/* Multiplies compact copies of the strips. */
+static void multiply_strips(const tide_block *block)
+{
+    for (int64_t row = 0, rows; row < block->rows; row += rows) {
+        rows = strip_height(block->rows - row);
+        strips[block->lanes][rows - 1](block, row);
+    }
+}
+
+/* Multiplies compact copies of the left operand. */
 static void multiply_gathered(const tide_block *block)
 {
-    static const int64_t left_rows[TILE_ROWS] = {0, 1, 2, 3, 4, 5};
-    int64_t left_depth[BLOCK_DEPTH];
+    int64_t left_rows[GATHERED_ROWS], left_depth[BLOCK_DEPTH];
+    for (int64_t i = 0; i < GATHERED_ROWS; i++)
+        left_rows[i] = i;
     for (int64_t k = 0; k < block->depth; k++)
-        left_depth[k] = k * TILE_ROWS;
-    real left[BLOCK_DEPTH * TILE_ROWS];
-    tide_block strip = *block;
-    strip.left = left;
-    strip.left_rows = left_rows;
-    strip.left_depth = left_depth;
-    for (int64_t row = 0; row < block->rows; row += strip.rows) {
-        strip.rows = strip_height(block->rows - row);
-        strip.out_rows = block->out_rows + row;
-        gather_strip(left, block, row, strip.rows);
-        plain_strips[strip.rows - 1](&strip, 0);
+        left_depth[k] = k * GATHERED_ROWS;
+    _Alignas(64) real left[BLOCK_DEPTH * GATHERED_ROWS];
+    tide_block part = *block;
+    part.left = left;
+    part.left_rows = left_rows;
+    part.left_depth = left_depth;
+    for (int64_t row = 0; row < block->rows; row += part.rows) {
+        part.rows = tide_min(GATHERED_ROWS, block->rows - row);
+        part.out_rows = block->out_rows + row;
+        gather_rows(left, block, row, part.rows);
+        multiply_strips(&part);
     }
 }
 
@@ -255,12 +274,5 @@ static bool gains_by_gathering(const tide_block *b)
 
 void tide_multiply_block(const tide_block *block)
 {
-    if (gains_by_gathering(block)) {
-        multiply_gathered(block);
-        return;
-    }
-    for (int64_t row = 0, rows; row < block->rows; row += rows) {
-        rows = strip_height(block->rows - row);
-        strips[block->lanes][rows - 1](block, row);
-    }
+    (gains_by_gathering(block) ? multiply_gathered : multiply_strips)(block);
 }
