@@ -3,6 +3,7 @@
 #include "backends/cpu/kernels/contract.h"
 
 #include "backends/cpu/kernels/sliding.h"
+#include "core/balance.h"
 
 enum {
     BLOCK_ROWS = 128 * TILE_ROWS,
@@ -199,16 +200,33 @@ void tide_job_run(const tide_job *job, const tide_contraction *c, int worker)
     }
 }
 
-static void multiply_share(void *context, int64_t begin, int64_t end, int worker)
+/* With the right operand packed, a share needs no memory of its own, so there may be more than workers. */
+void tide_job_share_out(tide_job *job, tide_extents size, int64_t least_rows, tide_task *run, void *context)
 {
-    (void)begin, (void)end;
+    enum { LEAST_PRODUCTS = 1 << 23, MOST_SLICES = 16 };
+    tide_grid *grid = &job->grid;
+    int64_t slices = 1;
+    if (job->panel_step) {
+        const int64_t least = tide_max(least_rows, LEAST_PRODUCTS / (size.batch * size.depth * size.columns));
+        slices = tide_min(tide_max(size.rows / grid->ways.rows / least, 1), MOST_SLICES);
+    }
+    grid->ways.rows *= slices;
+    tide_balance_workers(grid->workers, grid->workers * slices, 1, run, context);
+}
+
+static void multiply_shares(void *context, int64_t begin, int64_t end, int worker)
+{
+    (void)worker;
     const tide_product *p = context;
-    tide_job_run(&p->job, &p->contraction, worker);
+    for (int64_t share = begin; share < end; share++)
+        tide_job_run(&p->job, &p->contraction, (int)share);
 }
 
 tide_status tide_product_run(tide_product *p, tide_pool *pool)
 {
-    TIDE_TRY(tide_job_prepare(&p->job, pool, tide_contraction_extents(&p->contraction)));
-    tide_run_workers(p->job.grid.workers, p->job.grid.workers, multiply_share, p);
+    enum { LEAST_ROWS = 256 };
+    const tide_extents size = tide_contraction_extents(&p->contraction);
+    TIDE_TRY(tide_job_prepare(&p->job, pool, size));
+    tide_job_share_out(&p->job, size, LEAST_ROWS, multiply_shares, p);
     return TIDE_OK;
 }

@@ -8,6 +8,7 @@
 #define tide_job_prepare PER_BUILD(tide_job_prepare)
 #define tide_job_prepack PER_BUILD(tide_job_prepack)
 #define tide_job_run PER_BUILD(tide_job_run)
+#define tide_job_share_out PER_BUILD(tide_job_share_out)
 #define tide_product_run PER_BUILD(tide_product_run)
 
 /* The memory that one or more contractions work on, and how workers share them. */
@@ -40,6 +41,10 @@ tide_status tide_job_prepare(tide_job *job, tide_pool *pool, tide_extents size);
 
 /* Does one worker's share of `c`. */
 void tide_job_run(const tide_job *job, const tide_contraction *c, int worker);
+
+/* Has the workers `run` the shares of a prepared job. It may first cut them smaller, down to `least_rows`, so
+ * that a worker that is ahead can help another. */
+void tide_job_share_out(tide_job *job, tide_extents size, int64_t least_rows, tide_task *run, void *context);
 
 /* A job of one contraction. */
 typedef struct tide_product {

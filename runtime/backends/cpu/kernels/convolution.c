@@ -13,7 +13,6 @@
 #include "backends/cpu/kernels/small_groups.h"
 #include "backends/cpu/kernels/winograd.h"
 #include "backends/cpu/regions.h"
-#include "core/balance.h"
 
 typedef struct convolution_job {
     tide_job job;
@@ -196,17 +195,6 @@ static void fill_with_bias(tide_tensor *target, const real *bias)
         out[i] = bias ? bias[i % target->shape.dims[1]] : 0;
 }
 
-/* With the weight packed, a share needs no memory of its own, so there may be more shares than workers. */
-static void convolve_in_slices(convolution_job *j, tide_extents size)
-{
-    enum { LEAST_PIXELS = 1024, LEAST_PRODUCTS = 1 << 23, MOST_SLICES = 16 };
-    tide_grid *grid = &j->job.grid;
-    const int64_t least = tide_max(LEAST_PIXELS, LEAST_PRODUCTS / (size.batch * size.depth * size.columns));
-    const int64_t slices = tide_min(tide_max(size.rows / grid->ways.rows / least, 1), MOST_SLICES);
-    grid->ways.rows *= slices;
-    tide_balance_workers(grid->workers, grid->workers * slices, 1, convolve_shares, j);
-}
-
 /* As a batch of groups does, and a strided convolution's gradient. An epilogue is then quicker on its own. */
 static bool writes_in_scraps(const convolution_job *j)
 {
@@ -251,7 +239,8 @@ static tide_status apply_weight(tide_call *call, tide_pool *pool)
     tide_extents size = {j.groups, pixel_count(target), tap_count(weight) * j.source_channels,
                          j.target_channels};
     TIDE_TRY(tide_job_prepare(&j.job, pool, size));
-    convolve_in_slices(&j, size);
+    enum { LEAST_PIXELS = 1024 }; /* since each region is cut */
+    tide_job_share_out(&j.job, size, LEAST_PIXELS, convolve_shares, &j);
     return TIDE_OK;
 }
 

@@ -112,6 +112,13 @@ static void dot_streams(void *context, int64_t begin, int64_t end, int worker)
     }
 }
 
+/* As a layer is with many tokens. Rather than each pack the whole weight, workers then do that together. */
+static bool is_tall(const tide_contraction *c)
+{
+    return c->rows.count >= 1024 && c->depth.dims[0].steps[TIDE_LEFT] == 1 &&
+           (double)c->depth.count * (double)c->columns <= 1 << 20;
+}
+
 static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_right, tide_tensor *bias)
 {
     tide_tensor *left = call->args[0].tensor, *right = call->args[1].tensor, *out = call->results.tensors[0];
@@ -137,7 +144,8 @@ static tide_status multiply(tide_call *call, tide_pool *pool, bool transposes_ri
                        .out = tide_tensor_data(out),
                        .bias = bias ? tide_tensor_data(bias) : NULL};
     p.job.epilogue = tide_cpu_take_epilogue(call, out);
-    if (call->packed_weight && p.contraction.batch.count == 1 && p.contraction.depth.count > 0) {
+    if ((call->packed_weight || is_tall(&p.contraction)) && p.contraction.batch.count == 1 &&
+        p.contraction.depth.count > 0) {
         int64_t matrix_step;
         p.job.kept = call->packed_weight;
         TIDE_TRY(tide_job_prepack(&matrix_step, &p.job, pool, &p.contraction));

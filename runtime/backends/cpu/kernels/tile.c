@@ -189,9 +189,9 @@ typedef void strip_function(const tide_block *b, int64_t row);
     STRIP(name, 1, lanes) \
     STRIP(name, 2, lanes) \
     STRIP(name, 3, lanes) \
-    STRIP(name, 4, lanes) STRIP(name, 5, lanes) \
-        STRIP(name, 6, lanes) static strip_function *const name[TILE_ROWS] = {name##_1, name##_2, name##_3, \
-                                                                              name##_4, name##_5, name##_6}
+    STRIP(name, 4, lanes) \
+    STRIP(name, 5, lanes) STRIP(name, 6, lanes) static strip_function *const name[TILE_ROWS] = { \
+        name##_1, name##_2, name##_3, name##_4, name##_5, name##_6}
 
 STRIPS(plain_strips, TIDE_LANES_COLUMNS);
 STRIPS(depthwise_strips, TIDE_LANES_APART);
