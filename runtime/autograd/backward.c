@@ -98,6 +98,13 @@ static bool is_wanted(const pass *p, const tide_node *node)
     return step && (step->is_target || step->leads_to_target);
 }
 
+/* Whether the node may overwrite its gradient. A compiler finds that out for itself. */
+static bool is_spare(const pass *p, const tide_node *node, const tide_tensor *grad)
+{
+    return grad && !p->options->create_graph && !tide_get_modes().compiler && is_ours_alone(grad) &&
+           !tide_schedule_find(&p->schedule, node)->is_target;
+}
+
 static tide_status propagate(pass *p, tide_node *node, tide_tensor **grads)
 {
     tide_tensor **grad_in = tide_calloc(node->input_count, sizeof(tide_tensor *) + sizeof(bool));
@@ -107,9 +114,7 @@ static tide_status propagate(pass *p, tide_node *node, tide_tensor **grads)
     for (size_t i = 0; i < node->input_count; i++)
         wanted[i] = is_wanted(p, tide_node_edge(node, i));
 
-    bool is_spare = grads[0] && !p->options->create_graph && is_ours_alone(grads[0]) &&
-                    !tide_schedule_find(&p->schedule, node)->is_target;
-    tide_builder b = {.spare = is_spare ? grads[0] : NULL};
+    tide_builder b = {.spare = is_spare(p, node, grads[0]) ? grads[0] : NULL};
     tide_builder_check(&b, tide_node_propagate(grad_in, &b, node, grads, wanted));
     for (size_t i = 0; i < node->input_count && b.status == TIDE_OK; i++)
         if (wanted[i] && grad_in[i])

@@ -135,9 +135,6 @@ static tide_status write_in_place(tide_builder *b, tide_call *call, bool tracked
 
 tide_status tide_dispatch_in_place(const tide_op *op, const tide_value *args, int count)
 {
-    TIDE_REQUIRE(op->schema.has_in_place || op->schema.in_place_param >= 0 ||
-                     (op->pointwise && op->schema.name[0] == '_'),
-                 "has no in-place form");
     TIDE_REQUIRE(count > 0 && args[0].kind == TIDE_VALUE_TENSOR,
                  "the first argument must be the tensor to write to");
     tide_call call;
@@ -152,6 +149,8 @@ tide_status tide_dispatch_in_place(const tide_op *op, const tide_value *args, in
 tide_status tide_apply_in_place(const tide_op *op, const tide_value *args, int count)
 {
     const char *name = tide_latest_op = op->schema.name;
+    TIDE_REQUIRE(op->schema.has_in_place || op->schema.in_place_param >= 0, "%s_: has no in-place form",
+                 name);
     tide_status status = TIDE_IN_LOCKSTEP(TIDE_PROFILED(tide_dispatch_in_place(op, args, count), name, "_"));
     return tide_blame(status, name, "_");
 }

@@ -193,6 +193,36 @@ describe("taking a tensor apart", function()
   end)
 end)
 
+describe("an activation's gradient", function()
+  it("overwrites none that somebody else can see", function()
+    local x = tide.tensor({ -1.0, 2 }, { requires_grad = true })
+    local seed, seen = tide.tensor({ 3.0, 3 }), nil
+    x:relu():backward(seed)
+    assert.same({ 3, 3 }, seed:tolist())
+
+    local y = x:relu()
+    assert.same({ 3, 3 }, tide.autograd.grad({ (y * 3):sum() }, { y, x })[1]:tolist())
+
+    y = x:relu()
+    y:retain_grad()
+    y:register_hook(function(grad) seen = grad end)
+    ;(y * 3):sum():backward()
+    assert.same({ { 3, 3 }, { 3, 3 } }, { y.grad:tolist(), seen:tolist() })
+
+    assert.same({ 3, 6 }, tide.autograd.grad({ ((x:relu() + x) * 3):sum() }, { x })[1]:tolist())
+  end)
+
+  it("otherwise takes its place", function()
+    local x = tide.ones(1 << 18, { requires_grad = true })
+    local total = (x:relu() * 2):sum()
+    collectgarbage()
+    tide.reset_peak_memory_stats()
+    local before = tide.memory_stats().allocated
+    total:backward()
+    assert.is_true(tide.memory_stats().peak - before < 1.5 * 4 * x:numel())
+  end)
+end)
+
 describe("clamp", function()
   it("gives a tie to a number that bounds, and shares it with a tensor", function()
     local x, low = leaf({ 0, 0.5, 1 }), leaf({ 0 })

@@ -60,6 +60,11 @@ describe("matmul", function()
     end
   end)
 
+  it("is exact with many rows, however the work is shared", function()
+    tide.set_num_threads(3)
+    check_layouts(whole({ 2100, 130 }), whole({ 130, 70 }))
+  end)
+
   it("is exact on large vectors and float64, however the work is shared", function()
     for _, count in ipairs({ 1, 3 }) do
       tide.set_num_threads(count)
