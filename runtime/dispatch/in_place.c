@@ -126,7 +126,7 @@ static tide_status write_in_place(tide_builder *b, tide_call *call, bool tracked
         return op->compose(b, call);
     }
     /* Without a gradient function, the copy's is what tells the tape that the old value is gone. */
-    bool can_overwrite = op->pointwise || op->traits & TIDE_OVERWRITES;
+    bool can_overwrite = op->infer && (op->pointwise || op->traits & TIDE_OVERWRITES);
     if (!can_overwrite || (recording && !op->vjp) || tide_call_decomposes(call, recording))
         return compute_and_copy(b, call, recording);
     TIDE_TRY(op->infer(call));

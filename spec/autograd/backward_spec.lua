@@ -206,7 +206,7 @@ describe("an activation's gradient", function()
     y = x:relu()
     y:retain_grad()
     y:register_hook(function(grad) seen = grad end)
-    ;(y * 3):sum():backward()
+    y:mul(3):sum():backward()
     assert.same({ { 3, 3 }, { 3, 3 } }, { y.grad:tolist(), seen:tolist() })
 
     assert.same({ 3, 6 }, tide.autograd.grad({ ((x:relu() + x) * 3):sum() }, { x })[1]:tolist())
