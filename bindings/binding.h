@@ -241,6 +241,7 @@ static inline bool tide_lua_has_modes(const tide_lua *context)
 typedef struct tide_lua_compiler {
     tide_compiler *compiler; /* NULL once finalised */
     size_t bytes_in_use;     /* the most of its results that a full collection has left */
+    size_t bytes_left;       /* what the latest collection of either kind left to its queue */
 } tide_lua_compiler;
 
 tide_lua_compiler *tide_lua_check_compiler(lua_State *L, int index);

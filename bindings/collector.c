@@ -58,6 +58,13 @@ static void adjust_room(tide_collector *c, lua_State *L, double now)
     c->spent = 0;
 }
 
+/* A full collection makes the temporaries of the moment old, so a loop may need another at the same place on
+ * every turn. After a few, one comes early, in the hope of a place that has no temporaries. */
+static bool wants_early_full(const tide_collector *c)
+{
+    return c->full_in_a_row % 4 == 3;
+}
+
 /* A step is a young collection in generational mode, which frees most temporaries in microseconds.
  * What it leaves has grown old, or the mode is incremental, and only a full collection helps. */
 static void collect(tide_collector *c, lua_State *L)
@@ -68,13 +75,14 @@ static void collect(tide_collector *c, lua_State *L)
     c->young_handles = 0;
     double start = tide_seconds();
     lua_gc(L, LUA_GCSTEP, 0);
-    bool is_full = bytes_in_use(c) > c->live + c->room / 2, has_grown = false;
+    bool is_full = wants_early_full(c) || bytes_in_use(c) > c->live + c->room / 2, has_grown = false;
     if (is_full) {
         lua_gc(L, LUA_GCCOLLECT);
         has_grown = bytes_in_use(c) > c->live + c->room / 4;
         c->live = fmax(bytes_in_use(c), 0.9 * c->live);
         c->room = fmax(c->room, least_room_beside(c->live));
     }
+    c->full_in_a_row = is_full && !has_grown ? c->full_in_a_row + 1 : 0;
     c->lowest = bytes_in_use(c);
     if (has_grown)
         return; /* the program needed the memory, which says nothing about the cost of garbage */
@@ -121,7 +129,7 @@ void tide_collector_check(tide_collector *c, lua_State *L)
     double in_use = bytes_in_use(c);
     if (in_use < c->lowest)
         c->lowest = in_use;
-    else if (in_use > c->lowest + c->room || in_use > c->live + c->room)
+    else if (in_use > c->lowest + (wants_early_full(c) ? least_room : c->room) || in_use > c->live + c->room)
         collect(c, L);
 }
 

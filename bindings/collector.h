@@ -14,6 +14,7 @@ typedef struct tide_collector {
     double window_start;           /* of the seconds in which `spent` went on collecting */
     double spent;
     double swept_heap_kb, next_old_sweep; /* what the last sweep of old garbage left, and a time */
+    unsigned full_in_a_row;               /* collections that had to be full to find the garbage */
 } tide_collector;
 
 tide_collector tide_collector_new(void);
