@@ -177,7 +177,7 @@ TIDE_INLINE void multiply_swapped_strip(int rows, const tide_block *b, int64_t r
 typedef void strip_function(const tide_block *b, int64_t row);
 
 /* A function for each height and kind of lanes. In larger ones, GCC keeps the rows' pointers on the stack. */
-#define STRIP(name, rows, lanes) \
+#define DEFINE_STRIP(name, rows, lanes) \
     static void name##_##rows(const tide_block *b, int64_t row) \
     { \
         if ((lanes) == TIDE_LANES_SWAPPED) \
@@ -185,18 +185,20 @@ typedef void strip_function(const tide_block *b, int64_t row);
         else \
             multiply_strip(rows, lanes, b, row); \
     }
-#define STRIPS(name, lanes) \
-    STRIP(name, 1, lanes) \
-    STRIP(name, 2, lanes) \
-    STRIP(name, 3, lanes) \
-    STRIP(name, 4, lanes) \
-    STRIP(name, 5, lanes) STRIP(name, 6, lanes) static strip_function *const name[TILE_ROWS] = { \
-        name##_1, name##_2, name##_3, name##_4, name##_5, name##_6}
+#define DEFINE_STRIPS(name, lanes) \
+    DEFINE_STRIP(name, 1, lanes) \
+    DEFINE_STRIP(name, 2, lanes) \
+    DEFINE_STRIP(name, 3, lanes) \
+    DEFINE_STRIP(name, 4, lanes) \
+    DEFINE_STRIP(name, 5, lanes) \
+    DEFINE_STRIP(name, 6, lanes) \
+    static strip_function *const name[TILE_ROWS] = {name##_1, name##_2, name##_3, \
+                                                    name##_4, name##_5, name##_6}
 
-STRIPS(plain_strips, TIDE_LANES_COLUMNS);
-STRIPS(depthwise_strips, TIDE_LANES_APART);
-STRIPS(swapped_strips, TIDE_LANES_SWAPPED);
-STRIPS(narrow_strips, TIDE_LANES_DEPTH);
+DEFINE_STRIPS(plain_strips, TIDE_LANES_COLUMNS);
+DEFINE_STRIPS(depthwise_strips, TIDE_LANES_APART);
+DEFINE_STRIPS(swapped_strips, TIDE_LANES_SWAPPED);
+DEFINE_STRIPS(narrow_strips, TIDE_LANES_DEPTH);
 
 static strip_function *const *const strips[] = {
     [TIDE_LANES_COLUMNS] = plain_strips,
