@@ -82,13 +82,26 @@ static tide_status add_to_keeper(pass *p, tide_builder *b, tide_tensor *keeper, 
     return tide_tensor_set_grad(keeper, sum);
 }
 
+/* The sum goes to an alias, since a recorded one would lead back to the node that owns `heir`. */
+static tide_status add_for_heir(pass *p, tide_builder *b, const tide_tensor *heir, tide_tensor *grad)
+{
+    tide_tensor *keeper;
+    TIDE_TRY(tide_tensor_alias(&keeper, heir));
+    TIDE_TRY(tide_pool_add(&b->owned, keeper));
+    return tide_buckets_add(&p->buckets, keeper, grad);
+}
+
 static tide_status fill_keepers(pass *p, const tide_node *node, tide_tensor **grads)
 {
     tide_builder b = {0};
     tide_status status = TIDE_OK;
-    for (size_t i = 0; i < node->result_count && status == TIDE_OK; i++)
-        if (node->results[i].keeper && grads[i])
-            status = add_to_keeper(p, &b, node->results[i].keeper, grads[i], node->kind == TIDE_NODE_LEAF);
+    for (size_t i = 0; i < node->result_count && status == TIDE_OK; i++) {
+        const tide_node_result *result = &node->results[i];
+        if (grads[i] && result->keeper)
+            status = add_to_keeper(p, &b, result->keeper, grads[i], node->kind == TIDE_NODE_LEAF);
+        else if (grads[i] && result->heir)
+            status = add_for_heir(p, &b, result->heir, grads[i]);
+    }
     return tide_builder_finish(&b, status);
 }
 
@@ -214,7 +227,8 @@ static tide_status plant_seed(pass *p, tide_builder *b, tide_tensor *root, tide_
     return b->status;
 }
 
-/* Finds the nodes between the roots and the targets: `inputs`, or else every keeper. */
+/* Finds the nodes between the roots and the targets: `inputs`, or else every keeper and leaf. A leaf counts
+ * even when its tensor has died, so that what runs does not depend on a garbage collector. */
 static tide_status plan(pass *p, tide_tensors roots, tide_tensors inputs)
 {
     tide_schedule *schedule = &p->schedule;
@@ -234,7 +248,8 @@ static tide_status plan(pass *p, tide_tensors roots, tide_tensors inputs)
         tide_step *step = &schedule->steps[schedule->order[i]];
         const tide_node *node = step->node;
         for (size_t k = 0; p->fills_keepers && k < node->result_count; k++)
-            step->is_target |= node->results[k].keeper || node->results[k].hook.call;
+            step->is_target |=
+                node->kind == TIDE_NODE_LEAF || node->results[k].keeper || node->results[k].hook.call;
         bool is_end = step->is_target && p->options->stop_at_inputs;
         for (size_t k = 0; !is_end && k < node->input_count; k++)
             step->leads_to_target |= is_wanted(p, tide_node_edge(node, k));

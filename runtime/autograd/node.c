@@ -4,12 +4,18 @@
 #include <string.h>
 
 #include "autograd/tape.h"
+#include "core/placement.h"
 #include "core/recycler.h"
 
 enum { RECYCLED_BYTES = 384 }; /* enough for an op with five parameters */
 
+/* Other ranks may not have collected a global keeper yet, and will expect help in summing its gradient. If
+ * there is no memory for an heir, they report that this one is out of step. */
 static void forget_history(tide_tensor *tensor)
 {
+    tide_node_result *place = &tensor->history.node->results[tensor->history.result];
+    if (place->keeper == tensor && tide_is_global(tensor->device) && !place->heir)
+        (void)tide_tensor_alias(&place->heir, tensor);
     tide_set_history(tensor, NULL, 0);
 }
 
@@ -79,8 +85,10 @@ void tide_node_release(tide_node *node)
         release_callbacks(node);
         for (size_t i = 0; i < node->input_count; i++)
             tide_tensor_release(node->inputs[i].tensor);
-        for (size_t i = 0; i < node->result_count; i++)
+        for (size_t i = 0; i < node->result_count; i++) {
             tide_tensor_release(node->results[i].saved.tensor);
+            tide_tensor_release(node->results[i].heir);
+        }
         if (node->is_recycled)
             tide_recycler_give(TIDE_RECYCLED_NODE, node);
         else

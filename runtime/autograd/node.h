@@ -17,6 +17,7 @@ typedef struct tide_saved {
 typedef struct tide_node_result {
     tide_saved saved;    /* without its history, which is this node */
     tide_tensor *keeper; /* whose gradient is kept: a leaf, or a tensor that asked. Not owned. */
+    tide_tensor *heir;   /* an alias of a global keeper that has died, without its history */
     tide_callback hook;
 } tide_node_result;
 

@@ -41,6 +41,22 @@ describe("backward", function()
     assert.same({ true, false }, { x.is_leaf, kept.is_leaf })
   end)
 
+  it("does the same whether or not a leaf has been collected", function()
+    local calls = 0
+    local Counted = tide.autograd.Function({
+      forward = function(_, x) return x * 1 end,
+      backward = function(_, grad)
+        calls = calls + 1
+        return grad
+      end,
+    })
+    local y = Counted(leaf(2) * 1):exp()
+    collectgarbage()
+    y:backward()
+    assert.equal(1, calls)
+    checks.fails(function() y:backward() end, "exp's gradient", "retain_graph")
+  end)
+
   it("frees saved tensors unless the graph is retained", function()
     local x = leaf(2)
     local y = x:exp()

@@ -216,3 +216,22 @@ for _, parts in ipairs({ 1, 6 }) do
   assert.same({ 6, 3, 4, 4 }, images.shape)
   assert(SIZE == 1 or not tide.equal(crops[1], crops[1 + 6 // SIZE]))
 end
+
+-- Gradients are summed in step, even those of tensors that only one rank has collected.
+for _, create_graph in ipairs({ false, true }) do
+  local kept = tide.ones(3, { placement = ALL, sbp = B, requires_grad = true })
+  local dropped = { tide.ones(3, { placement = ALL, sbp = B, requires_grad = true }), kept * 1 }
+  dropped[2]:retain_grad()
+  local rows = tide.ones(6, 3, { placement = ALL, sbp = S(1) })
+  local loss = (rows * dropped[1] * dropped[2]):sum()
+  if RANK == 0 then
+    dropped[1], dropped[2] = nil, nil
+    collectgarbage()
+  end
+  loss:backward({ create_graph = create_graph })
+  assert.same({ 6, 6, 6 }, kept.grad:tolist())
+  kept.grad = nil
+  for _, tensor in ipairs(dropped) do
+    tensor.grad = nil
+  end
+end
