@@ -13,6 +13,12 @@ tide_lua_compiler *tide_lua_check_compiler(lua_State *L, int index)
     return own;
 }
 
+/* A collection may finalise the compiler. */
+static size_t referenced_bytes(const tide_lua_compiler *own)
+{
+    return own->compiler ? tide_compiler_referenced_bytes(own->compiler) : 0;
+}
+
 /* A result that Lua has dropped need not be stored, but only the collector can tell. A step finds the young
  * ones, unless the bytes are those that it left last time, when it would only age them. A full collection is
  * worth its time when it may spare many bytes that the last one did not find in use. A GPU always gets the
@@ -20,19 +26,20 @@ tide_lua_compiler *tide_lua_check_compiler(lua_State *L, int index)
 static void collect_temporaries(lua_State *L, tide_lua_compiler *own)
 {
     enum { WORTH_A_STEP = 1 << 18, WORTH_A_COLLECTION = 8 << 20 };
-    size_t referenced = tide_compiler_referenced_bytes(own->compiler);
+    size_t referenced = referenced_bytes(own);
     bool is_worth_it =
         tide_gpu_bytes_in_use() || (referenced >= WORTH_A_STEP && referenced != own->bytes_left);
     if (!is_worth_it || lua_gc(L, LUA_GCISRUNNING) != 1)
         return;
     lua_gc(L, LUA_GCSTEP, 0);
     size_t heap = 1024 * (size_t)lua_gc(L, LUA_GCCOUNT);
-    own->bytes_left = own->compiler ? tide_compiler_referenced_bytes(own->compiler) : 0;
+    own->bytes_left = referenced_bytes(own);
     if (own->bytes_left < own->bytes_in_use + WORTH_A_COLLECTION + 16 * heap)
         return;
     lua_gc(L, LUA_GCCOLLECT);
-    size_t in_use = own->bytes_left = own->compiler ? tide_compiler_referenced_bytes(own->compiler) : 0;
-    own->bytes_in_use = in_use > own->bytes_in_use ? in_use : own->bytes_in_use;
+    own->bytes_left = referenced_bytes(own);
+    if (own->bytes_left > own->bytes_in_use)
+        own->bytes_in_use = own->bytes_left;
 }
 
 void tide_lua_flush(lua_State *L, tide_lua_compiler *own, const char *blamed)

@@ -1,18 +1,13 @@
 /* What a prim::LuaOp calls, which copies of the node share. */
 #include <stdlib.h>
 
+#include "autograd/node.h"
 #include "graph/store.h"
-
-static void release_callback(tide_callback callback)
-{
-    if (callback.release)
-        callback.release(callback.context);
-}
 
 void tide_ir_release_host_op(tide_ir_host_op *op)
 {
     if (op && __atomic_sub_fetch(&op->references, 1, __ATOMIC_ACQ_REL) == 0) {
-        release_callback(op->callback);
+        tide_callback_release(&op->callback);
         free(op);
     }
 }
@@ -55,7 +50,7 @@ tide_status tide_ir_set_host_op(tide_ir_node *node, const tide_ir_host_op *op)
     tide_callback callback = op->callback;
     tide_status status = replace_host_op(node, op);
     if (status != TIDE_OK)
-        release_callback(callback);
+        tide_callback_release(&callback);
     return status;
 }
 

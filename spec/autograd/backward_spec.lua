@@ -3,6 +3,13 @@ local tide = require("tide")
 
 local function leaf(values) return tide.tensor(values, { dtype = "float32", requires_grad = true }) end
 
+local function bytes_taken_by_backward(root)
+  tide.reset_peak_memory_stats()
+  local before = tide.memory_stats().allocated
+  root:backward()
+  return tide.memory_stats().peak - before
+end
+
 describe("backward", function()
   it("adds up every path, and every pass", function()
     local x = leaf({ 1, 2 })
@@ -202,10 +209,7 @@ describe("taking a tensor apart", function()
   it("needs no second tensor of the whole size", function()
     local x = tide.zeros(16, 1 << 16, { requires_grad = true })
     local total = x[1]:sum() + x[2]:sum() + x[{ { 1, 16 }, 3 }]:sum()
-    tide.reset_peak_memory_stats()
-    local before = tide.memory_stats().allocated
-    total:backward()
-    assert.is_true(tide.memory_stats().peak - before < 1.5 * 4 * x:numel())
+    assert.is_true(bytes_taken_by_backward(total) < 1.5 * 4 * x:numel())
   end)
 end)
 
@@ -232,10 +236,7 @@ describe("an activation's gradient", function()
     local x = tide.ones(1 << 18, { requires_grad = true })
     local total = (x:relu() * 2):sum()
     collectgarbage()
-    tide.reset_peak_memory_stats()
-    local before = tide.memory_stats().allocated
-    total:backward()
-    assert.is_true(tide.memory_stats().peak - before < 1.5 * 4 * x:numel())
+    assert.is_true(bytes_taken_by_backward(total) < 1.5 * 4 * x:numel())
   end)
 end)
 

@@ -40,7 +40,7 @@ TIDE_INLINE void slide_vector(const tide_block *b, int64_t row, int64_t column, 
 {
     const int64_t first = step > 0 ? row : row + PIXELS - 1, next = step > 0 ? 1 : -1;
     const real *left = b->left + b->left_rows[first] + column;
-    const real *panel = b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL;
+    const real *panel = tide_right_column(b, column);
     vec sums[PIXELS] = {0};
     int64_t k = 0;
     do {

@@ -74,8 +74,7 @@ TIDE_INLINE void multiply_tile(tile_shape shape, const tide_block *b, int64_t ro
     UNROLLED
     for (int i = 0; i < shape.rows; i++)
         left[i] = tide_opaque(b->left + b->left_rows[row + i]);
-    const real *panel =
-        tide_opaque(b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL);
+    const real *panel = tide_opaque(tide_right_column(b, column));
     const int64_t *left_end = b->left_depth + b->depth, *right_end = b->right_depth + b->depth;
 #pragma GCC unroll 2
     for (int64_t k = -b->depth; k < 0; k++) {
@@ -148,7 +147,7 @@ TIDE_INLINE void multiply_swapped_tile(int rows, const tide_block *b, int64_t ro
         partners[i] = lane_partners(channel);
         __builtin_prefetch(b->out + b->out_rows[row + i] + column, 1);
     }
-    const real *panel = b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL;
+    const real *panel = tide_right_column(b, column);
     for (int64_t k = 0; k < b->depth; k += run) {
         UNROLLED
         for (int i = 0; i < rows; i++)

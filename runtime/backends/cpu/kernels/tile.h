@@ -51,6 +51,12 @@ typedef struct tide_block {
     int64_t group_width; /* for TIDE_LANES_SWAPPED */
 } tide_block;
 
+/* Where a column of the right operand starts. */
+TIDE_INLINE const real *tide_right_column(const tide_block *b, int64_t column)
+{
+    return b->right + (uint64_t)column / PANEL * b->panel_step + (uint64_t)column % PANEL;
+}
+
 void tide_multiply_block(const tide_block *block);
 
 /* Hides how a pointer was computed. Otherwise the compiler takes the sum apart again, and runs out
